@@ -1,0 +1,1 @@
+"""Captures: their type, readers, writer and checks."""

@@ -1,0 +1,50 @@
+"""What a capture is: on disk, before any image is decoded, and in memory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from anerf.geometry.camera import Camera
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+@dataclass(frozen=True, eq=False)
+class ViewFiles:
+    """One view on disk. Camera and projector are at full resolution."""
+
+    name: str
+    camera: Camera
+    projector: Camera
+    on: Path
+    off: Path
+    mask: Path | None
+    mask_is_depth: bool = False  # Then only `> 0` is read: the values are truth.
+
+
+@dataclass(frozen=True, eq=False)
+class CaptureFiles:
+    folder: Path
+    splits: dict[Split, list[ViewFiles]]  # In natural order; a missing split is empty.
+
+    @property
+    def truth(self) -> Path | None:
+        path = self.folder / "truth.ply"
+        return path if path.exists() else None
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One view in memory. Images are linear, and 1 is the sensor's full scale."""
+
+    name: str
+    camera: Camera
+    projector: Camera
+    on: Float[np.ndarray, "height width"]
+    off: Float[np.ndarray, "height width"]
+    saturated: Bool[np.ndarray, "height width"]  # Some of the on pixel was clipped.
+    mask: Float[np.ndarray, "height width"] | None  # The share of each pixel that the object covers.

@@ -1,0 +1,17 @@
+"""From what the user typed to Hydra overrides."""
+
+from collections.abc import Collection, Sequence
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+
+def quote_paths(arguments: Sequence[str], path_keys: Collection[str]) -> list[str]:
+    """Keeps paths as typed. Unquoted, Hydra would split at commas and read `2024_01_05` as a number."""
+    overrides = []
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+        if equals and key.lstrip("+") in path_keys and value != "null" and not already_quoted:
+            argument = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+        overrides.append(argument)
+    return overrides

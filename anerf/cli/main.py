@@ -1,0 +1,51 @@
+"""Picks the command, and turns the faults that users can cure into short messages."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from anerf.errors import AnerfError
+
+# Each is a module here with `run(arguments)`, imported only when asked for: torch takes seconds to load.
+COMMANDS = {
+    "train": "train on a capture (the demo scene if none is given), extract the surface and score it",
+    "eval": "score a run again, or any cloud or mesh against another",
+    "render": "write off, on, depth and normal images from a run",
+    "synth": "path-trace a capture, with its true surface",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        print(_usage())
+        return 0
+    if command not in COMMANDS:
+        print(f"anerf: there is no command {command!r}\n\n{_usage()}", file=sys.stderr)
+        return 2
+    if {"-h", "--help"} & set(overrides):
+        print(import_module("anerf.cli.help").command_help(command, COMMANDS[command], overrides))
+        return 0
+    _show_progress_messages()
+    try:
+        import_module(f"anerf.cli.{command}").run(overrides)
+    except (AnerfError, OSError) as error:
+        print(f"anerf: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("anerf: interrupted; the same command carries on from what was saved", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:8}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: anerf COMMAND [key=value ...]\n\n{commands}\n\n`anerf COMMAND --help` lists the keys."
+
+
+def _show_progress_messages() -> None:
+    logger = logging.getLogger("anerf")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

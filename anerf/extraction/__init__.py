@@ -1,0 +1,1 @@
+"""From a field or from depth maps to a surface."""

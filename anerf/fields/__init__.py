@@ -1,0 +1,1 @@
+"""Learned functions of position: signed distance, density and ambient radiance."""

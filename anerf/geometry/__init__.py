@@ -1,0 +1,1 @@
+"""Cameras, bounds, rays, clouds and meshes."""

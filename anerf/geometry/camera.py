@@ -1,0 +1,97 @@
+"""Pinhole cameras. OpenCV axes (x right, y down, z forward), pixel centres at integers, metres."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+# Its own inverse: multiply a camera-to-world pose from the right to change convention.
+OPENGL_FROM_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: int
+    height: int
+
+    @classmethod
+    def from_matrix(cls, matrix: Float[np.ndarray, "3 3"], width: int, height: int) -> Self:
+        (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
+        return cls(fx, fy, cx, cy, width, height)
+
+    @classmethod
+    def from_fov(cls, horizontal_radians: float, width: int, height: int) -> Self:
+        focal = float(width / 2 / np.tan(horizontal_radians / 2))
+        return cls(focal, focal, (width - 1) / 2, (height - 1) / 2, width, height)
+
+    @property
+    def matrix(self) -> Float[np.ndarray, "3 3"]:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
+
+    @property
+    def focal(self) -> float:
+        """One focal length, for the size of a pixel where its shape does not matter."""
+        return float(np.sqrt(self.fx * self.fy))
+
+    def downscaled(self, factor: int) -> "Intrinsics":
+        """The camera whose pixels average `factor` × `factor` of these. Leftover edges are cut."""
+        cx, cy = ((centre + 0.5) / factor - 0.5 for centre in (self.cx, self.cy))
+        return Intrinsics(
+            self.fx / factor, self.fy / factor, cx, cy, self.width // factor, self.height // factor
+        )
+
+    def pixel_grid(self) -> Float[np.ndarray, "height width 2"]:
+        """The (u, v) of every pixel."""
+        return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), -1).astype(float)
+
+    def unproject(self, pixels: Float[np.ndarray, "*batch 2"]) -> Float[np.ndarray, "*batch 3"]:
+        """The point at z = 1 that each pixel sees, in the camera's frame."""
+        xy = (pixels - [self.cx, self.cy]) / [self.fx, self.fy]
+        return np.concatenate([xy, np.ones_like(xy[..., :1])], -1)
+
+    def contains(self, pixels: Float[np.ndarray, "*batch 2"]) -> Bool[np.ndarray, "*batch"]:
+        u, v = pixels[..., 0], pixels[..., 1]
+        return (u >= 0) & (u <= self.width - 1) & (v >= 0) & (v <= self.height - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    intrinsics: Intrinsics
+    world_from_camera: Float[np.ndarray, "4 4"]
+
+    @property
+    def position(self) -> Float[np.ndarray, "3"]:
+        return self.world_from_camera[:3, 3]
+
+    @property
+    def rotation(self) -> Float[np.ndarray, "3 3"]:
+        return self.world_from_camera[:3, :3]
+
+    def downscaled(self, factor: int) -> "Camera":
+        return Camera(self.intrinsics.downscaled(factor), self.world_from_camera)
+
+    def project(
+        self, points: Float[np.ndarray, "*batch 3"]
+    ) -> tuple[Float[np.ndarray, "*batch 2"], Float[np.ndarray, "*batch"]]:
+        """Pixels and z-depths of world points. Points behind the camera land far outside the image."""
+        homogeneous = (points - self.position) @ (self.rotation @ self.intrinsics.matrix.T)
+        depth = homogeneous[..., 2:]
+        in_front = depth > 1e-12
+        return np.where(in_front, homogeneous[..., :2] / np.where(in_front, depth, 1), -1e9), depth[..., 0]
+
+
+def look_at(
+    position: Float[np.ndarray, "3"], target: Float[np.ndarray, "3"], up: tuple[float, ...] = (0, 0, 1)
+) -> Float[np.ndarray, "4 4"]:
+    """The `world_from_camera` of an upright camera at `position` that faces `target`."""
+    forward = (target - position) / np.linalg.norm(target - position)
+    right = np.cross(forward, up)
+    right /= np.linalg.norm(right)
+    world_from_camera = np.eye(4)
+    world_from_camera[:3] = np.stack([right, np.cross(forward, right), forward, position], 1)
+    return world_from_camera

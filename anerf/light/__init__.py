@@ -1,0 +1,1 @@
+"""The projector's pattern, and how a surface returns it."""

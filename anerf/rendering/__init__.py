@@ -1,0 +1,1 @@
+"""Image formation: from rays to off, on, depth and normal."""

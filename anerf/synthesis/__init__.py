@@ -1,0 +1,1 @@
+"""Path-traced captures. The only user of Mitsuba."""
