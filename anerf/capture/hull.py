@@ -1,0 +1,93 @@
+"""The visual hull: all the space that no mask rules out. It gives the bounds and the first shape."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from anerf.capture.types import View
+from anerf.errors import require
+from anerf.geometry.bounds import Bounds, nearest_point_to_lines
+
+_SEARCH_SHAPE = (40, 40, 40)
+_MARGIN = 0.04  # Of the longest half side, so that the surface never touches the box.
+
+
+def outline_distance(coverage: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
+    """Signed distance to the mask's outline in pixels, negative inside. The image's border is no outline."""
+    inside = coverage >= 0.5
+    depth_inside, depth_outside = (
+        cv2.distanceTransform(region.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+        for region in (inside, ~inside)
+    )
+    distance = np.where(inside, 0.5 - depth_inside, depth_outside - 0.5).clip(min=-max(coverage.shape))
+    return np.where((coverage > 0) & (coverage < 1), 0.5 - coverage, distance).astype(np.float32)
+
+
+class VisualHull:
+    def __init__(self, views: Sequence[View]) -> None:
+        masked = [(view.camera, view.mask) for view in views if view.mask is not None]
+        self._cameras = [camera for camera, _ in masked]
+        self._outlines = [outline_distance(mask) for _, mask in masked]
+
+    def signed_distance(self, bounds: Bounds, shape: Sequence[int]) -> Float[np.ndarray, "x y z"]:
+        """Metres to the hull at a grid's cells: the largest distance to any view's cone."""
+        offsets = (bounds.cell_centres(shape) - bounds.centre).reshape(shape[0], -1, 3).astype(np.float32)
+        distance = np.full(offsets.shape[:2], -np.inf, np.float32)
+        times_framed = np.zeros(offsets.shape[:2], np.int32)
+        for camera, outline in zip(self._cameras, self._outlines, strict=True):
+            lens = camera.intrinsics
+            to_image = lens.matrix @ camera.rotation.T
+            affine = np.column_stack([to_image, to_image @ (bounds.centre - camera.position)])
+            x, y, depth = cv2.split(cv2.transform(offsets, affine))
+            depth = np.maximum(depth, 1e-3 * bounds.scale)
+            u, v = x / depth, y / depth
+            beyond = np.maximum(np.maximum(-u, u - (lens.width - 1)), np.maximum(-v, v - (lens.height - 1)))
+            framed = beyond <= 0.5
+            pixels = _sample(outline, u.clip(0, lens.width - 1), v.clip(0, lens.height - 1))
+            # Where the frame cuts the object, this view knows nothing of what lies beyond it.
+            unframed = -np.inf if _touches_border(outline) else pixels + beyond
+            np.maximum(distance, np.where(framed, pixels, unframed) * depth / lens.focal, out=distance)
+            times_framed += framed
+        # What few views frame is not the object, though no mask rules it out.
+        unobserved = times_framed < min(max(2, len(self._cameras) / 4), len(self._cameras))
+        distance[unobserved] = np.maximum(distance[unobserved], 4 * bounds.scale / max(shape))
+        return distance.clip(-bounds.scale, bounds.scale).reshape(shape)
+
+    def bounds(self) -> Bounds:
+        """Shrinks a box that reaches to the cameras onto the hull."""
+        bounds = self._search_box()
+        for _ in range(4):
+            cell = 2 * bounds.half_size / _SEARCH_SHAPE
+            # A part thinner than a cell still passes within half a diagonal of some cell's centre.
+            near = self.signed_distance(bounds, _SEARCH_SHAPE) < np.linalg.norm(cell) / 2
+            require(
+                near.any(),
+                "no point lies inside every mask: check that poses are camera-to-world, in the layout's "
+                "axes and units, and that the masks are white on the object",
+            )
+            occupied = bounds.cell_centres(_SEARCH_SHAPE)[near]
+            bounds = Bounds.between(occupied.min(0) - cell / 2, occupied.max(0) + cell / 2)
+        return Bounds(bounds.centre, bounds.half_size + _MARGIN * bounds.scale)
+
+    def _search_box(self) -> Bounds:
+        positions = np.array([camera.position for camera in self._cameras])
+        towards_object = [
+            camera.rotation @ camera.intrinsics.unproject(np.argwhere(outline < 0.5).mean(0)[::-1])
+            for camera, outline in zip(self._cameras, self._outlines, strict=True)
+        ]
+        centre = nearest_point_to_lines(positions, np.array(towards_object))
+        return Bounds(centre, np.full(3, 0.8 * np.median(np.linalg.norm(positions - centre, axis=1))))
+
+
+def _touches_border(outline: Float[np.ndarray, "height width"]) -> bool:
+    return bool(min(outline[[0, -1]].min(), outline[:, [0, -1]].min()) < 0.5)
+
+
+def _sample(
+    image: Float[np.ndarray, "height width"], u: Float[np.ndarray, "x n"], v: Float[np.ndarray, "x n"]
+) -> Float[np.ndarray, "x n"]:
+    widest = 32_000  # The most that `cv2.remap` takes along one axis.
+    strips = [np.s_[:, start : start + widest] for start in range(0, u.shape[1], widest)]
+    return np.hstack([cv2.remap(image, u[strip], v[strip], cv2.INTER_LINEAR) for strip in strips])
