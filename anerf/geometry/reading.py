@@ -50,7 +50,7 @@ def read_surface_counting_holes(path: Path, units: str, max_points: int) -> tupl
     require(path.stat().st_size > 0, f"{path} is empty: export it again")
     try:
         found = READERS[path.suffix.lower()](path, max_points)
-        surface = _checked(found)
+        surface = without_holes(found)
     except ValueError as error:
         raise AnerfError(f"cannot read {path}: {error}") from error
     if holes := len(found.points) - len(surface.points):
@@ -59,10 +59,10 @@ def read_surface_counting_holes(path: Path, units: str, max_points: int) -> tupl
     return surface, holes
 
 
-def _checked(found: Surface) -> Surface:
-    """Without non-finite points, or the faces that used them."""
+def without_holes(found: Surface) -> Surface:
+    """Without non-finite points, or the faces that used them. A ValueError if nothing sound is left."""
     points, faces, normals = found.points, found.faces, found.normals
-    if faces is not None and (faces.min() < 0 or faces.max() >= len(points)):
+    if faces is not None and ((faces < 0) | (faces >= len(points))).any():
         raise ValueError(f"a face uses a vertex beyond the {len(points)} that it has; export it again")
     if not np.isfinite(points).all():
         finite = np.isfinite(points).all(1)

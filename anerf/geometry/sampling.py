@@ -17,7 +17,8 @@ def sample_surface(mesh: Surface, count: int, seed: int) -> Surface:
     """
     shift, turn = np.random.default_rng(seed).random(2)
     index = np.arange(count)
-    return _place(mesh, (index + shift) / count, (index * GOLDEN_RATIO + turn) % 1)
+    turns = index * GOLDEN_RATIO + turn
+    return _place(mesh, (index + shift) / count, turns - np.floor(turns))
 
 
 def sample_surface_independently(mesh: Surface, count: int, seed: int) -> Surface:
@@ -57,18 +58,17 @@ def _place(mesh: Surface, along: Float[np.ndarray, "n"], across: Float[np.ndarra
     edges = np.concatenate([[0], np.cumsum(areas[order])])
     edges /= edges[-1]
 
+    vertices = mesh.points if mesh.normals is None else np.hstack([mesh.points, mesh.normals])
     points, normals = np.empty((len(along), 3)), np.empty((len(along), 3), np.float32)
     for start in range(0, len(along), BATCH):
         batch = slice(start, start + BATCH)
         slot = np.searchsorted(edges[1:-1], along[batch], side="right")
         radius = np.sqrt((along[batch] - edges[slot]) / (edges[slot + 1] - edges[slot]))
         weights = np.stack([1 - radius, radius * (1 - across[batch]), radius * across[batch]], 1)
-        corners = mesh.faces.take(order[slot], axis=0)
-        points[batch] = np.einsum("nc,ncx->nx", weights, mesh.points.take(corners, axis=0))
-        if mesh.normals is None:
-            normals[batch] = unit(vectors.take(order[slot], axis=0))
-        else:
-            normals[batch] = unit(np.einsum("nc,ncx->nx", weights, mesh.normals.take(corners, axis=0)))
+        faces = order[slot]
+        blend = (weights[:, None] @ vertices.take(mesh.faces.take(faces, axis=0), axis=0))[:, 0]
+        points[batch] = blend[:, :3]
+        normals[batch] = unit(vectors.take(faces, axis=0) if mesh.normals is None else blend[:, 3:])
     return Surface(points, normals=normals)
 
 

@@ -1,0 +1,75 @@
+"""Without truth: how well two runs that shared no view agree."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from anerf.capture.reading import find_capture
+from anerf.errors import AnerfError, require
+from anerf.evaluation.protocol import ScoringProtocol
+from anerf.evaluation.scoring import Evaluation, score
+from anerf.geometry.camera import Camera
+from anerf.geometry.reading import read_surface
+from anerf.geometry.surface import Surface
+
+
+def agreement(
+    first: Surface, second: Surface, cameras: Sequence[Camera], protocol: ScoringProtocol | None = None
+) -> Evaluation:
+    """The distances from each mesh to the other, where two cameras see it, pooled."""
+    scored = score(first, second, protocol, cameras=cameras)
+    pooled_mm = 1000 * np.concatenate([scored.errors.accuracy, scored.errors.completeness])
+    metrics = {
+        "agreement_mean_mm": float(pooled_mm.mean()),
+        "agreement_median_mm": float(np.median(pooled_mm)),
+        "agreement_p95_mm": float(np.percentile(pooled_mm, 95)),
+    }
+    # Neither mesh is the truth, so figures named for accuracy are left out.
+    kept = ("normal_consistency", "registration", "scored", "protocol")
+    return Evaluation(
+        metrics | {key: scored.metrics[key] for key in kept if key in scored.metrics}, scored.errors
+    )
+
+
+def agreement_of_runs(
+    first: Path, second: Path, protocol: ScoringProtocol | None = None, capture: Path | None = None
+) -> Evaluation:
+    """`capture` is where the runs' capture is now, if it has moved."""
+    runs = {"run": first, "against": second}
+    views = {key: _look_up(run / "metrics.json", json.loads, "train_views") for key, run in runs.items()}
+    shared = [str(name) for name in views["run"] if name in views["against"]]
+    require(
+        not shared,
+        f"{first} and {second} both trained on {', '.join(shared)}, so they would share mistakes: "
+        "train them on disjoint data.views",
+    )
+    if capture is None:
+        paths = {_look_up(run / "config.yaml", yaml.safe_load, "data", "path") for run in runs.values()}
+        require(len(paths) == 1, f"{first} and {second} name different captures: give theirs as data.path")
+        capture = Path(paths.pop())
+        require(capture.is_dir(), f"the runs' capture is no longer at {capture}: give it as data.path")
+    cameras = [view.camera for view in find_capture(capture).splits["train"]]
+    evaluation = agreement(
+        read_surface(first / "mesh.ply"), read_surface(second / "mesh.ply"), cameras, protocol
+    )
+    inputs = {key: {"path": str(run), "train_views": views[key]} for key, run in runs.items()}
+    evaluation.metrics["inputs"] = {**inputs, "capture": str(capture)}
+    return evaluation
+
+
+def _look_up(path: Path, parse: Callable[[bytes], Any], *keys: str) -> Any:
+    require(path.is_file(), f"{path} is missing: give the folder of a finished run")
+    try:
+        value = parse(path.read_bytes())
+        for key in keys:
+            value = value[key]
+    except (ValueError, LookupError, TypeError, yaml.YAMLError) as error:
+        raise AnerfError(
+            f"cannot read {'.'.join(keys)} from {path}: give the folder of a finished run"
+        ) from error
+    require(value, f"{path} has no {'.'.join(keys)}: give the folder of a run on a capture")
+    return value

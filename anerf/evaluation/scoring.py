@@ -1,0 +1,165 @@
+"""Scores one surface against another."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from anerf.errors import AnerfError, require
+from anerf.evaluation.metrics import distance_metrics, paper_metrics
+from anerf.evaluation.neighbours import SurfaceIndex, index_surface
+from anerf.evaluation.protocol import ScoringProtocol
+from anerf.evaluation.regions import in_box, scored_samples, thinned
+from anerf.evaluation.registration import register
+from anerf.evaluation.sizes import check_same_units
+from anerf.geometry.camera import Camera
+from anerf.geometry.reading import without_holes
+from anerf.geometry.surface import Surface
+
+logger = logging.getLogger(__name__)
+
+NORMAL_PAIRS = 20_000  # Each way. The standard error of their mean cosine is under 0.003.
+FINE_MESH_VERTICES = 5_000  # On a coarser mesh, colours at the vertices would hide errors between them.
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """The distances behind the figures, in metres."""
+
+    surface: Surface  # The prediction as it was scored: after any registration.
+    at_points: Float[np.ndarray, "n"]  # From each of `surface.points` to the truth.
+    accuracy: Float[np.ndarray, "predicted"]  # From each scored point of the prediction to the truth.
+    completeness: Float[np.ndarray, "true"]  # From each scored point of the truth to the prediction.
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    metrics: dict[str, Any]  # Plain values, ready for JSON.
+    errors: Errors
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """The prediction or the truth, ready to be measured from and to."""
+
+    index: SurfaceIndex  # The whole surface: a crop picks the points to score, not what they may be near.
+    dense: Surface  # The points within the crop, for the voxels.
+    queries: Surface  # The same; but of a mesh's, only as many as a mean needs.
+    spacing_mm: float | None = None
+
+
+def score(
+    prediction: Surface | Float[np.ndarray, "n 3"],
+    truth: Surface | Float[np.ndarray, "m 3"],
+    protocol: ScoringProtocol | None = None,
+    *,
+    cameras: Sequence[Camera] = (),
+    cloud: Surface | None = None,
+) -> Evaluation:
+    """Every metric of `prediction` against `truth`, both in metres.
+
+    With `cameras`, a mesh is scored only where two of them see it. A `cloud` stands in for the
+    prediction in the paper's protocol (chamfer_mm and p_*mm), as a run's points.ply does for its mesh.
+    """
+    protocol = protocol or ScoringProtocol()
+    prediction, truth = _as_surface("the prediction", prediction), _as_surface("the truth", truth)
+    cloud = cloud and _as_surface("the predicted cloud", cloud)
+    require(
+        not cameras or truth.faces is not None,
+        "cameras can crop only a truth that is a mesh, for its occlusions: crop a cloud by protocol.box",
+    )
+    if protocol.check_units and not protocol.align_scale:
+        check_same_units(prediction, truth)
+
+    truth_index = index_surface(truth)
+    registration = None
+    if protocol.align != "none":
+        registration = register(prediction, truth, truth_index, protocol)
+        prediction, cloud = registration.apply(prediction), cloud and registration.apply(cloud)
+
+    true = _side("the truth", truth, truth_index, protocol, cameras, protocol.seed)
+    sampling = protocol if cloud is None else replace(protocol, max_samples=protocol.min_samples)
+    predicted = _side(
+        "the prediction", prediction, index_surface(prediction), sampling, cameras, protocol.seed + 1
+    )
+    if cloud is not None:
+        predicted = replace(
+            predicted, dense=in_box("the predicted cloud", cloud, protocol.box), spacing_mm=None
+        )
+    if max(predicted.spacing_mm or 0, true.spacing_mm or 0) > 1000 * protocol.voxel:
+        logger.warning(
+            "the mesh's samples are over a voxel apart, which inflates chamfer_mm: "
+            "check the units, or raise protocol.voxel or protocol.max_samples"
+        )
+
+    accuracy = true.index.distances(predicted.queries.points)
+    completeness = predicted.index.distances(true.queries.points)
+    if prediction.faces is not None and len(prediction.points) >= FINE_MESH_VERTICES:
+        errors = Errors(prediction, true.index.distances(prediction.points), accuracy, completeness)
+    else:
+        errors = Errors(predicted.queries, accuracy, accuracy, completeness)
+    normal_consistency = _normal_consistency(predicted, true)
+    sampled = {
+        "pred_points": len(accuracy),
+        "truth_points": len(completeness),
+        "pred_spacing_mm": predicted.spacing_mm,
+        "truth_spacing_mm": true.spacing_mm,
+    }
+    clouds = predicted.dense.points, true.dense.points
+    del predicted, true, truth_index  # Large clouds need the trees' memory for their voxels.
+
+    metrics: dict[str, Any] = paper_metrics(*clouds, protocol.voxel, protocol.thresholds)
+    if truth.faces is not None:
+        metrics["surface_mm"] = 500 * float(accuracy.mean() + completeness.mean())
+    metrics |= distance_metrics(accuracy, completeness, protocol.fscore_thresholds)
+    metrics["normal_consistency"] = normal_consistency
+    if registration is not None:
+        metrics["registration"] = asdict(registration)
+    metrics["scored"] = sampled
+    metrics["protocol"] = asdict(protocol) | {"cameras": len(cameras), "anerf_version": version("anerf")}
+    return Evaluation(metrics, errors)
+
+
+def _as_surface(name: str, given: Surface | Float[np.ndarray, "n 3"]) -> Surface:
+    surface = given if isinstance(given, Surface) else Surface(given)
+    points = np.ascontiguousarray(surface.points, np.float64)
+    require(points.ndim == 2 and points.shape[1] == 3, f"{name} has shape {points.shape}: give (n, 3)")
+    try:
+        checked = without_holes(replace(surface, points=points))
+    except ValueError as error:
+        raise AnerfError(f"cannot score {name}: {error}") from error
+    if holes := len(points) - len(checked.points):
+        logger.warning("dropped %d points of %s that are not finite", holes, name)
+    return checked
+
+
+def _side(
+    name: str,
+    surface: Surface,
+    index: SurfaceIndex,
+    protocol: ScoringProtocol,
+    cameras: Sequence[Camera],
+    seed: int,
+) -> _Side:
+    if surface.faces is None:
+        cloud = in_box(name, surface, protocol.box)
+        return _Side(index, cloud, cloud)
+    samples, spacing = scored_samples(name, surface, index, protocol, cameras, seed)
+    return _Side(index, samples, thinned(samples, protocol.min_samples), 1000 * spacing)
+
+
+def _normal_consistency(predicted: _Side, true: _Side) -> float | None:
+    """None if a cloud has no normals, and too few points to estimate them."""
+    means = []
+    for side, other in ((predicted, true), (true, predicted)):
+        points = thinned(side.queries, NORMAL_PAIRS).points
+        own, partners = side.index.nearest(points).normals, other.index.nearest(points).normals
+        assert own is not None and partners is not None
+        if not (own.any() and partners.any()):
+            return None
+        means.append(np.abs((own * partners).sum(1)).mean(dtype=float))
+    return min(1.0, float(np.mean(means)))

@@ -1,0 +1,30 @@
+"""Voxel downsampling, with the same result as Open3D's `voxel_down_sample`, by one sort."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+
+def voxel_means(points: Float[np.ndarray, "n 3"], voxel: float) -> Float[np.ndarray, "m 3"]:
+    """The mean of the points in each voxel. The grid starts half a voxel below the cloud's least corner."""
+    keys = _voxel_keys(points, voxel)
+    order = keys.argsort()
+    keys.sort()
+    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    del keys
+    means = np.empty((len(starts), 3))
+    for axis in range(3):
+        means[:, axis] = np.add.reduceat(points[order, axis], starts)
+    means /= np.diff(starts, append=len(points))[:, None]
+    return means
+
+
+def _voxel_keys(points: Float[np.ndarray, "n 3"], voxel: float) -> Int[np.ndarray, "n"]:
+    keys = np.zeros(len(points), np.int64)
+    for coordinates in points.T:
+        cells = np.floor((coordinates - (coordinates.min() - voxel / 2)) / voxel)
+        if (keys.max() + 1.0) * (cells.max() + 1) > 2**62:
+            # A stray point far away would overflow the key, so number only the cells in use.
+            keys, cells = (np.unique(values, return_inverse=True)[1] for values in (keys, cells))
+        keys *= int(cells.max()) + 1
+        keys += cells.astype(np.int64)
+    return keys
