@@ -1,0 +1,14 @@
+"""`anerf synth`: renders a capture, and prints its folder."""
+
+from collections.abc import Sequence
+
+from anerf.cli.arguments import quote_paths
+from anerf.configs import load_config
+from anerf.synthesis.cache import rendered_capture
+from anerf.synthesis.recipe import Recipe
+
+PATH_KEYS = ("out", "shape.path", "pattern.path")
+
+
+def run(arguments: Sequence[str]) -> None:
+    print(rendered_capture(load_config(Recipe, "synth", quote_paths(arguments, PATH_KEYS))))

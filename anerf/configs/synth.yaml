@@ -1,0 +1,30 @@
+defaults:
+  - rig: d415        # or nerf
+  - shape: demo      # or sphere, mesh
+  - pattern: dots    # or stripes, image
+  - material: matte  # or glossy, textured
+  - _self_
+
+out: null     # the scene folder to write; null puts it in the cache
+seed: 0       # moves the cameras, the dots, the textures and the noise
+room: false   # a textured table and backdrop; masks and truth still cover the object only
+ambient: 0.4  # the room's light, where a dot's peak at rig.distance is 1
+threads: null # null uses every core; the images do not depend on it
+
+views:
+  train: 24
+  val: 2
+  test: 2
+  min_elevation: 10 # degrees above the horizon
+  max_elevation: 70
+  jitter: 0.04      # how much distance and aim vary, as a share of rig.distance
+
+sensor:
+  blur: 0.6         # the lens: a Gaussian's standard deviation, in pixels
+  shot_noise: 0.01  # standard deviation at full scale, as a share of it
+  read_noise: 0.002 # standard deviation in the dark, likewise
+  exposure: 0.8     # the level of a typical view's brightest dots; over 1 they saturate
+
+tracing:
+  samples: 8 # paths a pixel, for each of the two lights; rounded up to fill a grid
+  bounces: 2 # after the first hit; 0 is direct light only

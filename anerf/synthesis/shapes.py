@@ -1,0 +1,17 @@
+"""The procedural shapes. Each fits in [-1, 1]³, with z up."""
+
+from anerf.synthesis.sdf import Solid, box, capsule, carved, intersection, sphere, torus
+
+
+def worn_die() -> Solid:
+    """Every cut lies inside a face, so no silhouette shows it. At 0.16 m they are 10 to 24 mm deep."""
+    body = intersection(box((0, 0, 0), (1, 1, 0.85), 0.2), sphere((0, 0, 0), 1.36), blend=0.12)
+    bowl_in_a_ring = [sphere((0, 0, 1.08), 0.46), torus((0, 0, 0.88), (0, 0, 1), 0.66, 0.16)]
+    wide_bowl = sphere((1.5, 0, 0), 0.79)
+    pips = [sphere((x, 1.11, z), 0.3) for x in (-0.34, 0.34) for z in (-0.31, 0.31)]
+    flutes = [capsule((-1.03, y, -0.34), (-1.03, y, 0.34), 0.18) for y in (-0.44, 0, 0.44)]
+    hole_in_a_dish = [capsule((0, -0.92, 0), (0, -2, 0), 0.22), sphere((0, -2.3, 0), 1.43)]
+    return carved(body, *bowl_in_a_ring, wide_bowl, *pips, *flutes, *hole_in_a_dish, blend=0.06)
+
+
+SHAPES: dict[str, Solid] = {"demo": worn_die(), "sphere": sphere((0, 0, 0), 1)}

@@ -1,0 +1,45 @@
+"""The mesh that is both rendered and saved as the truth."""
+
+import numpy as np
+from jaxtyping import Float
+from skimage.measure import marching_cubes
+
+from anerf.errors import require
+from anerf.geometry.reading import read_surface
+from anerf.geometry.surface import Surface
+from anerf.synthesis.recipe import Shape
+from anerf.synthesis.sdf import Solid
+from anerf.synthesis.shapes import SHAPES
+
+Z_UP_FROM_Y_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+
+
+def true_surface(shape: Shape) -> Surface:
+    """The shape at its size and place in the world."""
+    if shape.path is None:
+        assert shape.cells is not None
+        mesh = meshed(SHAPES[shape.kind], shape.cells)
+    else:
+        mesh = read_surface(shape.path)
+        require(mesh.faces is not None, f"{shape.path} has no triangles: shape.path needs a mesh")
+    points = mesh.points @ Z_UP_FROM_Y_UP.T if shape.up == "y" else mesh.points
+    centre, longest_side = box_centre(points), np.ptp(points, axis=0).max()
+    require(longest_side > 0, f"every vertex of {shape.path} is at one point: shape.path needs a surface")
+    scale = 1 if shape.size is None else shape.size / longest_side
+    points = (points - centre) * scale + (centre if shape.centre is None else shape.centre)
+    # Rounded now to what the PLY file will hold, so that the two are the same surface.
+    return Surface(points.astype(np.float32).astype(float), mesh.faces)
+
+
+def meshed(solid: Solid, cells: int) -> Surface:
+    """The outward-facing surface of a solid within [-1, 1]³."""
+    step = 2 / cells
+    # Half a cell off, or the flat faces at ±1 would run through grid points and give empty triangles.
+    axis = (np.arange(cells + 2) - 0.5) * step - 1
+    slabs = [solid(np.stack(np.meshgrid([x], axis, axis, indexing="ij"), -1)) for x in axis]
+    points, faces, _, _ = marching_cubes(np.concatenate(slabs), 0)
+    return Surface(points.astype(float) * step + axis[0], faces)
+
+
+def box_centre(points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "3"]:
+    return (points.min(0) + points.max(0)) / 2
