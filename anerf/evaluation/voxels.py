@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 
 def voxel_means(points: Float[np.ndarray, "n 3"], voxel: float) -> Float[np.ndarray, "m 3"]:
     """The mean of the points in each voxel. The grid starts half a voxel below the cloud's least corner."""
-    keys = _voxel_keys(points, voxel)
+    keys = voxel_keys(points, voxel)
     order = keys.argsort()
     keys.sort()
     starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
@@ -18,7 +18,8 @@ def voxel_means(points: Float[np.ndarray, "n 3"], voxel: float) -> Float[np.ndar
     return means
 
 
-def _voxel_keys(points: Float[np.ndarray, "n 3"], voxel: float) -> Int[np.ndarray, "n"]:
+def voxel_keys(points: Float[np.ndarray, "n 3"], voxel: float) -> Int[np.ndarray, "n"]:
+    """One number for each point, shared by the points of one voxel."""
     keys = np.zeros(len(points), np.int64)
     for coordinates in points.T:
         cells = np.floor((coordinates - (coordinates.min() - voxel / 2)) / voxel)

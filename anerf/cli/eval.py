@@ -1,0 +1,107 @@
+"""`anerf eval`. Only scoring a checkpoint loads torch."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from anerf.capture.reading import find_capture
+from anerf.cli.arguments import quote_paths
+from anerf.configs import load_config
+from anerf.errors import AnerfError, require
+from anerf.evaluation import Evaluation, ScoringProtocol, score_files, score_folder
+from anerf.evaluation.agreement import agreement_of_runs
+from anerf.reports.page import write_report
+from anerf.reports.results import RESULT_FILES, check_out_folder, write_metrics
+from anerf.reports.tables import write_csv
+
+logger = logging.getLogger(__name__)
+
+PATH_KEYS = ("pred", "truth", "match", "run", "against", "data.path", "out")
+
+
+@dataclass(frozen=True)
+class CaptureConfig:
+    path: Path | None
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    protocol: ScoringProtocol
+    pred: Path | None
+    truth: Path | None
+    pred_units: str
+    truth_units: str
+    match: str
+    max_points: int
+    run: Path | None
+    against: Path | None
+    data: CaptureConfig
+    out: Path | None
+
+
+def run(arguments: Sequence[str]) -> None:
+    config = load_config(EvalConfig, "eval", quote_paths(arguments, PATH_KEYS))
+    match config.pred, config.truth, config.run, config.against:
+        case Path() as pred, Path() as truth, None, None if pred.is_dir():
+            _score_folder(pred, truth, config)
+        case Path() as pred, Path() as truth, None, None:
+            _check_out(config, pred, truth)
+            evaluation = score_files(pred, truth, config.protocol, **_file_options(config))
+            _publish(evaluation, f"{pred.name} against {truth.name}", config.out)
+        case None, None, Path() as first, Path() as second:
+            _check_out(config)
+            evaluation = agreement_of_runs(first, second, config.protocol, config.data.path)
+            _publish(evaluation, f"Agreement of {first.name} with {second.name}", config.out)
+        case None, None, Path() as folder, None:
+            from anerf.pipeline import evaluate_run
+
+            _print(evaluate_run(folder, config.protocol, config.data.path, config.out))
+        case _:
+            raise AnerfError(
+                "give pred=FILE truth=FILE, or run=RUN, or run=A against=B: see `anerf eval --help`"
+            )
+
+
+def _score_folder(pred: Path, truth: Path, config: EvalConfig) -> None:
+    out = config.out
+    if out is None:
+        raise AnerfError(f"{pred} is a folder, which is scored into a CSV: say where, with out=DIR")
+    _check_out(config, truth)
+    own_results = [out / name for name in RESULT_FILES]
+    rows = score_folder(
+        pred, truth, config.protocol, match=config.match, ignore=own_results, **_file_options(config)
+    )
+    failures = [row["error"] for row in rows if "error" in row]
+    require(len(failures) < len(rows), "\n".join([f"nothing in {pred} could be scored:", *failures]))
+    metrics = {"results": rows, "protocol": next(row["protocol"] for row in rows if "protocol" in row)}
+    write_metrics(out, metrics)
+    write_csv(out / "scores.csv", rows)
+    write_report(out, f"{pred.name} against {truth.name}", metrics)
+    logger.info("scored %d of %d files into %s", len(rows) - len(failures), len(rows), out / "scores.csv")
+    require(not failures, "\n".join(["these have an error in place of a score:", *failures]))
+
+
+def _file_options(config: EvalConfig) -> dict[str, Any]:
+    views = find_capture(config.data.path).splits["train"] if config.data.path else []
+    units = {"pred_units": config.pred_units, "truth_units": config.truth_units}
+    return {**units, "cameras": [view.camera for view in views], "max_points": config.max_points}
+
+
+def _check_out(config: EvalConfig, *inputs: Path) -> None:
+    if config.out is not None:
+        check_out_folder(config.out, inputs)
+
+
+def _publish(evaluation: Evaluation, title: str, out: Path | None) -> None:
+    _print(evaluation.metrics)  # First, so that a full disk does not cost the figures.
+    if out is not None:
+        write_metrics(out, evaluation.metrics)
+        write_report(out, title, evaluation.metrics, evaluation.errors)
+        logger.info("wrote %s", out / "report.html")
+
+
+def _print(metrics: dict[str, Any]) -> None:
+    print(json.dumps(metrics, indent=2))

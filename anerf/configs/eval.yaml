@@ -1,0 +1,19 @@
+# anerf eval pred=FILE truth=FILE out=DIR     any cloud or mesh against any other
+# anerf eval pred=FOLDER truth=FILE out=DIR   a folder of them, into DIR/scores.csv
+# anerf eval run=RUN                          a run's checkpoint, again
+# anerf eval run=A against=B                  two runs on disjoint views, for a capture without truth
+defaults:
+  - protocol: default
+  - _self_
+
+pred: null # PLY, PCD, OBJ, STL, GLB, NPY, XYZ, CSV, TSV or TXT; or a folder of them
+truth: null # a file; or, for a folder of predictions, a folder of files with the same names
+pred_units: m # m, cm, mm, um, in or ft
+truth_units: m
+match: "*" # which files of a folder are predictions, such as */mesh.ply
+max_points: 25000000 # a file with more is refused before it is read
+run: null
+against: null
+data:
+  path: null # with pred: score only what this capture's cameras see; with run: where its capture is now
+out: null # the folder for metrics.json, report.html and errors.ply

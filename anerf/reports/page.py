@@ -1,0 +1,81 @@
+"""report.html: one file that works offline."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from anerf.evaluation.scoring import Errors
+from anerf.geometry.surface import Surface
+from anerf.geometry.writing import write_ply
+from anerf.reports import figures
+from anerf.reports.pictures import bright_level, error_colours, png_uri
+from anerf.reports.tables import display, metric_tables
+from anerf.runs.files import atomic_path
+
+Image = Float[np.ndarray, "height width"]
+
+HEADLINES = ("surface_mm", "chamfer_mm", "p_10mm", "p_50mm", "agreement_mean_mm", "agreement_median_mm")
+# With the plotting library's 5 MB and the surface's 4 MB, these keep even pure noise under 15 MB.
+PATTERN_PIXELS = 1_000_000
+COMPARISON_PIXELS = 3_000_000
+PLOT_OPTIONS = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
+
+
+def write_report(
+    folder: Path,
+    title: str,
+    metrics: Mapping[str, Any],
+    shown: Errors | Surface | None = None,
+    *,
+    curves: Sequence[Mapping[str, float]] = (),
+    pattern: Image | None = None,
+    comparisons: Mapping[str, tuple[Image, Image]] | None = None,
+) -> None:
+    """Writes `folder`/report.html, and errors.ply too if `shown` is an evaluation's errors.
+
+    `curves` has rows of `step`, `seconds` and losses. `comparisons` maps captions to (captured, rendered).
+    """
+    plots, full_scale = {}, 0.0
+    if isinstance(shown, Errors):
+        full_scale = figures.error_range(shown)
+        write_ply(folder / "errors.ply", shown.surface, error_colours(shown.at_points, full_scale))
+        plots["surface"] = figures.surface_figure(shown.surface, shown.at_points, full_scale)
+        plots["histogram"] = figures.histogram_figure(shown, full_scale)
+        plots["precision-recall"] = figures.precision_recall_figure(shown, full_scale)
+    elif shown is not None:
+        plots["surface"] = figures.surface_figure(shown, None, full_scale)
+    if curves:
+        plots["curves"] = figures.curves_figure(curves)
+
+    templates = Environment(loader=PackageLoader("anerf.reports"), autoescape=True, undefined=StrictUndefined)
+    page = templates.get_template("report.html").render(
+        title=title,
+        headlines={key: display(metrics[key]) for key in HEADLINES if key in metrics},
+        registered="registration" in metrics,
+        tables=metric_tables(metrics),
+        plotly=get_plotlyjs() if plots else "",
+        plots={
+            name: figure.to_html(PLOT_OPTIONS, full_html=False, include_plotlyjs=False, div_id=name)
+            for name, figure in plots.items()
+        },
+        full_scale_mm=display(1000 * full_scale),
+        pattern=None if pattern is None else png_uri(pattern / bright_level(pattern), PATTERN_PIXELS),
+        comparisons=_comparison_pictures(comparisons or {}),
+    )
+    with atomic_path(folder / "report.html") as partial:
+        partial.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _comparison_pictures(comparisons: Mapping[str, tuple[Image, Image]]) -> dict[str, dict[str, str]]:
+    pictures = {}
+    for caption, (captured, rendered) in comparisons.items():
+        white = bright_level(captured)
+        images = {"captured": captured, "rendered": rendered, "difference × 4": 4 * abs(captured - rendered)}
+        pixels = COMPARISON_PIXELS // (len(comparisons) * len(images))
+        pictures[caption] = {name: png_uri(image / white, pixels) for name, image in images.items()}
+    return pictures

@@ -1,0 +1,40 @@
+"""The folder that an evaluation writes to."""
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from anerf.errors import require
+from anerf.runs.files import atomic_path
+
+RESULT_FILES = ("metrics.json", "report.html", "errors.ply", "scores.csv")
+RUN_FILES = ("checkpoint.pt", "config.yaml")
+
+
+def check_out_folder(out: Path, inputs: Collection[Path] = ()) -> None:
+    """An evaluation may replace an earlier one's results, and nothing else. Call it before the work."""
+    require(out.is_dir() or not out.exists(), f"{out} is a file: give a folder as out")
+    taken = [out / name for name in RESULT_FILES if (out / name).exists()]
+    for path in taken:
+        is_input = any(other.exists() and path.samefile(other) for other in inputs)
+        require(not is_input, f"{path} is an input, and would be overwritten: give another out")
+    is_run = any((out / name).exists() for name in RUN_FILES)
+    require(not is_run, f"{out} holds a run, whose own results would be overwritten: give another out")
+    require(
+        not taken or _is_evaluation(out / "metrics.json"),
+        f"{out} has a {taken and taken[0].name} that no evaluation wrote: move it, or give another out",
+    )
+
+
+def write_metrics(folder: Path, metrics: Mapping[str, Any]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with atomic_path(folder / "metrics.json") as partial:
+        partial.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+
+
+def _is_evaluation(metrics: Path) -> bool:
+    try:
+        return "anerf_version" in json.loads(metrics.read_bytes())["protocol"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
