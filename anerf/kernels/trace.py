@@ -1,0 +1,159 @@
+"""Sphere tracing through a spline grid of signed distances. Lengths are in cells; nothing is differentiable."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from anerf.kernels import Backend
+from anerf.kernels.launch import device_function, gather_kernel
+from anerf.kernels.spline import HALF, ZERO, sample_spline_torch, spline_at
+
+_SHORTEST_STEP = np.float32(0.4)  # Nothing that the spline can hold is much thinner.
+_CAUTION = np.float32(0.9)  # A learned field is only roughly a distance.
+_FAR = np.float32(2.5)  # From this far, the nearest cell's value will do for the spline's.
+_TINY, _HUGE = np.float32(1e-9), np.float32(1e9)
+_REFINEMENTS = 3
+
+
+def trace(
+    grid: Float[Tensor, "x y z"],
+    origins: Float[Tensor, "n 3"],
+    directions: Float[Tensor, "n 3"],
+    level: float,
+    backend: Backend,
+) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
+    """How far each unit ray goes until the field falls to `level`, and whether it does.
+
+    For a ray that misses, the distance is to where the field is least.
+    """
+    grid, origins, directions = grid.detach(), origins.detach(), directions.detach()
+    if backend == "torch":
+        return trace_torch(grid, origins, directions, level)
+    distances, hits = origins.new_empty(len(origins)), origins.new_empty(len(origins), dtype=torch.bool)
+    _trace(len(origins), grid, origins.contiguous(), directions.contiguous(), float(level), distances, hits)
+    return distances, hits
+
+
+def trace_torch(
+    grid: Float[Tensor, "x y z"],
+    origins: Float[Tensor, "n 3"],
+    directions: Float[Tensor, "n 3"],
+    level: float,
+) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
+    def field(t: Tensor, rays: Tensor | slice = slice(None)) -> Tensor:
+        return sample_spline_torch(grid, origins[rays] + t[:, None] * directions[rays])[0] - level
+
+    inverse = 1 / torch.where(directions.abs() < _TINY, _TINY, directions)
+    to_faces = torch.stack([0.5 - origins, origins.new_tensor(grid.shape) - 1.5 - origins]) * inverse
+    t, t_exit = to_faces.amin(0).amax(1).clamp(min=0), to_faces.amax(0).amin(1)
+
+    t_before, t_least = t.clone(), t.clone()
+    value, before, least = (torch.full_like(t, _HUGE) for _ in range(3))
+    marching = (t <= t_exit).nonzero()[:, 0]
+    while len(marching):
+        value[marching] = field(t[marching], marching)
+        marching = marching[value[marching] > 0]
+        closer = marching[value[marching] < least[marching]]
+        least[closer], t_least[closer] = value[closer], t[closer]
+        t_before[marching], before[marching] = t[marching], value[marching]
+        t[marching] += (_CAUTION * value[marching]).clamp(min=_SHORTEST_STEP)
+        marching = marching[t[marching] <= t_exit[marching]]
+    hits = value <= 0
+
+    for _ in range(_REFINEMENTS):  # False position, between the last two steps.
+        guess = t_before + (t - t_before) * before / (before - value).clamp(min=_TINY)
+        found = field(guess)
+        t_before, before = torch.where(found > 0, guess, t_before), torch.where(found > 0, found, before)
+        t, value = torch.where(found > 0, t, guess), torch.where(found > 0, value, found)
+    t_hit = t_before + (t - t_before) * before / (before - value).clamp(min=_TINY)
+
+    reach = (_CAUTION * least).clamp(_SHORTEST_STEP, _FAR)
+    for _ in range(_REFINEMENTS):
+        reach = reach / 2
+        for guess in (t_least - reach, t_least + reach):
+            found = field(guess)
+            t_least, least = torch.where(found < least, guess, t_least), torch.minimum(found, least)
+    return torch.where(hits, t_hit, t_least), hits
+
+
+@device_function
+def _span(origin: Any, direction: Any, size: int) -> tuple[Any, Any]:
+    if abs(direction) < _TINY:
+        direction = _TINY
+    low, high = (HALF - origin) / direction, (np.float32(size - 1) - HALF - origin) / direction
+    return min(low, high), max(low, high)
+
+
+@device_function
+def _field(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
+    return spline_at(grid, ray[0] + t * ray[3], ray[1] + t * ray[4], ray[2] + t * ray[5])[0] - ray[6]
+
+
+@device_function
+def _nearest_cell(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
+    i = max(min(int(ray[0] + t * ray[3] + HALF), grid.shape[0] - 1), 0)
+    j = max(min(int(ray[1] + t * ray[4] + HALF), grid.shape[1] - 1), 0)
+    k = max(min(int(ray[2] + t * ray[5] + HALF), grid.shape[2] - 1), 0)
+    return grid[i, j, k] - ray[6]
+
+
+@gather_kernel
+def _trace(
+    n: int,
+    grid: np.ndarray,
+    origins: np.ndarray,
+    directions: np.ndarray,
+    level: Any,
+    distances: np.ndarray,
+    hits: np.ndarray,
+) -> None:
+    ray = (
+        origins[n, 0],
+        origins[n, 1],
+        origins[n, 2],
+        directions[n, 0],
+        directions[n, 1],
+        directions[n, 2],
+        level,
+    )
+    t, t_exit = ZERO, _HUGE
+    for axis in range(3):
+        enters, leaves = _span(origins[n, axis], directions[n, axis], grid.shape[axis])
+        t, t_exit = max(t, enters), min(t_exit, leaves)
+
+    t_before = t_least = t
+    value = before = least = _HUGE
+    while t <= t_exit:
+        value = _nearest_cell(grid, ray, t)
+        value = value - HALF if value > _FAR else _field(grid, ray, t)
+        if not value > ZERO:
+            break
+        if value < least:
+            least, t_least = value, t
+        t_before, before = t, value
+        t += max(_CAUTION * value, _SHORTEST_STEP)
+        if t == t_before:  # So far away that float32 cannot take the step.
+            break
+
+    hits[n] = value <= ZERO
+    if value <= ZERO:
+        for _ in range(_REFINEMENTS):
+            guess = t_before + (t - t_before) * before / max(before - value, _TINY)
+            found = _field(grid, ray, guess)
+            if found > ZERO:
+                t_before, before = guess, found
+            else:
+                t, value = guess, found
+        distances[n] = t_before + (t - t_before) * before / max(before - value, _TINY)
+        return
+    reach = max(_CAUTION * least, _SHORTEST_STEP)
+    for _ in range(_REFINEMENTS if least < _FAR else 0):
+        reach *= HALF
+        for guess in (t_least - reach, t_least + reach):
+            found = _field(grid, ray, guess)
+            if found < least:
+                least, t_least = found, guess
+    distances[n] = t_least

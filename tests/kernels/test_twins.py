@@ -1,0 +1,107 @@
+"""Every kernel against its torch twin: values, and gradients under random upstream gradients."""
+
+import numba
+import pytest
+import torch
+from torch.testing import assert_close
+
+from anerf.kernels.features import sample_features
+from anerf.kernels.launch import use_threads
+from anerf.kernels.spline import sample_spline
+from anerf.kernels.subdivide import subdivide_and_add
+from anerf.kernels.texture import sample_texture
+from anerf.kernels.trace import trace
+
+
+def points_in_and_around(shape, count=300):
+    return torch.rand(count, len(shape)) * (torch.tensor(shape) + 3) - 2
+
+
+# name: (function, inputs, which inputs it is differentiable in)
+CASES = {
+    "spline": (sample_spline, lambda: (torch.randn(7, 9, 6), points_in_and_around((7, 9, 6))), [0]),
+    "texture": (sample_texture, lambda: (torch.randn(8, 11), points_in_and_around((11, 8))), [0, 1]),
+    "features": (sample_features, lambda: (torch.randn(5, 7, 6, 3), points_in_and_around((5, 7, 6))), [0, 1]),
+    "subdivide": (subdivide_and_add, lambda: (torch.randn(3, 5, 4), torch.randn(6, 10, 8)), [0, 1]),
+}
+
+
+def values_and_gradients(name, backend, device, seed):
+    function, make_inputs, differentiable = CASES[name]
+    torch.manual_seed(seed)
+    inputs = [x.to(device).requires_grad_(i in differentiable) for i, x in enumerate(make_inputs())]
+    outputs = function(*inputs, backend)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    upstream = [torch.randn(output.shape).to(device) for output in outputs]
+    gradients = torch.autograd.grad(outputs, [inputs[i] for i in differentiable], upstream)
+    return [result.detach().cpu() for result in (*outputs, *gradients)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", CASES)
+def test_kernel_matches_twin(name, seed, device):
+    kernel = values_and_gradients(name, "numba", device, seed)
+    assert_close(kernel, values_and_gradients(name, "torch", "cpu", seed), atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
+@pytest.mark.parametrize("name", CASES)
+def test_thread_count_changes_no_bit(name):
+    before = torch.get_num_threads()
+    results = []
+    for threads in (1, 2):
+        use_threads(threads)
+        results.append(values_and_gradients(name, "numba", "cpu", 0))
+    use_threads(before)
+    assert_close(*results, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_spline_gradient_is_the_derivative_of_its_value(backend):
+    torch.manual_seed(0)
+    grid, points = torch.randn(8, 8, 8), 1 + 5 * torch.rand(100, 3)
+    differences = [
+        (sample_spline(grid, points + step, backend)[0] - sample_spline(grid, points - step, backend)[0])
+        / 2e-3
+        for step in 1e-3 * torch.eye(3)
+    ]
+    assert_close(sample_spline(grid, points, backend)[1], torch.stack(differences, 1), atol=3e-3, rtol=0)
+
+
+def test_subdivision_keeps_the_spline():
+    torch.manual_seed(0)
+    coarse, points = torch.randn(6, 7, 8), 0.5 + 4 * torch.rand(200, 3)
+    fine = subdivide_and_add(coarse, torch.zeros(12, 14, 16), "numba")
+    assert_close(sample_spline(fine, 2 * points + 0.5, "numba")[0], sample_spline(coarse, points, "numba")[0])
+
+
+def rays_at_a_sphere(count=300):
+    torch.manual_seed(0)
+    centre, radius = torch.tensor([15.2, 17.1, 14.6]), 10.0
+    cells = torch.stack(torch.meshgrid(*map(torch.arange, (32, 36, 30)), indexing="ij"), -1)
+    origins = centre + 60 * torch.nn.functional.normalize(torch.randn(count, 3))
+    directions = torch.nn.functional.normalize(centre + 6 * torch.randn(count, 3) - origins)
+    along = ((centre - origins) * directions).sum(1)
+    passing = (origins + along[:, None] * directions - centre).norm(dim=1)
+    return (cells - centre).norm(dim=-1) - radius, origins, directions, along, passing
+
+
+@pytest.mark.parametrize("level", [0.0, -1.0])
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_trace_finds_a_sphere_and_the_closest_approach_to_it(backend, level, device):
+    grid, origins, directions, along, passing = rays_at_a_sphere()
+    radius = 10 + level - 0.25 / (10 + level)  # The spline's blur shrinks it.
+    inputs = (x.to(device) for x in (grid, origins, directions))
+    distances, hits = (x.cpu() for x in trace(*inputs, level, backend))
+    inside, near_miss = passing < radius - 0.2, (passing > radius + 0.05) & (passing < radius + 1.5)
+    assert min(inside.sum(), near_miss.sum()) > 10
+    assert hits[inside].all() and not hits[passing > radius + 0.05].any()
+    assert_close(distances[inside], (along - (radius**2 - passing**2).sqrt())[inside], atol=0.01, rtol=0)
+    assert_close(distances[near_miss], along[near_miss], atol=0.15, rtol=0)
+
+
+def test_trace_ends_on_nans_and_on_rays_that_never_enter():
+    grid = torch.full((8, 8, 8), torch.nan)
+    origins = torch.tensor([[-5.0, 4, 4], [-5, 40, 4], [torch.nan, 4, 4]])
+    _, hits = trace(grid, origins, torch.tensor([[1.0, 0, 0]] * 3), 0.0, "numba")
+    assert not hits.any()
