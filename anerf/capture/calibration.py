@@ -16,7 +16,9 @@ def read_array(path: Path, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
     try:
         values = np.load(path)
     except (ValueError, EOFError) as error:
-        raise AnerfError(f"{path} is cut short or is not a NumPy array: save it again with np.save") from error
+        raise AnerfError(
+            f"{path} is cut short or is not a NumPy array: save it again with np.save"
+        ) from error
     return as_array(values, shape, str(path))
 
 

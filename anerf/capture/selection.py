@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from anerf.capture.types import ViewFiles
 from anerf.errors import require
-from anerf.geometry.camera import Camera
+from anerf.geometry.camera import Camera, Intrinsics
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,9 @@ class ProjectorConfig:
 
     def __post_init__(self) -> None:
         require(
-            self.intrinsics is None or (len(self.intrinsics) == 4 and min(self.intrinsics[:2]) > 0),
-            "data.projector.intrinsics must be [fx,fy,cx,cy], with positive focal lengths",
+            self.intrinsics is None
+            or (len(self.intrinsics) in (4, 6) and min(self.intrinsics[:2] + self.intrinsics[4:]) >= 1),
+            "data.projector.intrinsics must be [fx,fy,cx,cy] or [fx,fy,cx,cy,width,height], in pixels",
         )
         require(
             self.rotation is None or len(self.rotation) == 3,
@@ -72,8 +73,9 @@ def with_projector(view: ViewFiles, config: ProjectorConfig) -> ViewFiles:
     """`view`, with whatever the config knows about the projector in place of the capture's own."""
     intrinsics, world_from_projector = view.projector.intrinsics, view.projector.world_from_camera.copy()
     if config.intrinsics is not None:
-        fx, fy, cx, cy = config.intrinsics
-        intrinsics = replace(intrinsics, fx=fx, fy=fy, cx=cx, cy=cy)
+        fx, fy, cx, cy, *size = config.intrinsics
+        width, height = size or (intrinsics.width, intrinsics.height)
+        intrinsics = Intrinsics(fx, fy, cx, cy, int(width), int(height))
     if config.rotation is not None:
         camera_from_projector = Rotation.from_rotvec(config.rotation, degrees=True).as_matrix()
         world_from_projector[:3, :3] = view.camera.rotation @ camera_from_projector

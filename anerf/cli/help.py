@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from importlib.resources import files
+from textwrap import indent
 
 import yaml
+
+_AT_TOP_LEVEL = "# @package _global_"
 
 
 def command_help(command: str, summary: str, overrides: Sequence[str]) -> str:
@@ -15,6 +18,10 @@ def command_help(command: str, summary: str, overrides: Sequence[str]) -> str:
     groups = [entry for entry in yaml.safe_load(text).get("defaults", []) if isinstance(entry, dict)]
     for group, default in (item for entry in groups for item in entry.items()):
         name = chosen.get(group, default)
-        if (option := configs / group / f"{name}.yaml").is_file():
-            sections.append(f"# {group}={name}: set these as {group}.KEY=VALUE\n{option.read_text('utf-8')}")
+        if name and (option := configs / group / f"{name}.yaml").is_file():
+            body = option.read_text(encoding="utf-8")
+            if body.startswith(_AT_TOP_LEVEL):
+                sections.append(f"# {group}={name}{body.removeprefix(_AT_TOP_LEVEL)}")
+            else:
+                sections.append(f"# {group}={name}\n{group}:\n{indent(body, '  ')}")
     return "\n".join(sections)

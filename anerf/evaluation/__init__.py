@@ -1,7 +1,7 @@
 """Scores for any cloud or mesh. Nothing here knows the model, or imports torch."""
 
 from anerf.evaluation.files import score_files, score_folder
-from anerf.evaluation.open3d_import import require_open3d
+from anerf.geometry.open3d_import import require_open3d
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.scoring import Errors, Evaluation, score
 

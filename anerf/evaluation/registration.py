@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from anerf.errors import require
 from anerf.evaluation.neighbours import SurfaceIndex
-from anerf.evaluation.open3d_import import require_open3d
+from anerf.geometry.open3d_import import require_open3d
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.regions import thinned
 from anerf.evaluation.sizes import robust_size

@@ -45,6 +45,12 @@ class Intrinsics:
             self.fx / factor, self.fy / factor, cx, cy, self.width // factor, self.height // factor
         )
 
+    def resized(self, factor: float) -> "Intrinsics":
+        """The same field of view, with `factor` times as many pixels across."""
+        cx, cy = ((centre + 0.5) * factor - 0.5 for centre in (self.cx, self.cy))
+        width, height = (round(size * factor) for size in (self.width, self.height))
+        return Intrinsics(self.fx * factor, self.fy * factor, cx, cy, width, height)
+
     def pixel_grid(self) -> Float[np.ndarray, "height width 2"]:
         """The (u, v) of every pixel."""
         return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), -1).astype(float)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import open3d as o3d
 from jaxtyping import Bool, Float
 from scipy.ndimage import maximum_filter, minimum_filter
 
 from anerf.geometry.camera import Camera
+from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.surface import Surface
 from anerf.synthesis.window import object_window
 
@@ -26,7 +26,7 @@ class OutlineCaster:
         assert truth.faces is not None
         self._points = truth.points
         self._origin = truth.points.mean(0)  # Keeps float32 exact far from the world's origin.
-        self._scene = o3d.t.geometry.RaycastingScene()
+        self._scene = require_open3d().t.geometry.RaycastingScene()
         self._scene.add_triangles(
             o3d.core.Tensor.from_numpy((truth.points - self._origin).astype(np.float32)),
             o3d.core.Tensor.from_numpy(truth.faces.astype(np.uint32)),

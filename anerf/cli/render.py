@@ -1,0 +1,36 @@
+"""`anerf render`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from anerf.capture.types import Split
+from anerf.cli.arguments import quote_paths
+from anerf.configs import load_config
+from anerf.errors import AnerfError, require
+from anerf.pipeline import render_run
+from anerf.stages.hardware import Hardware
+
+PATH_KEYS = ("run", "data.path", "out")
+
+
+@dataclass(frozen=True)
+class RenderedData:
+    path: Path | None
+    downscale: int | None
+
+
+@dataclass(frozen=True)
+class RenderConfig(Hardware):
+    run: Path | None
+    split: Split
+    data: RenderedData
+    out: Path | None
+
+
+def run(arguments: Sequence[str]) -> None:
+    config = load_config(RenderConfig, "render", quote_paths(arguments, PATH_KEYS))
+    if config.run is None:
+        raise AnerfError("say which run to render, with run=RUN")
+    require(config.data.downscale is None or config.data.downscale >= 1, "data.downscale must be 1 or more")
+    print(render_run(config.run, config.split, config.data.downscale, config.data.path, config.out, config))

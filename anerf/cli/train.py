@@ -1,0 +1,23 @@
+"""`anerf train`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from anerf.cli.arguments import quote_paths
+from anerf.configs import load_config
+from anerf.pipeline import train_run
+from anerf.stages.config import TrainConfig
+from anerf.synthesis.cache import rendered_capture
+from anerf.synthesis.recipe import Recipe
+
+PATH_KEYS = ("data.path", "out")
+_HEADLINES = ("surface_mm", "chamfer_mm", "p_10mm", "p_50mm", "psnr_off", "psnr_on", "wall_seconds")
+
+
+def run(arguments: Sequence[str]) -> None:
+    config = load_config(TrainConfig, "train", quote_paths(arguments, PATH_KEYS))
+    if config.data.path is None:
+        demo = rendered_capture(load_config(Recipe, "synth"))
+        config = replace(config, data=replace(config.data, path=demo))
+    metrics = train_run(config)
+    print("\n".join(f"{name:14}{metrics[name]:.3f}" for name in _HEADLINES if name in metrics))

@@ -1,0 +1,4 @@
+# @package _global_
+# Without the BRDF head.
+model:
+  brdf: false

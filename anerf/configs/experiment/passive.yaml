@@ -1,0 +1,4 @@
+# @package _global_
+# Without the projector's images.
+model:
+  active: false

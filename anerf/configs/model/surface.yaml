@@ -1,0 +1,20 @@
+# @package _global_
+model:
+  name: surface
+  active: true # use the projector's images
+  brdf: true   # let reflectance depend on the angles
+  rays: 8192   # a step
+  size:
+    resolution: 96         # the distance grid has about this many cells, cubed
+    levels: 4              # of its pyramid
+    feature_resolution: 40 # likewise, for the grid of material features
+    width: 32              # of the two small networks
+    texels_per_pixel: 1.3  # of the pattern, each way
+  rates:
+    shape: 1.2e-3
+    pattern: 0.05
+  weights:
+    eikonal: 0.05
+    smoothness: 0.005
+train:
+  steps: 1000

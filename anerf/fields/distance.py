@@ -1,0 +1,64 @@
+"""A signed distance field: a fixed first guess plus a pyramid of learned corrections."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+
+from anerf.fields.grid import GridLayout
+from anerf.kernels import Backend
+from anerf.kernels.spline import sample_spline
+from anerf.kernels.subdivide import subdivide_and_add
+from anerf.kernels.trace import trace
+
+
+@dataclass(frozen=True)
+class DistanceField:
+    """One spline grid, queried in the normalised frame. Negative inside."""
+
+    grid: Float[Tensor, "x y z"]  # In cells.
+    layout: GridLayout
+    backend: Backend
+
+    def __call__(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n"], Float[Tensor, "n 3"]]:
+        """Distances and their spatial gradients. Differentiable in the grid, not in the points."""
+        distances, gradients = sample_spline(self.grid, self.layout.to_cells(points), self.backend)
+        return distances * self.layout.cell, gradients
+
+    @torch.no_grad()
+    def trace(
+        self, origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], level: float = 0.0
+    ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
+        """The distance to the first hit, or else to the closest approach, and which of the two it is."""
+        cell = self.layout.cell
+        distances, hits = trace(
+            self.grid, self.layout.to_cells(origins), directions, level / cell, self.backend
+        )
+        return distances * cell, hits
+
+    def is_visible(
+        self, points: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"], towards: Float[Tensor, "n 3"]
+    ) -> Bool[Tensor, "n"]:
+        """Whether a ray from each surface point, in the unit direction `towards`, gets away."""
+        return ~self.trace(points + 0.25 * self.layout.cell * normals, towards)[1]
+
+
+class DistancePyramid(nn.Module):
+    """Coarse levels move whole regions at once, fine ones add detail. Each has half the cell of the last."""
+
+    first_guess: Float[Tensor, "x y z"]
+
+    def __init__(self, layout: GridLayout, levels: int, backend: Backend) -> None:
+        super().__init__()
+        self.layout, self.backend = layout, backend
+        self.register_buffer("first_guess", torch.zeros(layout.shape))
+        shapes = [[size >> level for size in layout.shape] for level in reversed(range(levels))]
+        self.levels = nn.ParameterList(torch.zeros(shape) for shape in shapes)
+
+    def forward(self) -> DistanceField:
+        """Collapses the pyramid, differentiably."""
+        grid, *details = self.levels
+        for detail in details:
+            grid = subdivide_and_add(grid, detail, self.backend)
+        return DistanceField(grid + self.first_guess, self.layout, self.backend)

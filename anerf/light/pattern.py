@@ -1,0 +1,83 @@
+"""The projector's unknown pattern, as a learned image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.camera import Camera, Intrinsics
+from anerf.kernels import Backend
+from anerf.kernels.texture import sample_texture
+
+
+def pattern_window(cameras: Sequence[Camera], projectors: Sequence[Camera], bounds: Bounds) -> Intrinsics:
+    """The part of the projector's field that can fall on `bounds`, with texels as large as camera pixels."""
+    lows, highs = [], []
+    for camera, projector in zip(cameras, projectors, strict=True):
+        lens = camera.intrinsics
+        frame = np.array([[0, 0], [lens.width, 0], [0, lens.height], [lens.width, lens.height]])
+        depths = camera.project(bounds.corners)[1]
+        near_and_far = np.array([max(depths.min(), depths.mean() / 3), depths.max()])
+        frustum = (lens.unproject(frame) * near_and_far[:, None, None]).reshape(-1, 3)
+        framed, boxed = (
+            _tangents(points, projector)
+            for points in (frustum @ camera.rotation.T + camera.position, bounds.corners)
+        )
+        lows.append(np.maximum(framed.min(0), boxed.min(0)))
+        highs.append(np.minimum(framed.max(0), boxed.max(0)))
+    focal = float(np.median([camera.intrinsics.focal for camera in cameras]))
+    margin = 3  # Texels: a spline is not defined at an image's very edge.
+    low, high = np.floor(np.min(lows, 0) * focal) - margin, np.ceil(np.max(highs, 0) * focal) + margin
+    width, height = (high - low + 1).astype(int).tolist()
+    return Intrinsics(focal, focal, float(-low[0]), float(-low[1]), width, height)
+
+
+def _tangents(points: Float[np.ndarray, "n 3"], projector: Camera) -> Float[np.ndarray, "n 2"]:
+    local = (points - projector.position) @ projector.rotation
+    return (local[:, :2] / np.maximum(local[:, 2:], 1e-9)).clip(-3, 3)
+
+
+class Pattern(nn.Module):
+    """An image over a window of the projector's field. Subclasses say how its texels are read."""
+
+    def __init__(self, window: Intrinsics, texels_per_pixel: float, first_value: float) -> None:
+        super().__init__()
+        self.intrinsics = window.resized(texels_per_pixel)
+        self.first_value = first_value
+        self.texels = nn.Parameter(torch.full((self.intrinsics.height, self.intrinsics.width), first_value))
+
+    def forward(self, tangents: Float[Tensor, "*batch 2"]) -> Float[Tensor, "*batch"]:
+        """Intensity in the directions (x / z, y / z). Differentiable in the directions too."""
+        lens = self.intrinsics
+        scale, offset = tangents.new_tensor([[lens.fx, lens.fy], [lens.cx, lens.cy]])
+        return self.read(torch.addcmul(offset, tangents, scale).reshape(-1, 2)).reshape(tangents.shape[:-1])
+
+    def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
+        """Intensity at (column, row), in texels."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
+        """The pattern as a projector with these intrinsics would hold it; NaN where no view saw it."""
+        tangents = lens.unproject(lens.pixel_grid())[..., :2]
+        own = self.intrinsics
+        positions = np.round(tangents * [own.fx, own.fy] + [own.cx, own.cy]).astype(int)
+        learned = (self.texels != self.first_value).cpu().numpy()
+        seen = own.contains(positions)
+        seen[seen] = learned[positions[seen][:, 1], positions[seen][:, 0]]
+        values = self(torch.tensor(tangents).to(self.texels)).cpu().numpy()
+        return np.where(seen, values, np.nan)
+
+
+class SplinePattern(Pattern):
+    """The exponential of a quadratic spline: positive, smooth, and exact for Gaussian dots."""
+
+    def __init__(self, window: Intrinsics, texels_per_pixel: float, backend: Backend) -> None:
+        super().__init__(window, texels_per_pixel, first_value=0.0)
+        self.backend = backend
+
+    def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
+        return sample_texture(self.texels, positions, self.backend).exp()

@@ -1,0 +1,41 @@
+"""How much of the projector's light a surface point returns to the camera."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from anerf.fields.mlp import small_mlp
+from anerf.geometry.vectors import dot, unit
+
+_HIGHLIGHT_EXPONENTS = (16.0, 128.0)
+_FIRST_BOUNCE = 0.1
+
+
+class Reflectance(nn.Module):
+    """With `brdf`, the result may depend on the angles; without, the surface is Lambertian."""
+
+    def __init__(self, features: int, width: int, brdf: bool) -> None:
+        super().__init__()
+        self.brdf = brdf
+        self.mlp = small_mlp(features + (2 + len(_HIGHLIGHT_EXPONENTS) if brdf else 0), width, 2)
+
+    def forward(
+        self,
+        features: Float[Tensor, "n features"],
+        normals: Float[Tensor, "n 3"],
+        to_light: Float[Tensor, "n 3"],
+        to_camera: Float[Tensor, "n 3"],
+    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+        """The factor on the pattern, cosine included, and the light that bounced in from elsewhere.
+
+        A bounce blurs the dots away, so the second carries no pattern.
+        """
+        facing_light = dot(normals, to_light)
+        if self.brdf:
+            log_halfway = dot(normals, unit(to_light + to_camera)).clamp(min=0.6).log()
+            highlights = [(exponent * log_halfway).exp() for exponent in _HIGHLIGHT_EXPONENTS]
+            # The pattern's stretch in the image, which sets how much the lens blurs it.
+            stretch = (facing_light / dot(normals, to_camera).clamp(min=0.1)).clamp(0, 2) - 1
+            features = torch.cat([features, torch.stack([facing_light, stretch.detach(), *highlights], 1)], 1)
+        gain, bounce = self.mlp(features).exp().unbind(1)
+        return gain * facing_light.clamp(min=0), _FIRST_BOUNCE * bounce

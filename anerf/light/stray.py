@@ -1,0 +1,36 @@
+"""Projector light that reaches a pixel indirectly, and differently in every view."""
+
+from collections.abc import Sequence
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from anerf.geometry.camera import Camera
+from anerf.kernels import Backend
+from anerf.kernels.texture import sample_texture
+
+_PIXELS_PER_TEXEL = 12
+_PADDING = 2
+
+
+class StrayLight(nn.Module):
+    """A coarse image for each training view, added to its prediction.
+
+    Bounces in a dent depend on where the projector is. Left unexplained, they pass for shading, and the
+    dent comes out too shallow. These images are too coarse to draw dots, so depth stays the dots' to tell.
+    """
+
+    def __init__(self, cameras: Sequence[Camera], backend: Backend) -> None:
+        super().__init__()
+        self.backend = backend
+        self.rows = (
+            max(camera.intrinsics.height for camera in cameras) // _PIXELS_PER_TEXEL + 2 * _PADDING + 1
+        )
+        columns = max(camera.intrinsics.width for camera in cameras) // _PIXELS_PER_TEXEL + 2 * _PADDING + 1
+        self.atlas = nn.Parameter(torch.zeros(len(cameras) * self.rows, columns))
+
+    def forward(self, views: Int[Tensor, "n"], pixels: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
+        positions = pixels / _PIXELS_PER_TEXEL + _PADDING
+        positions[:, 1] += views * self.rows
+        return sample_texture(self.atlas, positions, self.backend)

@@ -1,0 +1,42 @@
+"""Whole images from a model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float
+
+from anerf.geometry.camera import Camera
+from anerf.geometry.rays import Rig
+from anerf.rendering.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    off: Float[np.ndarray, "height width"]
+    on: Float[np.ndarray, "height width"]
+    depth: Float[np.ndarray, "height width"]  # z in metres; 0 where nothing is seen.
+    normal: Float[np.ndarray, "height width 3"]  # In the world's axes; 0 where nothing is seen.
+
+
+@torch.no_grad()
+def render_images(model: Model, camera: Camera, projector: Camera) -> Images:
+    bounds, lens = model.scene.bounds, camera.intrinsics
+    device = next(model.parameters()).device
+    rig = Rig([camera], [projector], bounds).to(device)
+    render = model.renderer()
+
+    # Only the rectangle around the box can show anything.
+    corners, depths = camera.project(bounds.corners)
+    grid = lens.pixel_grid()
+    near_box = ((grid >= corners.min(0) - 1) & (grid <= corners.max(0) + 1)).all(-1) | (depths.min() <= 0)
+    channels = np.zeros((lens.height, lens.width, 6), np.float32)
+    chunks = []
+    for pixels in torch.tensor(grid[near_box], dtype=torch.float32, device=device).split(model.rays_at_once):
+        rays = rig.rays(pixels.new_zeros(len(pixels), dtype=torch.long), pixels)
+        seen = render(rays)
+        depth = seen.distance * rays.z_per_distance * bounds.scale
+        geometry = torch.cat([depth[:, None], seen.normal], 1).where(seen.opacity[:, None] >= 0.5, 0)
+        chunks.append(torch.cat([torch.stack([seen.off, seen.on], 1).clamp(0, 1), geometry], 1))
+    channels[near_box] = torch.cat(chunks).cpu().numpy()
+    return Images(channels[..., 0], channels[..., 1], channels[..., 2], channels[..., 3:])

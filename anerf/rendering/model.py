@@ -1,0 +1,35 @@
+"""What every model offers to the rest of the code."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from anerf.geometry.rays import Rays
+from anerf.light.pattern import Pattern
+from anerf.rendering.scene import Scene
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """What some rays see. Intensities are in the images' units, before the sensor clips them."""
+
+    off: Float[Tensor, "n"]
+    on: Float[Tensor, "n"]
+    distance: Float[Tensor, "n"]  # Along the ray, in normalised units.
+    normal: Float[Tensor, "n 3"]  # In the world's axes.
+    opacity: Float[Tensor, "n"]  # Distance and normal mean nothing where this is under a half.
+
+
+class Model(nn.Module, ABC):
+    """Its `state_dict` holds all that training changes, and is the same for every device and back end."""
+
+    scene: Scene
+    pattern: Pattern | None  # None in a passive model.
+    rays_at_once: int  # How many rays it renders in little memory.
+
+    @abstractmethod
+    def renderer(self) -> Callable[[Rays], Rendering]:
+        """A function that renders with the present parameters. The same rays always give the same result."""

@@ -1,0 +1,63 @@
+"""What is measured from a capture once, before training, and that every model is built around."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.camera import Camera, Intrinsics
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    bounds: Bounds
+    view_names: list[str]
+    cameras: list[Camera]  # Of the training views, at the training resolution.
+    projectors: list[Camera]
+    pattern_window: Intrinsics
+    ambient_level: float  # The mean of off, over the object.
+    active_level: float  # The mean of on − off.
+
+    @property
+    def camera_distance(self) -> float:
+        """The typical distance from a camera to the centre, in normalised units."""
+        positions = np.array([camera.position for camera in self.cameras])
+        return float(np.median(np.linalg.norm(self.bounds.to_normalised(positions), axis=1)))
+
+    @property
+    def pixel_size(self) -> float:
+        """The typical width of a training pixel at the centre, in normalised units."""
+        return self.camera_distance / float(np.median([camera.intrinsics.focal for camera in self.cameras]))
+
+    def to_plain(self) -> dict[str, Any]:
+        """Lists and numbers only, for checkpoints."""
+        return {
+            "bounds": {"centre": self.bounds.centre.tolist(), "half_size": self.bounds.half_size.tolist()},
+            "view_names": self.view_names,
+            "cameras": [_plain_camera(camera) for camera in self.cameras],
+            "projectors": [_plain_camera(projector) for projector in self.projectors],
+            "pattern_window": asdict(self.pattern_window),
+            "ambient_level": self.ambient_level,
+            "active_level": self.active_level,
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        return cls(
+            Bounds(np.array(plain["bounds"]["centre"]), np.array(plain["bounds"]["half_size"])),
+            plain["view_names"],
+            [_camera(camera) for camera in plain["cameras"]],
+            [_camera(projector) for projector in plain["projectors"]],
+            Intrinsics(**plain["pattern_window"]),
+            plain["ambient_level"],
+            plain["active_level"],
+        )
+
+
+def _plain_camera(camera: Camera) -> dict[str, Any]:
+    return {"intrinsics": asdict(camera.intrinsics), "world_from_camera": camera.world_from_camera.tolist()}
+
+
+def _camera(plain: dict[str, Any]) -> Camera:
+    return Camera(Intrinsics(**plain["intrinsics"]), np.array(plain["world_from_camera"]))

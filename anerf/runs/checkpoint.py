@@ -1,0 +1,52 @@
+"""Checkpoints: versioned plain data, which `torch.load(weights_only=True)` opens."""
+
+import pickle
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from anerf.errors import AnerfError, require
+from anerf.runs.files import atomic_path
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: dict[str, Any]
+    scene: dict[str, Any]
+    capture_digest: str  # Of the training views, so that a run never resumes on other images.
+    state: dict[str, Any]  # The trainer's: step, model and optimiser.
+    curves: list[dict[str, float]]
+    seconds: float  # Of training, over all the times that it was resumed.
+
+    def save(self, path: Path) -> None:
+        contents = {field.name: getattr(self, field.name) for field in fields(self)}
+        with atomic_path(path) as partial, partial.open("wb") as file:
+            torch.save({"format_version": FORMAT_VERSION, **contents}, file)
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    require(path.is_file(), f"{path} is missing: give the folder that `anerf train` wrote")
+    try:
+        contents = torch.load(path, map_location="cpu", weights_only=True)
+        version = contents.pop("format_version")
+        require(
+            version == FORMAT_VERSION,
+            f"{path} has format version {version}, and this anerf reads {FORMAT_VERSION}: upgrade anerf",
+        )
+        return Checkpoint(**contents)
+    except (
+        RuntimeError,
+        EOFError,
+        OSError,
+        pickle.UnpicklingError,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise AnerfError(
+            f"{path} is cut short or is not an anerf checkpoint: restore it, or train again"
+        ) from error

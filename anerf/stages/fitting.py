@@ -1,0 +1,127 @@
+"""Trains a model in a run folder, from the start or from its checkpoint."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from anerf.capture.types import CaptureFiles, View
+from anerf.errors import require
+from anerf.rendering.model import Model
+from anerf.rendering.scene import Scene
+from anerf.runs.checkpoint import Checkpoint, load_checkpoint
+from anerf.runs.curves import Curves
+from anerf.runs.folder import RunFolder
+from anerf.runs.settings import plain_config, typed_config
+from anerf.runs.tracking import Tracker
+from anerf.stages.config import TrainConfig
+from anerf.stages.hardware import Hardware
+from anerf.training.loop import Trainer
+from anerf.training.survey import survey_scene
+
+logger = logging.getLogger(__name__)
+
+_CURVE_ROWS = 100
+_LONGEST_UNSAVED_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    config: TrainConfig
+    model: Model
+    checkpoint: Checkpoint
+
+    def was_trained_on(self, capture: CaptureFiles) -> bool:
+        poses = {view.name: view.camera.world_from_camera for view in capture.splits["train"]}
+        scene = self.model.scene
+        return all(
+            name in poses and np.allclose(poses[name], camera.world_from_camera, rtol=0, atol=1e-5)
+            for name, camera in zip(scene.view_names, scene.cameras, strict=True)
+        )
+
+
+class Fitting:
+    """Making one raises all that can be known before training, and only then writes to the folder."""
+
+    def __init__(
+        self, config: TrainConfig, views: Sequence[View], folder: RunFolder, device: torch.device
+    ) -> None:
+        self.config, self.folder, self.digest = config, folder, capture_digest(views)
+        saved = load_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else None
+        require(
+            saved is None or saved.capture_digest == self.digest,
+            f"{folder.path} holds a run on other images or poses than {config.data.path}: give another out=",
+        )
+        scene = survey_scene(views) if saved is None else Scene.from_plain(saved.scene)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(config.seed)
+            model = config.method.build(scene, config.backend, device)
+            if saved is None:
+                config.method.initialise(model, views)
+        objective = config.method.objective(model, views, config.seed)
+        self.trainer = Trainer(model, objective, config.train.steps, config.seed)
+        self.curves = Curves(folder.curves, saved.curves if saved else [])
+        self.seconds = saved.seconds if saved else 0.0
+        if saved is not None:
+            self.trainer.restore(saved.state)
+            logger.info("resuming from step %d of %d", self.trainer.step, config.train.steps)
+        folder.write_config(plain_config(config))
+
+    def run(self, tracker: Tracker) -> TrainedRun:
+        trainer, steps = self.trainer, self.config.train.steps
+        row_every = -(-steps // _CURVE_ROWS)
+        save_every = -(-steps // self.config.train.checkpoints)
+        checkpoint = self._save()
+        began = time.perf_counter() - self.seconds
+        with tqdm(desc="training", total=steps, initial=trainer.step, unit="step", mininterval=0.5) as bar:
+            for losses in trainer.run():
+                self.seconds = time.perf_counter() - began
+                self.curves.add(losses)
+                bar.update()
+                overdue = self.seconds - checkpoint.seconds > _LONGEST_UNSAVED_SECONDS
+                save = trainer.step % save_every == 0 or trainer.step == steps or overdue
+                if save or trainer.step % row_every == 0:
+                    tracker.log(self.curves.close_row(trainer.step, self.seconds))
+                    bar.set_postfix(loss=f"{sum(losses.values()):.4f}", refresh=False)
+                if save:
+                    checkpoint = self._save()
+        return TrainedRun(self.config, trainer.model, checkpoint)
+
+    def _save(self) -> Checkpoint:
+        scene, state = self.trainer.model.scene.to_plain(), self.trainer.state()
+        checkpoint = Checkpoint(
+            plain_config(self.config), scene, self.digest, state, self.curves.rows, self.seconds
+        )
+        checkpoint.save(self.folder.checkpoint)
+        return checkpoint
+
+
+def load_run(folder: RunFolder, hardware: Hardware) -> TrainedRun:
+    """The model in a run's checkpoint. It needs nothing else, not even the capture."""
+    checkpoint = load_checkpoint(folder.checkpoint)
+    config = typed_config(TrainConfig, checkpoint.config)
+    model = config.method.build(Scene.from_plain(checkpoint.scene), hardware.backend, hardware.prepare())
+    model.load_state_dict(checkpoint.state["model"])
+    if checkpoint.state["step"] < config.train.steps:
+        logger.warning(
+            "%s stopped at step %d of %d", folder.path, checkpoint.state["step"], config.train.steps
+        )
+    return TrainedRun(config, model, checkpoint)
+
+
+def capture_digest(views: Sequence[View]) -> str:
+    """Rounded, so that the last bits of another machine's arithmetic do not make it another capture."""
+    digest = hashlib.sha256()
+    for view in views:
+        for device in (view.camera, view.projector):
+            for matrix in (device.world_from_camera, device.intrinsics.matrix):
+                digest.update(np.round(1e5 * matrix).astype(np.int64).data)
+        for image in (view.on, view.off, view.mask):
+            if image is not None:
+                digest.update(np.ascontiguousarray(image).data)
+    return digest.hexdigest()

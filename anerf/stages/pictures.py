@@ -1,0 +1,44 @@
+"""A trained run as image files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+from jaxtyping import Float
+from tqdm import tqdm
+
+from anerf.capture.types import ViewFiles
+from anerf.rendering.images import render_images
+from anerf.reports.pictures import bright_level
+from anerf.runs.files import atomic_path
+from anerf.stages.fitting import TrainedRun
+
+
+def pattern_picture(run: TrainedRun) -> Float[np.ndarray, "height width"]:
+    """The pattern through the projector's full-resolution intrinsics, from 0 to 1; 0 where it was not seen."""
+    lens = run.model.scene.projectors[0].intrinsics.resized(run.config.data.downscale)
+    if run.model.pattern is None:
+        return np.zeros((lens.height, lens.width))
+    image = run.model.pattern.image(lens)
+    seen = image[np.isfinite(image)]
+    return np.nan_to_num(image / bright_level(seen)).clip(0, 1) if seen.size else np.zeros_like(image)
+
+
+def write_png(path: Path, image: Float[np.ndarray, "height width *channels"]) -> None:
+    with atomic_path(path) as partial:
+        iio.imwrite(partial, (255 * image.clip(0, 1)).round().astype(np.uint8), compress_level=3)
+
+
+def write_views(run: TrainedRun, views: Sequence[ViewFiles], downscale: int, out: Path) -> None:
+    for view in tqdm(views, desc="rendering", unit="view"):
+        images = render_images(run.model, view.camera.downscaled(downscale), view.projector)
+        folder = out / view.name
+        folder.mkdir(parents=True, exist_ok=True)
+        write_png(folder / "off.png", images.off)
+        write_png(folder / "on.png", images.on)
+        write_png(folder / "normal.png", (images.normal + 1) / 2 * (images.depth > 0)[..., None])
+        np.save(folder / "depth.npy", images.depth)
+        # Whole millimetres, as depth cameras write them; 0, their "unknown", beyond what 16 bits hold.
+        millimetres = (1000 * images.depth).round()
+        iio.imwrite(folder / "depth.png", np.where(millimetres < 2**16, millimetres, 0).astype(np.uint16))

@@ -1,0 +1,162 @@
+"""Scores a trained run, and writes its metrics and report. The only stage that reads truth."""
+
+import json
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from anerf.capture.calibration import as_array
+from anerf.capture.images import read_intensity
+from anerf.capture.reading import load_views
+from anerf.capture.selection import select_views, spread_order
+from anerf.capture.types import CaptureFiles, Split, View
+from anerf.errors import AnerfError, require
+from anerf.evaluation.images import depth_errors, pattern_correlation, psnr, ssim
+from anerf.evaluation.protocol import ScoringProtocol
+from anerf.evaluation.raycasting import MeshScene
+from anerf.evaluation.scoring import score
+from anerf.geometry.open3d_import import require_open3d
+from anerf.geometry.reading import read_surface
+from anerf.geometry.surface import Surface
+from anerf.rendering.images import Images, render_images
+from anerf.reports.page import write_report
+from anerf.reports.results import write_metrics
+from anerf.runs.process import Stopwatch, peak_memory_gb
+from anerf.stages.config import TrainConfig
+from anerf.stages.fitting import TrainedRun
+from anerf.stages.pictures import pattern_picture
+
+Image = Float[np.ndarray, "height width"]
+
+_VIEWS_PICTURED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class References:
+    """All that a run is scored against. Loaded before training, so that a bad file costs no run."""
+
+    capture: CaptureFiles
+    views: list[tuple[Split, View]]
+    truth: Surface | None
+    true_pattern: tuple[Image, Float[np.ndarray, "3 3"]] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    metrics: dict[str, Any]
+    images: dict[str, Image]
+
+
+def load_references(capture: CaptureFiles, config: TrainConfig) -> References:
+    trained = select_views(capture.splits["train"], config.data.views)
+    spread = spread_order([view.camera for view in trained])[: config.scored_train_views]
+    chosen = {**capture.splits, "train": [trained[i] for i in spread]}
+    views = [
+        (split, view)
+        for split in reversed(chosen)
+        for view in load_views(chosen[split], config.data.downscale)
+    ]
+    truth = None
+    if capture.truth is not None:
+        require_open3d()
+        truth = read_surface(capture.truth)
+    return References(capture, views, truth, _read_true_pattern(capture.folder))
+
+
+def score_run(
+    run: TrainedRun,
+    mesh: Surface,
+    cloud: Surface,
+    references: References,
+    protocol: ScoringProtocol,
+    out: Path,
+    stopwatch: Stopwatch,
+) -> Results:
+    metrics: dict[str, Any] = {"protocol": asdict(protocol) | {"anerf_version": version("anerf")}}
+    truth, errors = references.truth, None
+    with stopwatch("score"):
+        if truth is not None:
+            # A cloud has no occlusions to say what the cameras see, so it is taken whole.
+            cameras = [view.camera for view in references.capture.splits["train"] if truth.faces is not None]
+            evaluation = score(mesh, truth, protocol, cameras=cameras, cloud=cloud)
+            metrics, errors = evaluation.metrics, evaluation.errors
+        per_view, comparisons = _score_views(run, references)
+        metrics |= _means(per_view, held_out=True) | _means(per_view, held_out=False)
+        if references.true_pattern is not None and run.model.pattern is not None:
+            lens = run.model.scene.pattern_window
+            learned = run.model.pattern.image(lens)
+            correlation = pattern_correlation(
+                learned, lens.matrix, np.isfinite(learned), *references.true_pattern
+            )
+            metrics["pattern_correlation"] = correlation
+    metrics |= {
+        "steps": run.checkpoint.state["step"],
+        "train_seconds": run.checkpoint.seconds,
+        "wall_seconds": run.checkpoint.seconds + sum(stopwatch.seconds.values()),
+        "peak_memory_gb": peak_memory_gb(),
+        "seconds": dict(stopwatch.seconds),
+        "train_views": run.model.scene.view_names,
+        "views": per_view,
+    }
+    write_metrics(out, metrics)
+    pattern = None if run.model.pattern is None else pattern_picture(run)
+    title = f"{references.capture.folder.name}: {out.name}"
+    write_report(
+        out,
+        title,
+        metrics,
+        errors or mesh,
+        curves=run.checkpoint.curves,
+        pattern=pattern,
+        comparisons=comparisons,
+    )
+    images = {name: np.hstack(pair) for name, pair in comparisons.items()}
+    return Results(metrics, images if pattern is None else {"pattern": pattern, **images})
+
+
+def _score_views(
+    run: TrainedRun, references: References
+) -> tuple[list[dict[str, Any]], dict[str, tuple[Image, Image]]]:
+    truth = references.truth
+    true_scene = MeshScene(truth) if truth is not None and truth.faces is not None else None
+    rows: list[dict[str, Any]] = []
+    comparisons = {}
+    for split, view in references.views:
+        images = render_images(run.model, view.camera, view.projector)
+        pairs = _image_pairs(view, images, active=run.model.pattern is not None)
+        inside = None if view.mask is None else view.mask >= view.mask.max()
+        row: dict[str, Any] = {"split": split, "view": view.name}
+        for name, pair in pairs.items():
+            row |= {f"psnr_{name}": psnr(*pair, inside), f"ssim_{name}": ssim(*pair, inside)}
+            if len(rows) < _VIEWS_PICTURED:
+                comparisons[f"{split} {view.name} {name}"] = pair
+        rows.append(row | (depth_errors(images.depth, view.camera, true_scene) if true_scene else {}))
+    return rows, comparisons
+
+
+def _image_pairs(view: View, images: Images, active: bool) -> dict[str, tuple[Image, Image]]:
+    return {"off": (view.off, images.off)} | ({"on": (view.on, images.on)} if active else {})
+
+
+def _means(rows: list[dict[str, Any]], held_out: bool) -> dict[str, float]:
+    rows = [row for row in rows if (row["split"] != "train") == held_out]
+    names = dict.fromkeys(name for row in rows for name, value in row.items() if isinstance(value, float))
+    prefix = "" if held_out else "train_"
+    return {prefix + name: fmean(row[name] for row in rows if row[name] is not None) for name in names}
+
+
+def _read_true_pattern(folder: Path) -> tuple[Image, Float[np.ndarray, "3 3"]] | None:
+    image, lens = folder / "truth_pattern.png", folder / "truth_pattern.json"
+    if not image.exists():
+        return None
+    require(lens.exists(), f"{lens} is missing: restore it, or remove {image.name}")
+    try:
+        matrix = json.loads(lens.read_bytes())["intrinsics"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise AnerfError(f'{lens} must hold {{"intrinsics": a 3×3 matrix}}') from error
+    return read_intensity(image)[0], as_array(matrix, (3, 3), str(lens))
