@@ -28,8 +28,8 @@ class OutlineCaster:
         self._origin = truth.points.mean(0)  # Keeps float32 exact far from the world's origin.
         self._scene = require_open3d().t.geometry.RaycastingScene()
         self._scene.add_triangles(
-            o3d.core.Tensor.from_numpy((truth.points - self._origin).astype(np.float32)),
-            o3d.core.Tensor.from_numpy(truth.faces.astype(np.uint32)),
+            (truth.points - self._origin).astype(np.float32),
+            truth.faces.astype(np.uint32),
         )
 
     def outline(self, camera: Camera) -> Outline:
@@ -52,6 +52,4 @@ class OutlineCaster:
         rays = np.empty((*pixels.shape[:-1], 6), np.float32)
         rays[..., :3] = camera.position - self._origin
         rays[..., 3:] = camera.intrinsics.unproject(pixels) @ camera.rotation.T  # z = 1: t is z-depth.
-        return np.nan_to_num(
-            self._scene.cast_rays(o3d.core.Tensor.from_numpy(rays))["t_hit"].numpy(), posinf=0
-        )
+        return np.nan_to_num(self._scene.cast_rays(rays)["t_hit"].numpy(), posinf=0)
