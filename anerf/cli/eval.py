@@ -13,6 +13,7 @@ from anerf.configs import load_config
 from anerf.errors import AnerfError, require
 from anerf.evaluation import Evaluation, ScoringProtocol, score_files, score_folder
 from anerf.evaluation.agreement import agreement_of_runs
+from anerf.kernels import Backend
 from anerf.reports.page import write_report
 from anerf.reports.results import RESULT_FILES, check_out_folder, write_metrics
 from anerf.reports.tables import write_csv
@@ -40,6 +41,9 @@ class EvalConfig:
     against: Path | None
     data: CaptureConfig
     out: Path | None
+    device: str
+    backend: Backend
+    threads: int | None
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -57,8 +61,10 @@ def run(arguments: Sequence[str]) -> None:
             _publish(evaluation, f"Agreement of {first.name} with {second.name}", config.out)
         case None, None, Path() as folder, None:
             from anerf.pipeline import evaluate_run
+            from anerf.stages.hardware import Hardware
 
-            _print(evaluate_run(folder, config.protocol, config.data.path, config.out))
+            hardware = Hardware(config.device, config.backend, config.threads)
+            _print(evaluate_run(folder, config.protocol, config.data.path, config.out, hardware))
         case _:
             raise AnerfError(
                 "give pred=FILE truth=FILE, or run=RUN, or run=A against=B: see `anerf eval --help`"

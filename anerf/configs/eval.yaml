@@ -17,3 +17,7 @@ against: null
 data:
   path: null # with pred: score only what this capture's cameras see; with run: where its capture is now
 out: null # the folder for metrics.json, report.html and errors.ply
+# For scoring a run's checkpoint, as in training:
+device: auto
+backend: numba
+threads: null

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
-from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.camera import Camera
+from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.sampling import lengths
 from anerf.geometry.surface import Surface
 

@@ -72,7 +72,7 @@ def _near_box(name: str, mesh: Surface, box: Sequence[float] | None) -> Surface:
 def _overlaps(
     least: Float[np.ndarray, "n 3"], greatest: Float[np.ndarray, "n 3"], box: Sequence[float]
 ) -> Bool[np.ndarray, "n"]:
-    return ((greatest >= box[:3]) & (least <= box[3:])).all(1)
+    return np.logical_and.reduce((greatest >= box[:3]) & (least <= box[3:]), axis=1)
 
 
 def _outside_message(name: str) -> str:

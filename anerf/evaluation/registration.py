@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 
 from anerf.errors import require
 from anerf.evaluation.neighbours import SurfaceIndex
-from anerf.geometry.open3d_import import require_open3d
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.regions import thinned
 from anerf.evaluation.sizes import robust_size
+from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.sampling import lengths, sample_surface, unit
 from anerf.geometry.surface import Surface
 

@@ -16,9 +16,9 @@ from anerf.geometry.surface import Surface
 
 HEAD_LINES = 1000  # The layout is decided from this many lines, then held to for the whole file.
 DELIMITERS = (";", "\t", " ", ",", "|")  # The comma is late because it may be the decimal mark.
-NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+NUMBER = re.compile(r"[+-]?((\d+\.?|\d*[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 HOLES = {"", "na", "n/a", "#n/a", "null", "none"}
-COMMENT_MARKS = ("#", "//", "%")
+COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/0]+[!?]))")  # But #DIV/0! is a spreadsheet's broken cell.
 SWAP_MARKS = str.maketrans(",.", ".,")
 POINT_NAMES = (("x", "y", "z"), ("pointsx", "pointsy", "pointsz"), ("points0", "points1", "points2"))
 NORMAL_NAMES = (("nx", "ny", "nz"), ("normalx", "normaly", "normalz"), ("normals0", "normals1", "normals2"))
@@ -31,7 +31,7 @@ class Layout:
     decimal_comma: bool
     width: int
     columns: list[int]  # Of x, y and z, then of the normal if the header names one.
-    named: bool
+    named: bool  # A header names every column.
 
 
 def read_npy(path: Path, max_points: int) -> Surface:
@@ -62,35 +62,50 @@ def read_table(path: Path, max_points: int) -> Surface:
         except csv.Error as error:
             raise ValueError(f"it is not a table ({error}); save it as CSV, in UTF-8") from error
     if not layout.named and layout.width > 3 and len(values) > 2 and (np.diff(values[:, 0]) == 1).all():
-        raise ValueError("its first column looks like a row number; add a header that names x, y and z")
+        raise ValueError("its first column looks like a row number; add a header that names every column")
     normals = values[:, 3:].astype(np.float32) if len(layout.columns) > 3 else None
     return Surface(np.ascontiguousarray(values[:, :3]), normals=normals)
 
 
 def _find_layout(head: list[str]) -> Layout:
-    """The data starts at the first line with three numbers, and the last filled line above is its header."""
+    start, delimiter = _find_start(head)
+    rows = list(_split(head[start:], delimiter))
+    width = _width(rows[0])
+    numbers = "".join(cell for row in rows if _count_numbers(row) >= 3 for cell in row if _is_number(cell))
+    decimal_comma = "." not in numbers and ("," in numbers or delimiter == ";")
+
+    above = [re.sub(r"^[#/% ]+|\(.*?\)|\[.*?\]", "", line) for line in reversed(head[:start])]  # "# x (m)"
+    header = next(filter(_named_columns, _split(above, delimiter)), [])
+    if 0 < len(header) < width and delimiter == "," and "." not in numbers:
+        raise ValueError(
+            f"line {start + 1} has {width} columns under a header of {len(header)}; "
+            "if some of its commas are decimal marks, save it with semicolons"
+        )
+    first = next(i for i, cell in enumerate(rows[0]) if _is_number(cell))  # Past a column of labels.
+    columns = _named_columns(header) or [first, first + 1, first + 2]
+    return Layout(
+        start, delimiter, decimal_comma, max(width, max(columns) + 1), columns, len(header) >= width
+    )
+
+
+def _find_start(head: list[str]) -> tuple[int, str]:
+    """The index of the first line of data, and its delimiter. Above it are titles and the header."""
     starts = (
         (index, delimiter)
         for index, line in enumerate(head)
         for delimiter in DELIMITERS
-        if not line.lstrip().startswith(COMMENT_MARKS) and _is_data(next(_split([line], delimiter)))
+        if not COMMENT.match(line) and _count_numbers(next(_split([line], delimiter))) >= 3
     )
     start, delimiter = next(starts, (0, ""))
     if not delimiter:
         raise ValueError("no line starts a table of x, y and z; save three numbers a line, in UTF-8")
-    rows = list(_split(head[start:], delimiter))
-    above = [line.lstrip("#/% ") for line in head[:start]]
-    if _is_pandas_header(rows):
-        above.append(head[start])
-        start, rows = start + 1, rows[1:]
-    header = [re.sub(r"\(.*?\)|\[.*?\]", "", line) for line in above]  # As in "x (mm)".
-    columns = next(filter(None, map(_named_columns, _split(reversed(header), delimiter))), None)
-    coordinates = "".join(cell for row in rows if _is_data(row) for cell in row if _is_number(cell))
-    decimal_comma = "." not in coordinates and ("," in coordinates or delimiter == ";")
-    width = max(i + 1 for i, cell in enumerate(rows[0]) if cell.strip())
-    first = next(i for i, cell in enumerate(rows[0]) if _is_number(cell))  # Past a column of labels.
-    chosen = columns or [first, first + 1, first + 2]
-    return Layout(start, delimiter, decimal_comma, max(width, max(chosen) + 1), chosen, columns is not None)
+    rows = [[] if COMMENT.match(line) else next(_split([line], delimiter)) for line in head]
+    if _is_pandas_header(rows[start:]):
+        return start + 1, delimiter
+    # A first row with one bad cell is data to complain of, not a title to skip.
+    while start and len(rows[start - 1]) == len(rows[start]) and _count_numbers(rows[start - 1]) >= 2:
+        start -= 1
+    return start, delimiter
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -103,15 +118,19 @@ def _is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell.strip()) is not None
 
 
-def _is_data(row: list[str]) -> bool:
-    return sum(map(_is_number, row)) >= 3
+def _count_numbers(row: list[str]) -> int:
+    return sum(map(_is_number, row))
+
+
+def _width(row: list[str]) -> int:
+    return max(i + 1 for i, cell in enumerate(row) if cell.strip())
 
 
 def _is_pandas_header(rows: list[list[str]]) -> bool:
     """A data frame with unnamed columns is saved under the header 0, 1, 2."""
-    names = [cell for cell in rows[0] if cell]
+    names, below = [cell for cell in rows[0] if cell], rows[1][-3:] if len(rows) > 1 else []
     counts_up = names == [str(i) for i in range(len(names))]
-    return counts_up and len(rows) > 1 and not any(cell.lstrip("-").isdigit() for cell in rows[1][-3:])
+    return counts_up and bool(below) and not any(cell.lstrip("-").isdigit() for cell in below)
 
 
 def _named_columns(header: list[str]) -> list[int]:
@@ -129,7 +148,7 @@ def _named_columns(header: list[str]) -> list[int]:
 def _read_values(lines: Iterable[str], layout: Layout) -> Float[np.ndarray, "n columns"]:
     values = array("d")
     for number, row in enumerate(_split(lines, layout.delimiter), layout.lines_before + 1):
-        if not any(map(str.strip, row)) or (row[0].lstrip().startswith(COMMENT_MARKS) and row[0] != "#N/A"):
+        if not any(map(str.strip, row)) or COMMENT.match(row[0]):
             continue
         if len(row) < layout.width:
             raise ValueError(f"line {number} has {len(row)} of {layout.width} columns, so it is cut short")
