@@ -1,10 +1,10 @@
 """The light that leaves a surface while the projector is off."""
 
-import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from anerf.fields.mlp import small_mlp
+from anerf.fields.mlp import SmallMlp
+from anerf.geometry.vectors import side_by_side
 
 # A weak view direction allows highlights, but makes it hard to explain a wrong shape away.
 _VIEW_STRENGTH = 0.2
@@ -13,7 +13,7 @@ _VIEW_STRENGTH = 0.2
 class AmbientRadiance(nn.Module):
     def __init__(self, features: int, width: int) -> None:
         super().__init__()
-        self.mlp = small_mlp(features + 6, width, 1)
+        self.mlp = SmallMlp(features + 6, width, 1)
 
     def forward(
         self,
@@ -22,4 +22,4 @@ class AmbientRadiance(nn.Module):
         directions: Float[Tensor, "n 3"],
     ) -> Float[Tensor, "n"]:
         """Radiance relative to the capture's mean."""
-        return self.mlp(torch.cat([features, normals, _VIEW_STRENGTH * directions], 1))[:, 0].exp()
+        return self.mlp(side_by_side([features, normals, _VIEW_STRENGTH * directions]))[:, 0].exp()

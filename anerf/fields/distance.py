@@ -1,4 +1,4 @@
-"""A signed distance field: a fixed first guess plus a pyramid of learned corrections."""
+"""A signed distance field: the sum of a pyramid of spline grids."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from anerf.fields.grid import GridLayout
 from anerf.kernels import Backend
 from anerf.kernels.spline import sample_spline
 from anerf.kernels.subdivide import subdivide_and_add
-from anerf.kernels.trace import trace
+from anerf.kernels.trace import is_blocked, trace
 
 
 @dataclass(frozen=True)
@@ -41,24 +41,28 @@ class DistanceField:
         self, points: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"], towards: Float[Tensor, "n 3"]
     ) -> Bool[Tensor, "n"]:
         """Whether a ray from each surface point, in the unit direction `towards`, gets away."""
-        return ~self.trace(points + 0.25 * self.layout.cell * normals, towards)[1]
+        return ~is_blocked(self.grid, self.layout.to_cells(points) + 0.1 * normals, towards, self.backend)
 
 
 class DistancePyramid(nn.Module):
     """Coarse levels move whole regions at once, fine ones add detail. Each has half the cell of the last."""
 
-    first_guess: Float[Tensor, "x y z"]
-
     def __init__(self, layout: GridLayout, levels: int, backend: Backend) -> None:
         super().__init__()
         self.layout, self.backend = layout, backend
-        self.register_buffer("first_guess", torch.zeros(layout.shape))
         shapes = [[size >> level for size in layout.shape] for level in reversed(range(levels))]
         self.levels = nn.ParameterList(torch.zeros(shape) for shape in shapes)
+
+    @torch.no_grad()
+    def reset(self, distances: Float[Tensor, "x y z"]) -> None:
+        """Starts again from these distances at the finest cells, in normalised units."""
+        for level in self.levels:
+            level.zero_()
+        self.levels[-1].copy_(distances / self.layout.cell)
 
     def forward(self) -> DistanceField:
         """Collapses the pyramid, differentiably."""
         grid, *details = self.levels
         for detail in details:
             grid = subdivide_and_add(grid, detail, self.backend)
-        return DistanceField(grid + self.first_guess, self.layout, self.backend)
+        return DistanceField(grid, self.layout, self.backend)

@@ -1,13 +1,23 @@
 """The small networks that turn features into light."""
 
-from torch import nn
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
 
 
-def small_mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
+class SmallMlp(nn.Module):
     """Two hidden layers. It starts out returning zero, so that its user chooses the first prediction."""
-    last = nn.Linear(width, outputs)
-    nn.init.zeros_(last.weight)
-    nn.init.zeros_(last.bias)
-    return nn.Sequential(
-        nn.Linear(inputs, width), nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True), last
-    )
+
+    def __init__(self, inputs: int, width: int, outputs: int) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(inputs, width), nn.Linear(width, width)
+        self.last = nn.Linear(width, outputs)
+        nn.init.zeros_(self.last.weight)
+        nn.init.zeros_(self.last.bias)
+
+    def forward(self, inputs: Float[Tensor, "n inputs"]) -> Float[Tensor, "n outputs"]:
+        # With the batch along memory, matrices this narrow multiply half as fast again on a CPU.
+        hidden = inputs.T
+        for layer in (self.first, self.second):
+            hidden = torch.addmm(layer.bias[:, None], layer.weight, hidden).relu_()
+        return torch.addmm(self.last.bias[:, None], self.last.weight, hidden).T

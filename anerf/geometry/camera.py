@@ -81,6 +81,9 @@ class Camera:
     def downscaled(self, factor: int) -> "Camera":
         return Camera(self.intrinsics.downscaled(factor), self.world_from_camera)
 
+    def moved(self, world_from_world: Float[np.ndarray, "4 4"]) -> "Camera":
+        return Camera(self.intrinsics, world_from_world @ self.world_from_camera)
+
     def project(
         self, points: Float[np.ndarray, "*batch 3"]
     ) -> tuple[Float[np.ndarray, "*batch 2"], Float[np.ndarray, "*batch"]]:

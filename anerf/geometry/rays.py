@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
@@ -38,12 +39,21 @@ class Rays:
         return points[..., :2] / points[..., 2:].clamp(min=1e-6)
 
 
+@dataclass(frozen=True)
+class RigMotion:
+    """Each view's rigid motion in the normalised frame, and the projector's within the camera's frame."""
+
+    rotations: Float[Tensor, "views 3 3"]
+    translations: Float[Tensor, "views 3"]
+    projector_shift: Float[Tensor, "3"]
+
+
 class Rig(nn.Module):
     """The posed cameras and projectors of some views, as tensors."""
 
     camera_from_pixel: Float[Tensor, "views 3 3"]
     world_from_camera: Float[Tensor, "views 3 4"]
-    projector_from_camera: Float[Tensor, "views 3 4"]
+    projector_from_camera: Float[Tensor, "views 3 3"]
     light_in_camera: Float[Tensor, "views 3"]
 
     def __init__(self, cameras: Sequence[Camera], projectors: Sequence[Camera], bounds: Bounds) -> None:
@@ -58,33 +68,47 @@ class Rig(nn.Module):
         arrays = {
             "camera_from_pixel": np.linalg.inv([camera.intrinsics.matrix for camera in cameras]),
             "world_from_camera": world_from_camera[:, :3],
-            "projector_from_camera": np.linalg.inv(camera_from_projector)[:, :3],
+            "projector_from_camera": np.linalg.inv(camera_from_projector)[:, :3, :3],
             "light_in_camera": camera_from_projector[:, :3, 3],
         }
         for name, array in arrays.items():
             self.register_buffer(name, torch.tensor(array, dtype=torch.float32), persistent=False)
 
-    def rays(self, views: Int[Tensor, "n"], pixels: Float[Tensor, "n 2"]) -> Rays:
-        rotation, position = self.world_from_camera.split([3, 1], -1)
-        to_projector, origin_in_projector = self.projector_from_camera.split([3, 1], -1)
-        light = position + rotation @ self.light_in_camera[..., None]
-        from_pixel = torch.cat([rotation, to_projector], 1) @ self.camera_from_pixel
-        per_view = torch.cat(
-            [*from_pixel.unbind(2), *(x[..., 0] for x in (position, light, origin_in_projector))], 1
-        )
-        by_u, by_v, offset, origins, lights, origins_in_projector = per_view.index_select(0, views).split(
-            [6, 6, 6, 3, 3, 3], 1
-        )
-        at_unit_z = by_u * pixels[:, :1] + by_v * pixels[:, 1:] + offset
-        z_per_distance = at_unit_z[:, :3].square().sum(1).rsqrt()
-        directions, directions_in_projector = (at_unit_z * z_per_distance[:, None]).split(3, 1)
+    def rays(
+        self, views: Int[Tensor, "n"], pixels: Float[Tensor, "n 2"], correction: RigMotion | None = None
+    ) -> Rays:
+        """Origins and directions are differentiable in the `correction`."""
+        world_from_camera, light_in_camera = self.world_from_camera, self.light_in_camera
+        if correction is not None:
+            turned = correction.rotations @ world_from_camera
+            world_from_camera = turned + pad(correction.translations[..., None], (3, 0))
+            light_in_camera = light_in_camera + correction.projector_shift
+        rotation, position = world_from_camera[..., :3], world_from_camera[..., 3]
+        light = position + (rotation @ light_in_camera[..., None])[..., 0]
+        origin_in_projector = -(self.projector_from_camera @ light_in_camera[..., None])[..., 0]
+
+        # Rays run along the last axis in memory, which lets torch vectorise everything done with them.
+        def for_each_ray(per_view: Tensor) -> Tensor:
+            return per_view.flatten(1).T.contiguous().index_select(1, views).unflatten(0, per_view.shape[1:])
+
+        u, v = pixels.T.contiguous()
+        in_camera = (for_each_ray(self.camera_from_pixel) * torch.stack([u, v, torch.ones_like(u)])).sum(1)
+        z_per_distance = in_camera.square().sum(0).rsqrt()
+        in_camera = in_camera * z_per_distance
         return Rays(
-            origins, directions, z_per_distance, lights, origins_in_projector, directions_in_projector
+            for_each_ray(position).T,
+            (for_each_ray(rotation) * in_camera).sum(1).T,
+            z_per_distance,
+            for_each_ray(light.detach()).T,
+            for_each_ray(origin_in_projector).T,
+            (for_each_ray(self.projector_from_camera) * in_camera).sum(1).T,
         )
 
 
 def _along(
     origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], distances: Float[Tensor, "n *samples"]
 ) -> Float[Tensor, "n *samples 3"]:
-    shape = (-1, *[1] * (distances.ndim - 1), 3)
-    return origins.reshape(shape) + distances[..., None] * directions.reshape(shape)
+    if distances.ndim > 1:
+        shape = (-1, *[1] * (distances.ndim - 1), 3)
+        origins, directions = origins.contiguous().view(shape), directions.contiguous().view(shape)
+    return torch.addcmul(origins, directions, distances[..., None])

@@ -1,14 +1,28 @@
-"""Batches of 3-vectors."""
+"""Batches of 3-vectors.
 
+torch is several times quicker on a CPU when the batch, not the short axis, runs along memory. These
+functions work on either layout, and keep that one.
+"""
+
+from collections.abc import Sequence
+
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
 
 def dot(a: Float[Tensor, "*batch 3"], b: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch"]:
-    # On a CPU, several times faster than summing over so short an axis.
-    return (a * b) @ a.new_ones(3)
+    return (a * b).movedim(-1, 0).sum(0)
 
 
 def unit(vectors: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3"]:
     """Unit vectors; zero stays zero, with a finite gradient."""
-    return vectors * (dot(vectors, vectors) + 1e-12).rsqrt()[..., None]
+    return (vectors.movedim(-1, 0) * (dot(vectors, vectors) + 1e-12).rsqrt()).movedim(0, -1)
+
+
+def one_after_another(batches: Sequence[Float[Tensor, "_ k"]]) -> Float[Tensor, "n k"]:
+    return torch.cat([batch.T for batch in batches], 1).T
+
+
+def side_by_side(columns: Sequence[Float[Tensor, "n *k"]]) -> Float[Tensor, "n total"]:
+    return torch.cat([column.T if column.ndim == 2 else column[None] for column in columns]).T

@@ -41,7 +41,7 @@ def _across(coarse: np.ndarray, rows: tuple[int, int], columns: tuple[int, int],
 
 @gather_kernel
 def _forward(line: int, coarse: np.ndarray, detail: np.ndarray, fine: np.ndarray) -> None:
-    i, j = divmod(line, fine.shape[1])
+    i, j = line // fine.shape[1], line % fine.shape[1]
     rows, columns, last = _parents(i, coarse.shape[0]), _parents(j, coarse.shape[1]), coarse.shape[2] - 1
     previous = current = _across(coarse, rows, columns, 0)
     for k in range(last + 1):
@@ -51,14 +51,32 @@ def _forward(line: int, coarse: np.ndarray, detail: np.ndarray, fine: np.ndarray
         previous, current = current, following
 
 
+@device_function
+def _children(parent: int, size: int) -> tuple[int, int, int, int]:
+    return max(2 * parent - 1, 0), 2 * parent, 2 * parent + 1, min(2 * parent + 2, size - 1)
+
+
 @gather_kernel
-def _gather_rows(line: int, d_fine: np.ndarray, d_coarse: np.ndarray) -> None:
-    """The transpose of subdivision along the middle axis of (outer, axis, inner) arrays."""
-    outer, i = divmod(line, d_coarse.shape[1])
-    below, above = max(2 * i - 1, 0), min(2 * i + 2, d_fine.shape[1] - 1)
+def _backward_across(line: int, d_fine: np.ndarray, d_halved: np.ndarray) -> None:
+    """The transpose of subdivision along the first two axes."""
+    i, j = line // d_halved.shape[1], line % d_halved.shape[1]
+    rows, (a, b, c, d) = _children(i, d_fine.shape[0]), _children(j, d_fine.shape[1])
+    for k in range(d_fine.shape[2]):
+        d_halved[i, j, k] = 0
+    for tap in range(4):
+        row, weight = rows[tap], _NEAR if 0 < tap < 3 else _OTHER
+        for k in range(d_fine.shape[2]):
+            near, other = d_fine[row, b, k] + d_fine[row, c, k], d_fine[row, a, k] + d_fine[row, d, k]
+            d_halved[i, j, k] += weight * (_NEAR * near + _OTHER * other)
+
+
+@gather_kernel
+def _backward_along(line: int, d_halved: np.ndarray, d_coarse: np.ndarray) -> None:
+    i, j = line // d_halved.shape[1], line % d_halved.shape[1]
     for k in range(d_coarse.shape[2]):
-        near = d_fine[outer, 2 * i, k] + d_fine[outer, 2 * i + 1, k]
-        d_coarse[outer, i, k] = _NEAR * near + _OTHER * (d_fine[outer, below, k] + d_fine[outer, above, k])
+        a, b, c, d = _children(k, d_halved.shape[2])
+        near, other = d_halved[i, j, b] + d_halved[i, j, c], d_halved[i, j, a] + d_halved[i, j, d]
+        d_coarse[i, j, k] = _NEAR * near + _OTHER * other
 
 
 class _SubdivideAndAdd(torch.autograd.Function):
@@ -70,10 +88,8 @@ class _SubdivideAndAdd(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_fine: Tensor) -> tuple[Tensor, Tensor]:
-        gradient = d_fine.contiguous()
-        x, y, z = (size // 2 for size in gradient.shape)
-        for outer, size, inner in ((1, x, 4 * y * z), (x, y, 2 * z), (x * y, z, 1)):
-            halved = gradient.new_empty(outer, size, inner)
-            _gather_rows(outer * size, gradient.view(outer, 2 * size, inner), halved)
-            gradient = halved
-        return gradient.view(x, y, z), d_fine
+        x, y, z = (size // 2 for size in d_fine.shape)
+        d_halved, d_coarse = d_fine.new_empty(x, y, 2 * z), d_fine.new_empty(x, y, z)
+        _backward_across(x * y, d_fine.contiguous(), d_halved)
+        _backward_along(x * y, d_halved, d_coarse)
+        return d_coarse, d_fine

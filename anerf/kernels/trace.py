@@ -11,11 +11,12 @@ from anerf.kernels import Backend
 from anerf.kernels.launch import device_function, gather_kernel
 from anerf.kernels.spline import HALF, ZERO, sample_spline_torch, spline_at
 
-_SHORTEST_STEP = np.float32(0.4)  # Nothing that the spline can hold is much thinner.
+_SHORTEST_STEP = np.float32(0.6)  # Nothing that the spline can hold is much thinner.
 _CAUTION = np.float32(0.9)  # A learned field is only roughly a distance.
-_FAR = np.float32(2.5)  # From this far, the nearest cell's value will do for the spline's.
+_FAR = np.float32(1.75)  # From this far, the nearest cell's value will do for the spline's.
+_SHADOW_STEP = np.float32(1.5)
 _TINY, _HUGE = np.float32(1e-9), np.float32(1e9)
-_REFINEMENTS = 3
+_HIT_REFINEMENTS, _MISS_REFINEMENTS = 2, 3
 
 
 def trace(
@@ -35,6 +36,18 @@ def trace(
     distances, hits = origins.new_empty(len(origins)), origins.new_empty(len(origins), dtype=torch.bool)
     _trace(len(origins), grid, origins.contiguous(), directions.contiguous(), float(level), distances, hits)
     return distances, hits
+
+
+def is_blocked(
+    grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], backend: Backend
+) -> Bool[Tensor, "n"]:
+    """Whether each unit ray from the surface meets it again. Quicker than `trace`, and coarser."""
+    grid, origins, directions = grid.detach(), origins.detach(), directions.detach()
+    if backend == "torch":
+        return trace_torch(grid, origins + _SHADOW_STEP * directions, directions, 0.0)[1]
+    blocked = origins.new_empty(len(origins), dtype=torch.bool)
+    _is_blocked(len(origins), grid, origins.contiguous(), directions.contiguous(), blocked)
+    return blocked
 
 
 def trace_torch(
@@ -63,7 +76,7 @@ def trace_torch(
         marching = marching[t[marching] <= t_exit[marching]]
     hits = value <= 0
 
-    for _ in range(_REFINEMENTS):  # False position, between the last two steps.
+    for _ in range(_HIT_REFINEMENTS):  # False position, between the last two steps.
         guess = t_before + (t - t_before) * before / (before - value).clamp(min=_TINY)
         found = field(guess)
         t_before, before = torch.where(found > 0, guess, t_before), torch.where(found > 0, found, before)
@@ -71,7 +84,7 @@ def trace_torch(
     t_hit = t_before + (t - t_before) * before / (before - value).clamp(min=_TINY)
 
     reach = (_CAUTION * least).clamp(_SHORTEST_STEP, _FAR)
-    for _ in range(_REFINEMENTS):
+    for _ in range(_MISS_REFINEMENTS):
         reach = reach / 2
         for guess in (t_least - reach, t_least + reach):
             found = field(guess)
@@ -85,6 +98,19 @@ def _span(origin: Any, direction: Any, size: int) -> tuple[Any, Any]:
         direction = _TINY
     low, high = (HALF - origin) / direction, (np.float32(size - 1) - HALF - origin) / direction
     return min(low, high), max(low, high)
+
+
+@device_function
+def _ray_in_grid(
+    n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray, level: Any
+) -> tuple[tuple[Any, ...], Any, Any]:
+    """The ray as (origin, direction, level), and where it enters and leaves the spline's domain."""
+    t, t_exit = ZERO, _HUGE
+    for axis in range(3):
+        enters, leaves = _span(origins[n, axis], directions[n, axis], grid.shape[axis])
+        t, t_exit = max(t, enters), min(t_exit, leaves)
+    x, y, z = origins[n, 0], origins[n, 1], origins[n, 2]
+    return (x, y, z, directions[n, 0], directions[n, 1], directions[n, 2], level), t, t_exit
 
 
 @device_function
@@ -110,20 +136,7 @@ def _trace(
     distances: np.ndarray,
     hits: np.ndarray,
 ) -> None:
-    ray = (
-        origins[n, 0],
-        origins[n, 1],
-        origins[n, 2],
-        directions[n, 0],
-        directions[n, 1],
-        directions[n, 2],
-        level,
-    )
-    t, t_exit = ZERO, _HUGE
-    for axis in range(3):
-        enters, leaves = _span(origins[n, axis], directions[n, axis], grid.shape[axis])
-        t, t_exit = max(t, enters), min(t_exit, leaves)
-
+    ray, t, t_exit = _ray_in_grid(n, grid, origins, directions, level)
     t_before = t_least = t
     value = before = least = _HUGE
     while t <= t_exit:
@@ -140,7 +153,7 @@ def _trace(
 
     hits[n] = value <= ZERO
     if value <= ZERO:
-        for _ in range(_REFINEMENTS):
+        for _ in range(_HIT_REFINEMENTS):
             guess = t_before + (t - t_before) * before / max(before - value, _TINY)
             found = _field(grid, ray, guess)
             if found > ZERO:
@@ -150,10 +163,24 @@ def _trace(
         distances[n] = t_before + (t - t_before) * before / max(before - value, _TINY)
         return
     reach = max(_CAUTION * least, _SHORTEST_STEP)
-    for _ in range(_REFINEMENTS if least < _FAR else 0):
+    for _ in range(_MISS_REFINEMENTS if least < _FAR else 0):
         reach *= HALF
         for guess in (t_least - reach, t_least + reach):
             found = _field(grid, ray, guess)
             if found < least:
                 least, t_least = found, guess
     distances[n] = t_least
+
+
+@gather_kernel
+def _is_blocked(n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray, blocked: np.ndarray) -> None:
+    ray, _, t_exit = _ray_in_grid(n, grid, origins, directions, ZERO)
+    t, value = _SHADOW_STEP, _HUGE
+    for _ in range(grid.shape[0] + grid.shape[1] + grid.shape[2]):
+        if not (t <= t_exit and value > ZERO):
+            break
+        value = _nearest_cell(grid, ray, t)
+        if value < _SHORTEST_STEP:
+            value = _field(grid, ray, t)
+        t += max(value, _SHADOW_STEP)
+    blocked[n] = value <= ZERO

@@ -4,8 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from anerf.fields.mlp import small_mlp
-from anerf.geometry.vectors import dot, unit
+from anerf.fields.mlp import SmallMlp
+from anerf.geometry.vectors import dot, side_by_side, unit
 
 _HIGHLIGHT_EXPONENTS = (16.0, 128.0)
 _FIRST_BOUNCE = 0.1
@@ -17,7 +17,7 @@ class Reflectance(nn.Module):
     def __init__(self, features: int, width: int, brdf: bool) -> None:
         super().__init__()
         self.brdf = brdf
-        self.mlp = small_mlp(features + (2 + len(_HIGHLIGHT_EXPONENTS) if brdf else 0), width, 2)
+        self.mlp = SmallMlp(features + (2 + len(_HIGHLIGHT_EXPONENTS) if brdf else 0), width, 3)
 
     def forward(
         self,
@@ -36,6 +36,6 @@ class Reflectance(nn.Module):
             highlights = [(exponent * log_halfway).exp() for exponent in _HIGHLIGHT_EXPONENTS]
             # The pattern's stretch in the image, which sets how much the lens blurs it.
             stretch = (facing_light / dot(normals, to_camera).clamp(min=0.1)).clamp(0, 2) - 1
-            features = torch.cat([features, torch.stack([facing_light, stretch.detach(), *highlights], 1)], 1)
-        gain, bounce = self.mlp(features).exp().unbind(1)
-        return gain * facing_light.clamp(min=0), _FIRST_BOUNCE * bounce
+            features = side_by_side([features, facing_light, stretch.detach(), *highlights])
+        gain, bounce, spread = self.mlp(features).T.contiguous()
+        return gain.exp() * facing_light.clamp(min=0), _FIRST_BOUNCE * bounce.exp(), 0.3 + 0.7 * spread.tanh()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
 from anerf.errors import require
@@ -17,11 +17,12 @@ from anerf.fields.distance import DistanceField, DistancePyramid
 from anerf.fields.features import FeatureGrid
 from anerf.fields.grid import GridLayout
 from anerf.geometry.rays import Rays
-from anerf.geometry.vectors import dot, unit
+from anerf.geometry.vectors import dot, side_by_side, unit
 from anerf.kernels import Backend
 from anerf.light.pattern import SplinePattern
 from anerf.light.reflectance import Reflectance
 from anerf.light.stray import StrayLight
+from anerf.rendering.calibration import Calibration
 from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 
@@ -49,32 +50,30 @@ class SurfaceShape:
 
 @dataclass(frozen=True)
 class Hits:
-    """Where rays meet the surface or, if they miss, come closest to it."""
-
-    found: Bool[Tensor, "n"]
-    distance: Float[Tensor, "n"]  # Differentiable in the field.
+    distance: Float[Tensor, "n"]  # Differentiable in the field and in the rays.
     point: Float[Tensor, "n 3"]  # Not differentiable.
     normal: Float[Tensor, "n 3"]
-    incidence: Float[Tensor, "n"]  # The cosine between normal and the way back to the camera.
+    incidence: Float[Tensor, "n"]  # The cosine between the normal and the way back to the camera.
 
 
 def differentiable_hits(
     rays: Rays,
     traced: Float[Tensor, "n"],
-    found: Bool[Tensor, "n"],
+    points: Float[Tensor, "n 3"],
     values: Float[Tensor, "n"],
     gradients: Float[Tensor, "n 3"],
 ) -> Hits:
-    """One Newton step from the traced point, given the field there.
+    """One Newton step from the traced `points`, given the field's `values` and `gradients` there.
 
     It moves nothing, as the field is zero at a hit. But its derivative is that of the true intersection,
     which is the sharp limit of volume rendering at one sample a ray.
     """
-    slope = -dot(gradients.detach(), rays.directions.detach())
-    normal = unit(gradients)
+    directions, normal = rays.directions.detach(), unit(gradients)
+    slope = -dot(gradients.detach(), directions)
+    if points.requires_grad:
+        values = values + dot(gradients.detach(), points)
     distance = traced + (values - values.detach()) / slope.clamp(min=_LEAST_INCIDENCE)
-    incidence = -dot(normal.detach(), rays.directions.detach())
-    return Hits(found, distance, rays.points_at(traced).detach(), normal, incidence)
+    return Hits(distance, points.detach(), normal, -dot(normal.detach(), directions))
 
 
 class SurfaceModel(Model):
@@ -90,7 +89,9 @@ class SurfaceModel(Model):
         self.features = FeatureGrid(feature_layout, 2 * _FEATURES_PER_HEAD, backend)
         self.ambient = AmbientRadiance(_FEATURES_PER_HEAD, size.width)
         self.pattern = SplinePattern(scene.pattern_window, size.texels_per_pixel, backend) if active else None
-        self.reflectance = Reflectance(_FEATURES_PER_HEAD, size.width, brdf)
+        self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
+        self.calibration = Calibration(scene)
+        self.pattern2 = SplinePattern(scene.pattern_window, size.texels_per_pixel*0.7, backend)
         self.stray_light = StrayLight(scene.cameras, backend)
 
     def renderer(self) -> Callable[[Rays], Rendering]:
@@ -98,29 +99,39 @@ class SurfaceModel(Model):
 
         def render(rays: Rays) -> Rendering:
             traced, found = field.trace(rays.origins, rays.directions)
-            hits = differentiable_hits(rays, traced, found, *field(rays.points_at(traced)))
-            off, active = self.shade(field, rays, hits)
-            return Rendering(off * found, (off + active) * found, hits.distance, hits.normal, found.float())
+            seen = found.nonzero()[:, 0]
+            rays, points = rays[seen], rays.points_at(traced)[seen]
+            hits = differentiable_hits(rays, traced[seen], points, *field(points))
+            features = self.features(hits.point)
+            off = self.ambient_light(rays, hits, features)
+            on = off if self.pattern is None else off + self.active_light(field, rays, hits, features)
+            channels = traced.new_zeros(len(traced), 5).index_copy(0, seen, side_by_side([off, on, hits.normal]))
+            return Rendering(channels[:, 0], channels[:, 1], traced, channels[:, 2:], found.float())
 
         return render
 
-    def shade(
-        self, field: DistanceField, rays: Rays, hits: Hits
-    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
-        """The off image, and what the projector adds to it."""
-        # Without a pattern, the surface's own texture is the only thing that can place it.
-        features = self.features(rays.points_at(hits.distance) if self.pattern is None else hits.point)
-        ambient_features, reflectance_features = features.split(_FEATURES_PER_HEAD, 1)
-        off = self.scene.ambient_level * self.ambient(ambient_features, hits.normal, rays.directions)
-        if self.pattern is None:
-            return off, torch.zeros_like(off)
+    def ambient_light(self, rays: Rays, hits: Hits, features: Float[Tensor, "n features"]) -> Float[Tensor, "n"]:
+        """The off image."""
+        own = features[:, :_FEATURES_PER_HEAD]
+        return self.scene.ambient_level * self.ambient(own, hits.normal, rays.directions.detach())
 
-        to_light = rays.light_positions.detach() - hits.point
+    def active_light(
+        self, field: DistanceField, rays: Rays, hits: Hits, features: Float[Tensor, "n features"], texture=None
+    ) -> Float[Tensor, "n"]:
+        """What the projector adds to the off image."""
+        assert self.pattern is not None
+        to_light = rays.light_positions - hits.point
         falloff = self.light_distance**2 / dot(to_light, to_light)
         to_light = unit(to_light)
-        direct, bounce = self.reflectance(
-            reflectance_features, hits.normal, to_light, -rays.directions.detach()
-        )
+        own = side_by_side([features[:, _FEATURES_PER_HEAD:], torch.zeros_like(falloff) if texture is None else texture])
+        direct, bounce, spread = self.reflectance(own, hits.normal, to_light, -rays.directions.detach())
         unshadowed = field.is_visible(hits.point, hits.normal.detach(), to_light)
-        pattern = self.pattern(rays.seen_from_projector(hits.distance))
-        return off, self.scene.active_level * falloff * (pattern * direct * unshadowed + bounce)
+        scale, offset = self.calibration.pattern_alignment()
+        tangents = rays.seen_from_projector(hits.distance) * scale + offset
+        pattern = self.pattern(tangents)
+        if self.blur == 1:
+            pattern = pattern + spread * (self.pattern2(tangents) - pattern)
+        if self.blur == 2:
+            pattern = pattern ** (1 - spread)
+        return self.scene.active_level * falloff * (pattern * direct * unshadowed + bounce)
+    blur = 0

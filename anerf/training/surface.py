@@ -37,8 +37,7 @@ class SurfaceConfig:
             require(view.mask is not None, f"view {view.name} has no mask: model=surface needs one for each")
         layout, bounds = model.shape.layout, model.scene.bounds
         metres = VisualHull(views).signed_distance(layout.world_bounds(bounds), layout.shape)
-        cells = gaussian_filter(metres, 0.6) / (bounds.scale * layout.cell)
-        model.shape.first_guess.copy_(torch.from_numpy(cells))
+        model.shape.reset(torch.from_numpy(gaussian_filter(metres, 0.6) / bounds.scale))
 
     def objective(self, model: SurfaceModel, views: Sequence[View], seed: int) -> SurfaceObjective:
         return SurfaceObjective(model, views, self.rays, self.rates, self.weights, seed)

@@ -8,7 +8,7 @@ model:
     resolution: 96         # the distance grid has about this many cells, cubed
     levels: 4              # of its pyramid
     feature_resolution: 40 # likewise, for the grid of material features
-    width: 32              # of the two small networks
+    width: 24              # of the two small networks
     texels_per_pixel: 1.3  # of the pattern, each way
   rates:
     shape: 1.2e-3
