@@ -5,6 +5,7 @@ from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
 from anerf.evaluation.raycasting import MeshScene
+from anerf.evaluation.voxels import voxel_keys
 from anerf.geometry.sampling import lengths, unit
 from anerf.geometry.surface import Surface
 
@@ -19,9 +20,12 @@ class CloudIndex:
         self._tree = KDTree(cloud.points, leafsize=32, balanced_tree=False, compact_nodes=False)
 
     def distances(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n"]:
+        # Shuffled queries miss the cache at every step, and take several times as long as sorted ones.
+        spread = np.ptp(np.percentile(points[:: len(points) // 1000 + 1], [10, 90], axis=0), axis=0).max()
+        order = voxel_keys(points, spread / 100 or 1.0).argsort()
         distances = np.empty(len(points))
         for start in range(0, len(points), BATCH):
-            batch = slice(start, start + BATCH)
+            batch = order[start : start + BATCH]
             distances[batch] = self._tree.query(points[batch], workers=-1)[0]
         return distances
 

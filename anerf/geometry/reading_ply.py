@@ -3,7 +3,7 @@
 import codecs
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -20,11 +20,7 @@ from anerf.geometry.reading_parts import (
 )
 from anerf.geometry.surface import Surface
 
-BYTE_ORDERS: dict[str, Literal["=", "<", ">"]] = {
-    "ascii": "=",
-    "binary_little_endian": "<",
-    "binary_big_endian": ">",
-}
+BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 # The other names, such as float32, are numpy's own.
 TYPES = {"char": "i1", "uchar": "u1", "int": "i4", "uint": "u4", "float": "f4"}
 CORNER_NAMES = ("vertex_indices", "vertex_index")
@@ -72,7 +68,7 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[Element]]:
     elements: list[Element] = []
 
     def kind(name: str) -> np.dtype:
-        return np.dtype(TYPES.get(name, name)).newbyteorder(BYTE_ORDERS[encoding])
+        return np.dtype(BYTE_ORDERS[encoding] + np.dtype(TYPES.get(name, name)).str[1:])
 
     for line in file:
         try:

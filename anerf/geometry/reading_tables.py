@@ -71,7 +71,8 @@ def _find_layout(head: list[str]) -> Layout:
     start, delimiter = _find_start(head)
     rows = list(_split(head[start:], delimiter))
     width = _width(rows[0])
-    numbers = "".join(cell for row in rows if _count_numbers(row) >= 3 for cell in row if _is_number(cell))
+    data = [row for row in rows if _count_numbers(row) >= 3]
+    numbers = "".join(cell for row in data for cell in row if _is_number(cell))
     decimal_comma = "." not in numbers and ("," in numbers or delimiter == ";")
 
     above = [re.sub(r"^[#/% ]+|\(.*?\)|\[.*?\]", "", line) for line in reversed(head[:start])]  # "# x (m)"
@@ -81,7 +82,8 @@ def _find_layout(head: list[str]) -> Layout:
             f"line {start + 1} has {width} columns under a header of {len(header)}; "
             "if some of its commas are decimal marks, save it with semicolons"
         )
-    first = next(i for i, cell in enumerate(rows[0]) if _is_number(cell))  # Past a column of labels.
+    # The first column of numbers: there may be labels before it.
+    first = min((i for row in data for i, cell in enumerate(row) if _is_number(cell)), default=0)
     columns = _named_columns(header) or [first, first + 1, first + 2]
     return Layout(
         start, delimiter, decimal_comma, max(width, max(columns) + 1), columns, len(header) >= width
@@ -123,7 +125,7 @@ def _count_numbers(row: list[str]) -> int:
 
 
 def _width(row: list[str]) -> int:
-    return max(i + 1 for i, cell in enumerate(row) if cell.strip())
+    return max((i + 1 for i, cell in enumerate(row) if cell.strip()), default=0)
 
 
 def _is_pandas_header(rows: list[list[str]]) -> bool:

@@ -43,7 +43,7 @@ def test_only_named_columns_are_taken_for_normals(tmp_path):
 
 
 def test_holes_are_dropped_and_counted(tmp_path):
-    path = table(tmp_path, "nan,nan,nan\n1,2,3\n4,,6\ninf,0,0\n#N/A,1,1\n", "cloud.txt")
+    path = table(tmp_path, ",5,6\nnan,nan,nan\n1,2,3\ninf,0,0\n#N/A,1,1\n", "cloud.txt")
     cloud, holes = read_surface_counting_holes(path, "mm", 100)
     assert (cloud.points.tolist(), holes) == ([[0.001, 0.002, 0.003]], 4)
 
