@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from anerf.capture.config import Layout, ProjectorConfig, ReadingConfig
+from anerf.capture.conventions import PoseConvention
 from anerf.capture.reading import find_capture
 from anerf.cli.arguments import quote_paths
 from anerf.configs import load_config
 from anerf.errors import AnerfError, require
 from anerf.evaluation import Evaluation, ScoringProtocol, score_files, score_folder
 from anerf.evaluation.agreement import agreement_of_runs
+from anerf.geometry.camera import Camera
 from anerf.kernels import Backend
 from anerf.reports.page import write_report
 from anerf.reports.results import RESULT_FILES, check_out_folder, write_metrics
@@ -20,12 +23,27 @@ from anerf.reports.tables import write_csv
 
 logger = logging.getLogger(__name__)
 
-PATH_KEYS = ("pred", "truth", "match", "run", "against", "data.path", "out")
+PATH_KEYS = ("pred", "truth", "match", "run", "against", "data.path", "data.calibration", "out")
 
 
 @dataclass(frozen=True)
 class CaptureConfig:
     path: Path | None
+    layout: Layout | None
+    calibration: Path | None
+    poses: PoseConvention
+
+    def cameras(self) -> list[Camera]:
+        if self.path is None:
+            return []
+        reading = ReadingConfig(
+            layout=self.layout,
+            poses=self.poses,
+            calibration=self.calibration,
+            projector=ProjectorConfig(position=[0, 0, 0]),  # Scoring has no use for it.
+            masks=False,
+        )
+        return [view.camera for view in find_capture(self.path, reading, needs_on=False).splits["train"]]
 
 
 @dataclass(frozen=True)
@@ -48,6 +66,10 @@ class EvalConfig:
 
 def run(arguments: Sequence[str]) -> None:
     config = load_config(EvalConfig, "eval", quote_paths(arguments, PATH_KEYS))
+    require(
+        config.run is None or config.data == CaptureConfig(config.data.path, None, None, PoseConvention()),
+        "a run's capture is read as it was for training: of the data. keys, give only data.path",
+    )
     match config.pred, config.truth, config.run, config.against:
         case Path() as pred, Path() as truth, None, None if pred.is_dir():
             _score_folder(pred, truth, config)
@@ -91,9 +113,8 @@ def _score_folder(pred: Path, truth: Path, config: EvalConfig) -> None:
 
 
 def _file_options(config: EvalConfig) -> dict[str, Any]:
-    views = find_capture(config.data.path).splits["train"] if config.data.path else []
     units = {"pred_units": config.pred_units, "truth_units": config.truth_units}
-    return {**units, "cameras": [view.camera for view in views], "max_points": config.max_points}
+    return {**units, "cameras": config.data.cameras(), "max_points": config.max_points}
 
 
 def _check_out(config: EvalConfig, *inputs: Path) -> None:
@@ -102,11 +123,13 @@ def _check_out(config: EvalConfig, *inputs: Path) -> None:
 
 
 def _publish(evaluation: Evaluation, title: str, out: Path | None) -> None:
-    _print(evaluation.metrics)  # First, so that a full disk does not cost the figures.
-    if out is not None:
-        write_metrics(out, evaluation.metrics)
-        write_report(out, title, evaluation.metrics, evaluation.errors)
-        logger.info("wrote %s", out / "report.html")
+    try:
+        if out is not None:
+            write_metrics(out, evaluation.metrics)
+            write_report(out, title, evaluation.metrics, evaluation.errors)
+            logger.info("wrote %s", out / "report.html")
+    finally:  # A full disk must not cost the figures, nor a closed pipe the files.
+        _print(evaluation.metrics)
 
 
 def _print(metrics: dict[str, Any]) -> None:
