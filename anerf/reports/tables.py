@@ -36,9 +36,10 @@ def metric_tables(metrics: Mapping[str, Any]) -> list[Table]:
 
 
 def display(value: object) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return "\n".join(" ".join(f"{cell:z.3f}" for cell in row) for row in value)
     if isinstance(value, list):
-        nested = any(isinstance(item, list) for item in value)
-        return ("\n" if nested else ", ").join(map(display, value))
+        return ", ".join(map(display, value))
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:.1f}"
     return "none" if value is None else str(value)
