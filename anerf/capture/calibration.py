@@ -26,7 +26,8 @@ def as_array(values: object, shape: tuple[int, ...], source: str) -> Float[np.nd
     try:
         array = np.squeeze(np.asarray(values, dtype=float))
     except (TypeError, ValueError) as error:
-        raise AnerfError(f"{source} must be an array of numbers of shape {shape}") from error
+        wanted = f"an array of numbers of shape {shape}" if shape else "a number"
+        raise AnerfError(f"{source} must be {wanted}") from error
     require(array.shape == shape, f"{source} has shape {array.shape}: it must be {shape}")
     require(np.isfinite(array).all(), f"{source} holds NaN or infinity: give finite numbers")
     return array

@@ -4,78 +4,144 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
-from anerf.capture import blender, realsense
-from anerf.capture.images import block_mean, image_size, read_depth_as_mask, read_intensity, read_mask
-from anerf.capture.types import SPLITS, CaptureFiles, View, ViewFiles
-from anerf.errors import require
+import numpy as np
+from jaxtyping import Bool, Float, Shaped
+
+from anerf.capture.config import Layout, ReadingConfig
+from anerf.capture.distortion import Undistortion
+from anerf.capture.images import Sensor, block_mean, image_size, read_depth_as_mask, read_intensity, read_mask
+from anerf.capture.layouts import blender, colmap, nerfstudio, realsense
+from anerf.capture.limits import MAX_LOADED_PIXELS, MAX_VIEWS
+from anerf.capture.projector import with_projector
+from anerf.capture.refined import read_calibration
+from anerf.capture.types import CaptureFiles, View, ViewFiles
+from anerf.errors import AnerfError, require
+from anerf.geometry.camera import Camera
+
+_READERS = {"realsense": realsense, "blender": blender, "nerfstudio": nerfstudio, "colmap": colmap}
+_ONE_CAMERA: tuple[Layout, ...] = ("realsense", "blender")
 
 
-def find_capture(folder: Path) -> CaptureFiles:
+def find_capture(folder: Path, config: ReadingConfig | None = None, needs_on: bool = True) -> CaptureFiles:
     """Reads calibration and image headers only."""
-    folder = folder.resolve()
-    require(folder.is_dir(), f"{folder} is not a folder: give the scene's folder, the one that holds train/")
-    train = folder / "train"
-    require(train.is_dir(), f"{folder} has no train/ in it: give the scene's folder")
-    is_blender = (train / "transforms.json").exists()
+    folder, config = folder.resolve(), config or ReadingConfig()
+    require(folder.is_dir(), f"{folder} is not a folder: give the scene's folder as data.path")
+    refined = read_calibration(config.calibration) if config.calibration else None
+    if refined and config.projector.position is None:
+        config = replace(config, projector=replace(config.projector, position=refined.projector_position))
+    capture = _READERS[config.layout or _recognise(folder)].read_capture(folder, config)
+    require(capture.splits["train"], f"{folder} has no training views: add some")
     require(
-        is_blender or realsense.view_folders(train),
-        f"{train} holds neither transforms.json nor view folders with img_ir_on.png: restore them",
+        len(capture.views) <= MAX_VIEWS,
+        f"{folder} has {len(capture.views)} views, and the limit is {MAX_VIEWS}: keep a well-spread part",
     )
-    read_split = blender.read_split if is_blender else realsense.read_split
-    splits = {
-        split: sorted(read_split(folder / split), key=_natural_order) if _has_files(folder / split) else []
-        for split in SPLITS
-    }
-    require(splits["train"], f"{train} lists no views: add some")
-    _check_sizes([view for views in splits.values() for view in views])
-    return CaptureFiles(folder, splits)
+    splits = {split: sorted(views, key=_natural_order) for split, views in capture.splits.items()}
+    if refined:
+        splits["train"] = refined.applied_to(splits["train"])
+    sensor = Sensor([path for view in capture.views for path in (view.on, view.off)], config.white_level)
+    # There is one pattern, so there is one projector, even where each view has a camera of its own.
+    projector_lens = splits["train"][0].projector.intrinsics
+
+    def configured(view: ViewFiles) -> ViewFiles:
+        projector = Camera(projector_lens, view.projector.world_from_camera)
+        mask = view.mask if config.masks else None
+        view = replace(view, projector=projector, mask=mask, sensor=sensor, needs_on=needs_on)
+        return with_projector(view, config.projector)
+
+    capture = replace(capture, splits={split: list(map(configured, splits[split])) for split in splits})
+    _check_files(capture)
+    return capture
 
 
 def load_views(views: Sequence[ViewFiles], downscale: int) -> list[View]:
+    lenses = [view.camera.intrinsics.downscaled(downscale) for view in views]
+    pixels = sum(lens.width * lens.height for lens in lenses)
+    require(
+        pixels <= MAX_LOADED_PIXELS,
+        f"{len(views)} views come to {pixels // 10**6} megapixels, and the limit is "
+        f"{MAX_LOADED_PIXELS // 10**6}: raise data.downscale, or choose fewer with data.views",
+    )
     with ThreadPoolExecutor(max_workers=4) as pool:
         return list(pool.map(lambda files: _load_view(files, downscale), views))
+
+
+def _recognise(folder: Path) -> str:
+    layouts = [name for name, reader in _READERS.items() if reader.recognises(folder)]
+    require(
+        layouts,
+        f"{folder} is not a capture: give the folder that holds transforms.json, a COLMAP model in sparse/, "
+        "or train/ with transforms.json or view folders in it",
+    )
+    require(len(layouts) == 1, f"{folder} fits the layouts {' and '.join(layouts)}: choose with data.layout")
+    return layouts[0]
+
+
+def _natural_order(view: ViewFiles) -> tuple[list[str | int], str]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", view.name))], view.name
+
+
+def _check_files(capture: CaptureFiles) -> None:
+    for split, views in capture.splits.items():
+        for name, count in Counter(view.name for view in views).items():
+            require(count == 1, f"{capture.folder} has {count} {split} views named {name}: keep one")
+    [(usual, _)] = Counter(map(_calibrated_size, capture.views)).most_common(1)
+    for view in capture.views:
+        for path in filter(None, (view.off, view.on if view.needs_on else None, view.mask)):
+            if capture.layout in _ONE_CAMERA:
+                _check_size(path, usual, "the other images are")
+            else:
+                _check_size(path, _calibrated_size(view), "its intrinsics are for")
+
+
+def _calibrated_size(view: ViewFiles) -> tuple[int, int]:
+    return view.camera.intrinsics.width, view.camera.intrinsics.height
+
+
+def _check_size(path: Path, expected: tuple[int, int], whose: str) -> None:
+    width, height = image_size(path)
+    require(
+        (width, height) == expected,
+        f"{path} is {width}×{height} but {whose} {expected[0]}×{expected[1]}: save it at the calibrated size",
+    )
 
 
 def _load_view(files: ViewFiles, downscale: int) -> View:
     camera = files.camera.downscaled(downscale)
     require(
         min(camera.intrinsics.width, camera.intrinsics.height) >= 8,
-        f"data.downscale={downscale} leaves under 8 pixels across {files.on}: lower it",
+        f"data.downscale={downscale} leaves under 8 pixels across {files.off}: lower it",
     )
-    on, saturated = read_intensity(files.on)
-    off, _ = read_intensity(files.off)
+    undistort = Undistortion(files.camera.intrinsics, files.distortion) if files.distortion else None
+
+    def resampled(image: Shaped[np.ndarray, "height width"]) -> Float[np.ndarray, "h w"]:
+        return block_mean(undistort(image) if undistort else image, downscale)
+
+    off, _ = read_intensity(files.off, files.sensor)
+    on, saturated = _read_on(files)
     coverage = None
     if files.mask is not None:
-        mask = read_depth_as_mask(files.mask) if files.mask_is_depth else read_mask(files.mask)
-        require(mask.any(), f"{files.mask} is empty: mark the object in it, or remove its view")
-        coverage = block_mean(mask, downscale)
+        coverage = resampled(read_depth_as_mask(files.mask) if files.mask_is_depth else read_mask(files.mask))
+        require(coverage.max() >= 0.5, f"{files.mask} is empty: mark the object in it, or remove it")
     return View(
         files.name,
         camera,
         files.projector.downscaled(downscale),
-        block_mean(on, downscale),
-        block_mean(off, downscale),
-        block_mean(saturated, downscale) > 0,
+        resampled(on),
+        resampled(off),
+        resampled(saturated) > 0,
         coverage,
+        block_mean(undistort.unseen, downscale) == 0 if undistort else None,
     )
 
 
-def _has_files(split: Path) -> bool:
-    return any(split.glob("[!.]*"))
-
-
-def _natural_order(view: ViewFiles) -> list[str | int]:
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", view.name))]
-
-
-def _check_sizes(views: Sequence[ViewFiles]) -> None:
-    sizes = {path: image_size(path) for view in views for path in (view.on, view.off, view.mask) if path}
-    [(usual, _)] = Counter(sizes.values()).most_common(1)
-    for path, size in sizes.items():
-        require(
-            size == usual,
-            f"{path} is {size[0]}×{size[1]} but the other images are {usual[0]}×{usual[1]}: "
-            "save them all at the calibrated size",
-        )
+def _read_on(files: ViewFiles) -> tuple[Float[np.ndarray, "height width"], Bool[np.ndarray, "height width"]]:
+    try:
+        _check_size(files.on, _calibrated_size(files), "its off image is")
+        return read_intensity(files.on, files.sensor)
+    except AnerfError:
+        if files.needs_on:
+            raise
+        return read_intensity(files.off, files.sensor)

@@ -1,43 +1,12 @@
-"""Which views of a capture a run uses, and with which projector."""
+"""Which views of a capture a run uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from anerf.capture.types import ViewFiles
 from anerf.errors import require
-from anerf.geometry.camera import Camera, Intrinsics
-
-
-@dataclass(frozen=True)
-class ProjectorConfig:
-    intrinsics: list[float] | None
-    rotation: list[float] | None
-
-    def __post_init__(self) -> None:
-        require(
-            self.intrinsics is None
-            or (len(self.intrinsics) in (4, 6) and min(self.intrinsics[:2] + self.intrinsics[4:]) >= 1),
-            "data.projector.intrinsics must be [fx,fy,cx,cy] or [fx,fy,cx,cy,width,height], in pixels",
-        )
-        require(
-            self.rotation is None or len(self.rotation) == 3,
-            "data.projector.rotation must be a rotation vector in degrees: [x,y,z]",
-        )
-
-
-@dataclass(frozen=True)
-class DataConfig:
-    path: Path | None
-    views: int | list[int] | None
-    downscale: int
-    projector: ProjectorConfig
-
-    def __post_init__(self) -> None:
-        require(self.downscale >= 1, "data.downscale must be 1 or more")
+from anerf.geometry.camera import Camera
 
 
 def select_views(views: Sequence[ViewFiles], choice: int | list[int] | None) -> list[ViewFiles]:
@@ -67,16 +36,3 @@ def spread_order(cameras: Sequence[Camera]) -> list[int]:
         gap[order[-1]] = -1
         order.append(int(gap.argmax()))
     return order
-
-
-def with_projector(view: ViewFiles, config: ProjectorConfig) -> ViewFiles:
-    """`view`, with whatever the config knows about the projector in place of the capture's own."""
-    intrinsics, world_from_projector = view.projector.intrinsics, view.projector.world_from_camera.copy()
-    if config.intrinsics is not None:
-        fx, fy, cx, cy, *size = config.intrinsics
-        width, height = size or (intrinsics.width, intrinsics.height)
-        intrinsics = Intrinsics(fx, fy, cx, cy, int(width), int(height))
-    if config.rotation is not None:
-        camera_from_projector = Rotation.from_rotvec(config.rotation, degrees=True).as_matrix()
-        world_from_projector[:3, :3] = view.camera.rotation @ camera_from_projector
-    return replace(view, projector=Camera(intrinsics, world_from_projector))

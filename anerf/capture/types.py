@@ -1,12 +1,16 @@
 """What a capture is: on disk, before any image is decoded, and in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
 from jaxtyping import Bool, Float
 
+from anerf.capture.config import Layout
+from anerf.capture.conventions import PoseConvention
+from anerf.capture.distortion import Distortion
+from anerf.capture.images import Sensor
 from anerf.geometry.camera import Camera
 
 Split = Literal["train", "val", "test"]
@@ -24,12 +28,21 @@ class ViewFiles:
     off: Path
     mask: Path | None
     mask_is_depth: bool = False  # Then only `> 0` is read: the values are truth.
+    distortion: Distortion | None = None
+    sensor: Sensor = field(default_factory=Sensor)
+    needs_on: bool = True  # If not, the off image stands in for an on image that cannot be read.
 
 
 @dataclass(frozen=True, eq=False)
 class CaptureFiles:
     folder: Path
     splits: dict[Split, list[ViewFiles]]  # In natural order; a missing split is empty.
+    layout: Layout
+    convention: PoseConvention  # How the files' poses were read.
+
+    @property
+    def views(self) -> list[ViewFiles]:
+        return [view for views in self.splits.values() for view in views]
 
     @property
     def truth(self) -> Path | None:
@@ -39,7 +52,7 @@ class CaptureFiles:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One view in memory. Images are linear, and 1 is the sensor's full scale."""
+    """One view in memory, through a pinhole camera. Images are linear, and 1 is the sensor's full scale."""
 
     name: str
     camera: Camera
@@ -48,3 +61,4 @@ class View:
     off: Float[np.ndarray, "height width"]
     saturated: Bool[np.ndarray, "height width"]  # Some of the on pixel was clipped.
     mask: Float[np.ndarray, "height width"] | None  # The share of each pixel that the object covers.
+    valid: Bool[np.ndarray, "height width"] | None = None  # False where undistortion left no data.

@@ -1,5 +1,6 @@
 """From what the user typed to Hydra overrides."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -12,6 +13,7 @@ def quote_paths(arguments: Sequence[str], path_keys: Collection[str]) -> list[st
         key, equals, value = argument.partition("=")
         already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
         if equals and key.lstrip("+") in path_keys and value != "null" and not already_quoted:
-            argument = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+            literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # Or OmegaConf would interpolate it.
+            argument = f"{key}={QuotedString(literal, Quote.single).with_quotes()}"
         overrides.append(argument)
     return overrides

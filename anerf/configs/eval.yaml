@@ -16,6 +16,10 @@ run: null
 against: null
 data:
   path: null # with pred: score only what this capture's cameras see; with run: where its capture is now
+  # With pred, how to read that capture, as in `anerf check --help`. A run remembers its own.
+  layout: null
+  calibration: null
+  poses: {direction: null, axes: null, units: null}
 out: null # the folder for metrics.json, report.html and errors.ply
 # For scoring a run's checkpoint, as in training:
 device: auto

@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from anerf.capture.reading import find_capture
+from anerf.capture.config import ReadingConfig
+from anerf.capture.of_run import STORED_CAPTURE, capture_location, reopen_capture
 from anerf.errors import AnerfError, require
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.scoring import Evaluation, score
 from anerf.geometry.camera import Camera
 from anerf.geometry.reading import read_surface
 from anerf.geometry.surface import Surface
+from anerf.runs.settings import typed_config
 
 
 def agreement(
@@ -48,17 +51,34 @@ def agreement_of_runs(
         "train them on disjoint data.views",
     )
     if capture is None:
-        paths = {_look_up(run / "config.yaml", yaml.safe_load, "data", "path") for run in runs.values()}
-        require(len(paths) == 1, f"{first} and {second} name different captures: give theirs as data.path")
-        capture = Path(paths.pop())
-        require(capture.is_dir(), f"the runs' capture is no longer at {capture}: give it as data.path")
-    cameras = [view.camera for view in find_capture(capture).splits["train"]]
+        paths = [Path(_look_up(run / "config.yaml", yaml.safe_load, "data", "path")) for run in runs.values()]
+        require(
+            paths[0] == paths[1] or paths[0].name == paths[1].name == STORED_CAPTURE,
+            f"{first} and {second} name different captures: give theirs as data.path",
+        )
+    location = capture or capture_location(first, paths[0], None)
+    cameras = _cameras(first, location)
+    others = _cameras(second, capture or capture_location(second, paths[1], None))
+    # Refined calibrations differ a little. Other units or axes would put the meshes in different worlds.
+    positions = [np.array([camera.position for camera in each]) for each in (cameras, others)]
+    require(
+        len(cameras) == len(others)
+        and np.abs(positions[0] - positions[1]).max() <= 0.05 * np.ptp(positions[0], 0).max(),
+        f"{first} and {second} have different cameras: train both on one capture, with the same data.poses",
+    )
     evaluation = agreement(
         read_surface(first / "mesh.ply"), read_surface(second / "mesh.ply"), cameras, protocol
     )
     inputs = {key: {"path": str(run), "train_views": views[key]} for key, run in runs.items()}
-    evaluation.metrics["inputs"] = {**inputs, "capture": str(capture)}
+    evaluation.metrics["inputs"] = {**inputs, "capture": str(location)}
     return evaluation
+
+
+def _cameras(run: Path, location: Path) -> list[Camera]:
+    data = _look_up(run / "config.yaml", yaml.safe_load, "data")
+    known = {field.name: data[field.name] for field in fields(ReadingConfig) if field.name in data}
+    capture = reopen_capture(run, location, typed_config(ReadingConfig, known), needs_on=False)
+    return [view.camera for view in capture.splits["train"]]
 
 
 def _look_up(path: Path, parse: Callable[[bytes], Any], *keys: str) -> Any:

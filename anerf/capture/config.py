@@ -1,0 +1,73 @@
+"""The `data.` keys. configs/data/default.yaml explains each."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from anerf.capture.conventions import PoseConvention
+from anerf.errors import require
+
+Layout = Literal["realsense", "blender", "nerfstudio", "colmap"]
+Check = Literal["swapped", "pattern", "moved", "masks", "intrinsics", "poses", "units"]
+
+
+@dataclass(frozen=True)
+class ProjectorConfig:
+    intrinsics: list[float] | None = None
+    rotation: list[float] | None = None
+    position: list[float] | None = None
+
+    def __post_init__(self) -> None:
+        lens = self.intrinsics
+        require(
+            lens is None or (_are_finite(lens, 4, 6) and min(lens[:2] + lens[4:]) >= 1),
+            "data.projector.intrinsics must be [fx,fy,cx,cy] or [fx,fy,cx,cy,width,height], in pixels",
+        )
+        require(
+            self.rotation is None or _are_finite(self.rotation, 3),
+            "data.projector.rotation must be a rotation vector in degrees: [x,y,z]",
+        )
+        require(
+            self.position is None or _are_finite(self.position, 3),
+            "data.projector.position must be [x,y,z], in metres in the camera's frame",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingConfig:
+    """What the user knows better than the files do. Left empty, the files are taken as they are."""
+
+    layout: Layout | None = None
+    poses: PoseConvention = PoseConvention()  # noqa: RUF009 (frozen)
+    calibration: Path | None = None
+    projector: ProjectorConfig = ProjectorConfig()
+    masks: bool = True
+    white_level: float | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            self.white_level is None or 0 < self.white_level < math.inf, "data.white_level must be above 0"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(ReadingConfig):
+    path: Path | None
+    views: int | list[int] | None
+    downscale: int
+    box: list[float] | None
+    ignore_checks: list[Check]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.downscale >= 1, "data.downscale must be 1 or more")
+        box = self.box
+        require(
+            box is None or (_are_finite(box, 6) and all(box[i] < box[i + 3] for i in range(3))),
+            "data.box must be [xmin,ymin,zmin,xmax,ymax,zmax] in metres, each min below its max",
+        )
+
+
+def _are_finite(values: list[float], *lengths: int) -> bool:
+    return len(values) in lengths and all(map(math.isfinite, values))

@@ -1,0 +1,1 @@
+"""One reader a layout. Each has `recognises(folder)` and `read_capture(folder, config)`."""

@@ -1,0 +1,90 @@
+"""A COLMAP model of the off images, with the on images and masks in folders beside them."""
+
+import logging
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from anerf.capture.config import ReadingConfig
+from anerf.capture.conventions import PoseConvention
+from anerf.capture.distortion import Distortion, named_distortion
+from anerf.capture.images import ImageFolder
+from anerf.capture.layouts.names import view_names
+from anerf.capture.layouts.nerfstudio import PIXEL_CENTRE
+from anerf.capture.projector import declared_position, projector_beside
+from anerf.capture.quiet import quiet_decoders
+from anerf.capture.records import relative_path
+from anerf.capture.types import CaptureFiles, ViewFiles
+from anerf.errors import AnerfError, require
+from anerf.geometry.camera import Camera, Intrinsics
+
+logger = logging.getLogger(__name__)
+
+_USUAL = PoseConvention("world_to_camera", "opencv")
+
+
+def recognises(folder: Path) -> bool:
+    return bool(_model_folders(folder))
+
+
+def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
+    models = _model_folders(folder)
+    require(len(models) == 1, f"{folder / 'sparse'} holds {len(models)} COLMAP models: keep one there")
+    convention = config.poses.over(_USUAL)
+    require(
+        convention.units is not None,
+        f"the COLMAP model in {models[0]} has no scale: give the metres in its unit as data.poses.units",
+    )
+    position = declared_position(config.projector, f"the COLMAP model in {models[0]} has no projector")
+    model = _read_model(models[0])
+    images = [image for image in model.images.values() if image.has_pose]
+    paths = [relative_path(Path(), image.name) for image in images]
+    require(images, f"the COLMAP model in {models[0]} lists no posed images: export it again")
+    listed = cache(ImageFolder)
+    views = []
+    for image, path, name in zip(images, paths, view_names(paths), strict=True):
+        source = f"{image.name} in {models[0]}"
+        intrinsics, distortion = _lens(image.camera, source)
+        pose = np.vstack([image.cam_from_world().matrix(), [0, 0, 0, 1]])
+        camera = Camera(intrinsics, convention.read(pose, f"the pose of {source}"))
+        on = listed(folder / "images_on" / path.parent).expected(path.stem)
+        # COLMAP's own masks are named like 1.jpg.png.
+        mask = listed(folder / "masks" / path.parent).optional(path.stem, path.name)
+        projector, off = projector_beside(camera, position), folder / "images" / path
+        views.append(ViewFiles(name, camera, projector, on, off, mask, distortion=distortion))
+    on_folders = {view.on.parent for view in views}
+    if (unposed := sum(len(listed(on_folder)) for on_folder in on_folders) - len(views)) > 0:
+        logger.warning("warning: %d on images have no pose in %s, and are left out", unposed, models[0])
+    return CaptureFiles(folder, {"train": views, "val": [], "test": []}, "colmap", convention)
+
+
+def _model_folders(folder: Path) -> list[Path]:
+    candidates = [folder / "sparse", *folder.glob("sparse/[!.]*/")]
+    return [
+        model for model in candidates if any((model / f"cameras.{kind}").exists() for kind in ("bin", "txt"))
+    ]
+
+
+def _read_model(path: Path) -> Any:
+    try:
+        import pycolmap
+    except ImportError as error:
+        raise AnerfError(f"reading {path} needs pycolmap: pip install 'anerf[colmap]'") from error
+    try:
+        with quiet_decoders:
+            return pycolmap.Reconstruction(path)
+    except (ValueError, LookupError, RuntimeError, MemoryError) as error:
+        raise AnerfError(
+            f"{path} is not a whole COLMAP model: export its cameras, images and points3D again"
+        ) from error
+
+
+def _lens(camera: Any, source: str) -> tuple[Intrinsics, Distortion | None]:
+    values = dict(zip(camera.params_info.split(", "), camera.params.tolist(), strict=False))
+    distortion = named_distortion(camera.model.name, {"k1": values.get("k", 0.0)} | values, source)
+    fx, fy = camera.focal_length_x, camera.focal_length_y
+    require(min(fx, fy) > 0, f"the focal length of {source} must be above 0, in pixels")
+    cx, cy = (values[name] - PIXEL_CENTRE for name in ("cx", "cy"))
+    return Intrinsics(fx, fy, cx, cy, camera.width, camera.height), distortion

@@ -1,0 +1,100 @@
+"""nerfstudio's `transforms.json`, with keys of our own for the on image and the projector."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from anerf.capture.calibration import as_array
+from anerf.capture.config import ReadingConfig
+from anerf.capture.conventions import PoseConvention
+from anerf.capture.distortion import COEFFICIENTS, Distortion, named_distortion
+from anerf.capture.images import image_size
+from anerf.capture.layouts.blender import field_of_view
+from anerf.capture.layouts.names import view_names
+from anerf.capture.projector import declared_position, projector_beside
+from anerf.capture.records import Record, read_record, relative_path
+from anerf.capture.types import SPLITS, CaptureFiles, Split, ViewFiles
+from anerf.errors import AnerfError, require
+from anerf.geometry.camera import Camera, Intrinsics
+from anerf.runs.settings import typed_config
+
+PIXEL_CENTRE = 0.5  # nerfstudio and COLMAP count from the image's corner, OpenCV from the first centre.
+_USUAL = PoseConvention("camera_to_world", "opengl", "m")
+_DISTORTION_PARAMS = ("k1", "k2", "k3", "k4", "p1", "p2")
+
+
+def recognises(folder: Path) -> bool:
+    return (folder / "transforms.json").exists()
+
+
+def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
+    transforms = read_record(folder / "transforms.json")
+    convention = config.poses.over(_declared_convention(transforms)).over(_USUAL)
+    # A frame inherits whatever it does not say itself.
+    frames = [
+        Record(transforms.values | frame.values, frame.source)
+        for frame in transforms.records("frames", "frame")
+    ]
+    views = [_read_frame(frame, folder, convention, config) for frame in frames]
+    names = view_names([view.off for view in views])
+    views = [replace(view, name=name) for view, name in zip(views, names, strict=True)]
+    return CaptureFiles(folder, _splits(transforms, views, folder), "nerfstudio", convention)
+
+
+def _declared_convention(transforms: Record) -> PoseConvention:
+    values = Record(transforms.values.get("poses", {}), transforms.at("poses")).values
+    try:
+        return typed_config(PoseConvention, values)
+    except AnerfError as error:
+        raise AnerfError(f"{transforms.at('poses')}: {error}") from error
+
+
+def _read_frame(frame: Record, folder: Path, convention: PoseConvention, config: ReadingConfig) -> ViewFiles:
+    off, on = frame.path("file_path", folder), frame.path("on_file_path", folder)
+    pose = convention.read(frame["transform_matrix"], frame.at("transform_matrix"))
+    camera = Camera(_intrinsics(frame, *image_size(off)), pose)
+    if "projector_position" in frame:
+        position = as_array(frame["projector_position"], (3,), frame.at("projector_position"))
+    else:
+        position = declared_position(config.projector, f"{frame.source} has no projector_position")
+    mask = frame.path("mask_path", folder) if "mask_path" in frame else None
+    projector = projector_beside(camera, position)
+    return ViewFiles(off.stem, camera, projector, on, off, mask, distortion=_distortion(frame))
+
+
+def _intrinsics(frame: Record, image_width: int, image_height: int) -> Intrinsics:
+    width, height = round(frame.number("w", image_width)), round(frame.number("h", image_height))
+    if "fl_x" not in frame and "camera_angle_x" in frame:
+        fx = Intrinsics.from_fov(field_of_view(frame), width, height).fx
+        fy, cx, cy = frame.number("fl_y", fx), frame.number("cx", width / 2), frame.number("cy", height / 2)
+    else:
+        fx, fy, cx, cy = (frame.number(key) for key in ("fl_x", "fl_y", "cx", "cy"))
+    require(min(fx, fy) > 0, f"fl_x and fl_y in {frame.source} must be above 0, in pixels")
+    return Intrinsics(fx, fy, cx - PIXEL_CENTRE, cy - PIXEL_CENTRE, width, height)
+
+
+def _distortion(frame: Record) -> Distortion | None:
+    values = {name: frame.number(name, 0.0) for name in COEFFICIENTS}
+    if "distortion_params" in frame:
+        listed = as_array(frame["distortion_params"], (6,), frame.at("distortion_params"))
+        values = dict(zip(_DISTORTION_PARAMS, listed.tolist(), strict=True))
+    usual = "OPENCV_FISHEYE" if frame.values.get("is_fisheye") is True else "OPENCV"
+    model = frame.text("camera_model") if "camera_model" in frame else usual
+    return named_distortion(model, values, frame.source)
+
+
+def _splits(transforms: Record, views: list[ViewFiles], folder: Path) -> dict[Split, list[ViewFiles]]:
+    """Without `train_filenames`, every view that is not held out is trained on."""
+    by_path = {view.off: view for view in views}
+    require(len(by_path) == len(views), f"{transforms.source} has two frames with one file_path: remove one")
+    splits: dict[Split, list[ViewFiles]] = {}
+    for split in SPLITS:
+        key = f"{split}_filenames"
+        names = transforms.values.get(key, [])
+        require(isinstance(names, list), f"{transforms.at(key)} must be a list")
+        paths = [relative_path(folder, str(name)) for name in names]
+        for path in paths:
+            require(path in by_path, f"{transforms.at(key)} lists {path}, which no frame has: remove it")
+        splits[split] = [by_path[path] for path in paths]
+    if "train_filenames" not in transforms:
+        splits["train"] = [view for view in views if view not in splits["val"] + splits["test"]]
+    return splits
