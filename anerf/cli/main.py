@@ -10,6 +10,7 @@ from anerf.errors import AnerfError
 # Each is a module here with `run(arguments)`, imported only when asked for: torch takes seconds to load.
 COMMANDS = {
     "train": "train on a capture (the demo scene if none is given), extract the surface and score it",
+    "check": "read a capture, say what it holds, draw it, and name its faults",
     "eval": "score a run again, or any cloud or mesh against another",
     "render": "write off, on, depth and normal images from a run",
     "synth": "path-trace a capture, with its true surface",

@@ -1,0 +1,54 @@
+"""What a capture holds, in figures that its owner can hold against the real rig."""
+
+import numpy as np
+
+from anerf.capture.checks import Diagnosis
+from anerf.capture.checks.rig import working_distance
+from anerf.capture.config import DataConfig
+from anerf.capture.hull import VisualHull
+from anerf.capture.projector import projector_position
+from anerf.capture.types import CaptureFiles
+from anerf.geometry.bounds import Bounds, bounds_from_cameras
+
+
+def find_bounds(diagnosis: Diagnosis, box: list[float] | None) -> tuple[Bounds, str] | None:
+    """The box around the object and where it comes from, unless a fault would make it meaningless."""
+    if box is not None:
+        return Bounds.between(np.array(box[:3]), np.array(box[3:])), "data.box"
+    if diagnosis.faults:
+        return None
+    views = [view for label, view in diagnosis.views.items() if label.startswith("train/")]
+    if sum(view.mask is not None for view in views) >= 2:
+        return VisualHull(views).bounds(), "the masks"
+    if diagnosis.centre is None:
+        return None
+    return bounds_from_cameras([view.camera for view in views]), "the cameras"
+
+
+def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -> dict[str, str]:
+    views, first = list(diagnosis.views.values()), capture.splits["train"][0]
+    lens = first.camera.intrinsics
+    counts = ", ".join(f"{len(files)} {split}" for split, files in capture.splits.items() if files)
+    sizes = dict.fromkeys(f"{v.camera.intrinsics.width}×{v.camera.intrinsics.height}" for v in capture.views)
+    position = projector_position(first.camera, first.projector)
+    baseline = float(np.linalg.norm(position))
+    saturated = np.mean([np.average(view.saturated, weights=view.mask) for view in views])
+    rows = {
+        "capture": f"{capture.folder} ({capture.layout} layout)",
+        "views": f"{counts}; {sum(view.mask is not None for view in capture.views)} with masks",
+        "images": f"{', '.join(sizes)}, downscaled by {config.downscale}; {saturated:.1%} saturated",
+        "intrinsics": f"fx {lens.fx:.1f}, fy {lens.fy:.1f}, cx {lens.cx:.1f}, cy {lens.cy:.1f}"
+        + ("; distortion is removed" if any(view.distortion for view in capture.views) else ""),
+        "poses": str(capture.convention),
+        "baseline": f"{1000 * baseline:.2f} mm; the projector is at {(position.round(5) + 0.0).tolist()} m",
+    }
+    if diagnosis.centre is not None and not diagnosis.faults:
+        distance = working_distance(diagnosis.views, diagnosis.centre)
+        rows["distance"] = f"{distance:.3f} m, where a pixel is {1000 * distance / lens.focal:.2f} mm wide"
+        sideways = float(np.linalg.norm(position[:2]))
+        rows["depth"] = (
+            f"{1000 * distance**2 / (lens.focal * sideways):.2f} mm per full-size pixel of dot shift"
+            if sideways > 1e-6 * distance
+            else "the dots do not shift with depth"
+        )
+    return rows

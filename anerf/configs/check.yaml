@@ -1,0 +1,6 @@
+# anerf check data.path=SCENE
+defaults:
+  - _self_
+  - data: default
+
+out: null # the folder for cameras.png and contact_sheet.png; null is runs/check-SCENE

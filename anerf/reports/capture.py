@@ -1,0 +1,74 @@
+"""The two pictures of `anerf check`."""
+
+import math
+from collections.abc import Collection, Mapping
+from itertools import combinations
+from pathlib import Path
+
+import cv2
+import imageio.v3 as iio
+import numpy as np
+from jaxtyping import UInt8
+from matplotlib.figure import Figure
+
+from anerf.capture.types import View
+from anerf.geometry.bounds import Bounds
+from anerf.runs.files import atomic_path
+
+_SHEET_WIDTH, _SMALLEST_TILE = 3200, 160
+_MOST_LABELS = 60
+_RED, _GREEN, _WHITE = (255, 70, 70), (60, 200, 90), (255, 255, 255)
+
+
+def write_contact_sheet(path: Path, views: Mapping[str, View], faulty: Collection[str]) -> None:
+    """On minus off: white where on is brighter, red where it is darker. Masks are outlined in green."""
+    columns = math.ceil(math.sqrt(len(views)))
+    height, width = next(iter(views.values())).on.shape
+    tile_width = max(_SMALLEST_TILE, min(width, _SHEET_WIDTH // columns))
+    size = tile_width, max(1, round(tile_width * height / width))
+    tiles = [_tile(view, size, label, label in faulty) for label, view in views.items()]
+    tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
+    sheet = np.vstack([np.hstack(tiles[i : i + columns]) for i in range(0, len(tiles), columns)])
+    with atomic_path(path) as partial:
+        iio.imwrite(partial, sheet, compress_level=1)
+
+
+def write_camera_plot(
+    path: Path, views: Mapping[str, View], faulty: Collection[str], bounds: Bounds | None
+) -> None:
+    """From three sides: each camera, the way it faces, its projector, and the object's box."""
+    positions = np.array([view.camera.position for view in views.values()])
+    lights = np.array([view.projector.position for view in views.values()])
+    reach = 0.15 * (np.ptp(positions, axis=0).max() or 1.0)
+    tips = positions + reach * np.array([view.camera.rotation[:, 2] for view in views.values()])
+    colours = ["tab:red" if label in faulty else "tab:blue" for label in views]
+    figure = Figure(figsize=(16, 5.6), layout="constrained")
+    figure.suptitle("cameras (red: at fault), the way they face, projectors (orange) and bounds (green)")
+    for plot, (a, b) in zip(figure.subplots(1, 3), combinations(range(3), 2), strict=True):
+        plot.plot([positions[:, a], tips[:, a]], [positions[:, b], tips[:, b]], color="0.6", linewidth=1)
+        plot.scatter(lights[:, a], lights[:, b], s=8, color="tab:orange")
+        plot.scatter(positions[:, a], positions[:, b], s=20, color=colours, zorder=3)
+        for (label, view), position in zip(views.items(), positions, strict=True):
+            if label in faulty or len(views) <= _MOST_LABELS:
+                plot.text(position[a], position[b], f" {view.name}", fontsize=8, parse_math=False)
+        if bounds is not None:
+            low, high = bounds.centre - bounds.half_size, bounds.centre + bounds.half_size
+            plot.fill_between([low[a], high[a]], low[b], high[b], color="tab:green", alpha=0.25)
+        plot.set(xlabel=f"{'xyz'[a]}, m", ylabel=f"{'xyz'[b]}, m")
+        plot.set_aspect("equal", adjustable="datalim")
+    with atomic_path(path) as partial:
+        figure.savefig(partial, dpi=100)
+
+
+def _tile(view: View, size: tuple[int, int], label: str, is_faulty: bool) -> UInt8[np.ndarray, "h w 3"]:
+    difference = cv2.resize(view.on - view.off, size, interpolation=cv2.INTER_AREA)
+    level = np.percentile(np.abs(difference), 99.5) or 1.0
+    shade = np.sqrt(np.abs(difference / level).clip(0, 1))[..., None]  # The root shows faint edges.
+    tile = (shade * np.where(difference[..., None] < 0, _RED, _WHITE)).astype(np.uint8)
+    if view.mask is not None:
+        inside = cv2.resize(view.mask, size, interpolation=cv2.INTER_AREA) >= 0.5
+        outlines, _ = cv2.findContours(inside.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(tile, outlines, -1, _GREEN)
+    cv2.rectangle(tile, (0, 0), (size[0] - 1, size[1] - 1), _RED if is_faulty else (70, 70, 70), 2)
+    cv2.putText(tile, label, (8, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, _RED if is_faulty else _WHITE)
+    return tile
