@@ -1,0 +1,60 @@
+"""`anerf train`, from Python."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from anerf.capture.arrays import Capture
+from anerf.capture.of_run import STORED_CAPTURE
+from anerf.cli.arguments import quote_paths
+from anerf.cli.train import PATH_KEYS
+from anerf.configs import load_config
+from anerf.errors import require
+from anerf.geometry.reading import read_surface
+from anerf.geometry.surface import Surface
+from anerf.pipeline import train_run
+from anerf.runs.folder import RunFolder
+from anerf.runs.settings import plain_config
+from anerf.stages.config import TrainConfig, is_circumstance
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    mesh: Surface  # In metres, in the capture's world.
+    metrics: dict[str, Any]
+    folder: Path
+
+
+def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str) -> Reconstruction:
+    """Trains into the run folder `out`, or resumes there. `overrides` are those of `anerf train`."""
+    folder = RunFolder(Path(out).expanduser().resolve())
+    path = folder.path / STORED_CAPTURE if isinstance(capture, Capture) else capture
+    arguments = [*overrides, f"data.path={path}", f"out={folder.path}"]
+    config = load_config(TrainConfig, "train", quote_paths(arguments, PATH_KEYS))
+    if isinstance(capture, Capture):
+        with folder.locked():
+            folder.check_belongs_to(plain_config(config), may_differ=is_circumstance)
+            _store(capture, folder)
+    metrics = train_run(config)
+    return Reconstruction(read_surface(folder.mesh), metrics, folder.path)
+
+
+def _store(capture: Capture, folder: RunFolder) -> None:
+    """Replaces a stored capture only as long as nothing was trained on it."""
+    stored = folder.path / STORED_CAPTURE
+    with TemporaryDirectory(dir=folder.path, prefix=".partial-") as scratch:
+        fresh = Path(scratch, STORED_CAPTURE)
+        capture.save(fresh)
+        if stored.exists() and folder.checkpoint.exists():
+            require(_are_equal(fresh, stored), f"{folder.path} holds a run on other arrays: give another out")
+            return
+        shutil.rmtree(stored, ignore_errors=True)
+        fresh.rename(stored)
+
+
+def _are_equal(first: Path, second: Path) -> bool:
+    """`transforms.json` lists every file, so if it is equal, `second` has no others that matter."""
+    twins = [(path, second / path.relative_to(first)) for path in first.rglob("*") if path.is_file()]
+    return all(twin.is_file() and path.read_bytes() == twin.read_bytes() for path, twin in twins)
