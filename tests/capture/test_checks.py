@@ -1,0 +1,183 @@
+"""Rough captures pass. Faulty ones are caught, with the view and the cure."""
+
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import cv2
+import imageio.v3 as iio
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from anerf.capture.checks import diagnose
+from anerf.capture.conventions import PoseConvention
+from anerf.capture.projector import projector_beside
+from anerf.capture.types import View
+from anerf.geometry.camera import Camera, look_at
+from tests.capture.scenes import (
+    CENTRE,
+    FLIP,
+    LENS,
+    PROJECTOR,
+    assert_views_are,
+    changed,
+    load,
+    scaled,
+    write_realsense,
+)
+
+OURS = PoseConvention("camera_to_world", "opencv", "m")
+
+
+def findings(shots, masks=True, projector=PROJECTOR, **options):
+    views = []
+    for shot in shots:
+        camera = Camera(shot.lens, shot.pose)
+        on, off = (np.float32(np.clip(image, 0, 255) / 255) for image in (shot.on, shot.off))
+        mask = np.float32(shot.mask) if masks else None
+        views.append(View(shot.name, camera, projector_beside(camera, projector), on, off, on >= 1, mask))
+    return diagnose({"train": views}, OURS, **options).findings
+
+
+def noise(shot, seed):
+    return np.random.default_rng([seed, int(shot.name)]).normal(0, 1, shot.on.shape).round()
+
+
+def rigid(turn, shift):
+    return np.vstack([np.column_stack([Rotation.from_rotvec(turn).as_matrix(), shift]), [0, 0, 0, 1]])
+
+
+def disturbed(shot):
+    random = np.random.default_rng(int(shot.name))
+    return {"pose": shot.pose @ rigid(random.normal(0, np.radians(0.2), 3), random.normal(0, 0.001, 3))}
+
+
+def toned(curve):
+    return lambda shot: {"on": curve(shot.on / 1, shot), "off": curve(shot.off / 1, shot)}
+
+
+ROUGH = {
+    "clean": lambda shot: {},
+    "poses": disturbed,
+    "masks": lambda shot: {"mask": np.roll(cv2.dilate(shot.mask.astype("u1"), None), int(shot.name) % 4, 1)},
+    "exposure": toned(lambda image, shot: image * (0.8 + 0.2 * (int(shot.name) % 3))),
+    "flicker": lambda shot: {"off": 1.1 * shot.off},
+    "gamma": toned(lambda image, _: 255 * (image / 255) ** (1 / 2.2)),
+    "black level": toned(lambda image, _: 30 + 0.8 * image),
+    "saturation": toned(lambda image, _: 3 * image),
+    "dark room": lambda shot: {"on": shot.on / 1 - shot.off + noise(shot, 0), "off": noise(shot, 1)},
+    "black off": lambda shot: {"on": shot.on / 1 - shot.off, "off": 0 * shot.off},
+}
+
+
+@pytest.mark.parametrize("kind", ROUGH)
+def test_no_false_alarms(shots, kind):
+    rough = changed(shots, ROUGH[kind])
+    assert [findings(rough[:count], masks) for count in (2, 3, 6) for masks in (True, False)] == [[]] * 6
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.floats(-3, 3), min_size=6, max_size=6), st.booleans(), st.integers(2, 6))
+def test_the_world_may_be_anywhere(shots, numbers, masks, count):
+    moved = changed(shots[:count], lambda shot: {"pose": rigid(numbers[:3], numbers[3:]) @ shot.pose})
+    assert findings(moved, masks) == []
+
+
+def test_parallel_cameras_pass(shots):
+    slid = changed(shots, lambda shot: {"pose": rigid([0, 0, 0], [0.005 * int(shot.name), 0, -0.4])})
+    assert findings(slid, masks=False) == []
+
+
+FAULTS = {
+    "swapped": (lambda shot: {"on": shot.off, "off": shot.on}, "swap the two"),
+    "identical": (lambda shot: {"off": shot.on}, "identical"),
+    "unlit": (lambda shot: {"on": shot.off + noise(shot, 0)}, "identical, or differ only by noise"),
+    "moved": (lambda shot: {"on": np.roll(shot.on, 2, 1)}, "moved between on and off"),
+    "inverted": (lambda shot: {"pose": np.linalg.inv(shot.pose)}, r"inverted \(world_to_camera\):"),
+    "axes": (lambda shot: {"pose": shot.pose @ FLIP}, "(is|are) in opengl axes"),
+    "both": (lambda shot: {"pose": np.linalg.inv(shot.pose @ FLIP)}, "inverted .* and in opengl axes"),
+    "mm": (lambda shot: {"pose": scaled(shot.pose, 1000)}, "millimetres (are )?mixed with metres"),
+    "km": (lambda shot: {"pose": scaled(shot.pose, 0.001)}, "millimetres (are )?mixed with metres"),
+    "size": (lambda shot: {"lens": replace(LENS.resized(1.5), width=97, height=73)}, "another image size"),
+}
+
+
+@pytest.mark.parametrize("masks", [True, False])
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_fault_in_one_view_or_in_all(shots, kind, masks):
+    change, message = FAULTS[kind]
+    [one], [every] = (findings(changed(shots, change, only), masks) for only in ("4", None))
+    assert list(one.views) == ["train/4"] and len(every.views) in (0, len(shots))
+    assert all(fault.is_fault and re.search(message, fault.message) for fault in (one, every))
+
+
+def test_an_inverted_ring_is_caught_though_its_cameras_come_out_parallel(shots):
+    def inverted_ring(shot):
+        turn = int(shot.name)
+        return {
+            "pose": np.linalg.inv(look_at(np.array([0.3 * np.cos(turn), 0.3 * np.sin(turn), 0.2]), CENTRE))
+        }
+
+    [fault] = findings(changed(shots, inverted_ring), masks=False)
+    assert fault.message.endswith("give data.poses.direction=world_to_camera")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda shot: {"mask": ~shot.mask}, "mask is inverted"),
+        (lambda shot: {"mask": np.ones_like(shot.mask)}, "white all over"),
+        (lambda shot: {"pose": shot.pose @ rigid([0, 1.2, 0], [0, 0, 0])}, "faces away"),
+    ],
+)
+def test_other_faults_of_one_view(shots, change, message):
+    [fault] = findings(changed(shots, change, "10"))
+    assert list(fault.views) == ["train/10"] and message in fault.message
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_projector_in_the_wrong_unit(shots, factor):
+    [fault] = findings(shots, projector=factor * PROJECTOR)
+    assert fault.is_fault and "data.projector.position" in fault.message
+
+
+@pytest.mark.parametrize(("kind", "stops"), [("identical", False), ("moved", False), ("swapped", True)])
+def test_passive_runs_stop_only_for_the_off_images(shots, kind, stops):
+    [finding] = findings(changed(shots, FAULTS[kind][0], "2"), needs_on=False)
+    assert finding.is_fault == stops
+
+
+@pytest.mark.parametrize("kind", ["both", "mm"])
+def test_the_cure_that_is_printed_works(anerf, folder, shots, kind):
+    write_realsense(folder, changed(shots, FAULTS[kind][0]))
+    cure = re.findall(r"data\.poses\.\S+", anerf("check", f"data.path={folder}", fails=True))
+    assert_views_are(load(folder, *cure), shots)
+
+
+def test_check_draws_a_fault_and_can_be_overruled(anerf, folder, shots, tmp_path):
+    write_realsense(folder, changed(shots, FAULTS["swapped"][0], "2"))
+    message = anerf("check", f"data.path={folder}", "out=drawn", fails=True)
+    assert "[swapped] train/2:" in message and "add swapped to data.ignore_checks" in message
+    sheet = iio.imread(tmp_path / "drawn/contact_sheet.png").astype(float)
+    redness = (sheet[..., 0] - sheet[..., 1]).reshape(2, sheet.shape[0] // 2, 3, -1).mean((1, 3))
+    assert redness.argmax() == 1 and iio.imread(tmp_path / "drawn/cameras.png").std() > 0
+    printed = anerf(
+        "check", f"data.path={folder}", "data.ignore_checks=[swapped]", "data.projector.position=[0,0,0]"
+    )
+    assert "warning: [swapped] train/2" in printed and "the baseline is zero" in printed
+
+
+def test_check_says_what_it_found_without_torch(scene, tmp_path):
+    script = "import sys; from anerf.cli.main import main; assert not main() and 'torch' not in sys.modules"
+    command = [sys.executable, "-c", script, "check", f"data.path={scene}", f"out={tmp_path}"]
+    printed = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+    rows = dict(line.split(maxsplit=1) for line in printed.splitlines())
+    assert rows["views"] == "6 train; 6 with masks" and rows["images"].startswith("97×73")
+    assert rows["poses"] == "camera_to_world, opencv axes, mm" and rows["baseline"].startswith("30.08 mm")
+    assert float(rows["depth"].split()[0]) == pytest.approx(400**2 / (LENS.focal * 30.07), rel=0.02)
+    low, high = np.reshape(re.findall(r"-?\d\.\d+", rows["bounds"]), (2, 3)).astype(float)
+    assert (low < CENTRE - 0.06).all() and (high > CENTRE + 0.06).all() and (high - low < 0.25).all()

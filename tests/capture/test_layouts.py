@@ -1,0 +1,224 @@
+"""Every layout and convention gives the views that were shot."""
+
+import json
+import shutil
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from anerf.capture.conventions import PoseConvention
+from anerf.capture.reading import find_capture
+from anerf.errors import AnerfError
+from anerf.geometry.camera import Intrinsics
+from tests.capture.scenes import (
+    CENTRED,
+    FLIP,
+    LENS,
+    NAMES,
+    PROJECTOR,
+    assert_views_are,
+    changed,
+    load,
+    scaled,
+    shoot,
+    trace,
+    write_blender,
+    write_image_folders,
+    write_nerfstudio,
+    write_realsense,
+)
+
+POSITION = f"data.projector.position={PROJECTOR.tolist()}"
+COLMAP_KEYS = ("data.poses.units=0.25", POSITION)
+
+
+def write_colmap(scene, shots, model="PINHOLE", coefficients=()):
+    write_image_folders(scene, shots)
+    sparse, k = scene / "sparse/0", shots[0].lens
+    sparse.mkdir(parents=True)
+    numbers = (k.width, k.height, k.fx, k.fy, k.cx + 0.5, k.cy + 0.5, *coefficients)
+    (sparse / "cameras.txt").write_text(f"1 {model} {' '.join(map(str, numbers))}\n")
+    lines = []
+    for index, shot in enumerate(reversed(shots), 1):
+        pose = np.linalg.inv(scaled(shot.pose, 4))
+        numbers = (*Rotation.from_matrix(pose[:3, :3]).as_quat(scalar_first=True), *pose[:3, 3])
+        lines.append(f"{index} {' '.join(map(str, numbers))} 1 {shot.name}.png\n\n")
+    (sparse / "images.txt").write_text("".join(lines))
+    (sparse / "points3D.txt").touch()
+    return scene
+
+
+def test_realsense_among_stray_files(scene, shots):
+    for stray in (
+        ".DS_Store",
+        "train/.DS_Store",
+        "train/notes.txt",
+        "train/1/._img_ir_on.png",
+        "val/Thumbs.db",
+    ):
+        (scene / stray).parent.mkdir(exist_ok=True)
+        (scene / stray).write_bytes(b"\0junk")
+    (scene / "train/previews").mkdir()
+    assert_views_are(load(scene), shots)
+
+
+def test_blender_uses_depth_only_as_a_mask(folder):
+    shots = shoot(CENTRED)
+    assert_views_are(load(write_blender(folder, shots)), shots)
+
+
+def test_nerfstudio_with_a_camera_of_its_own_in_one_frame(folder, shots):
+    mixed = [*shots[:-1], shoot(Intrinsics(100.0, 101.0, 30.0, 41.0, 64, 80))[-1]]
+    views = load(write_nerfstudio(folder, mixed))
+    assert_views_are(views, mixed)
+    assert {view.projector.intrinsics for view in views} == {views[0].camera.intrinsics}
+
+
+def test_nerfstudio_holds_out_listed_views(folder, shots):
+    splits = find_capture(write_nerfstudio(folder, shots, val_filenames=["./images/4.png"])).splits
+    assert [view.name for view in splits["val"]] == ["4"]
+    assert [view.name for view in splits["train"]] == [name for name in NAMES if name != "4"]
+
+
+def test_nerfstudio_may_declare_its_own_convention(folder, shots):
+    written = changed(shots, lambda shot: {"pose": scaled(shot.pose, 100) @ FLIP})
+    assert_views_are(load(write_nerfstudio(folder, written, poses={"axes": "opencv", "units": "cm"})), shots)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_colmap_with_a_scale(folder, shots, binary):
+    pycolmap = pytest.importorskip("pycolmap")
+    write_colmap(folder, shots)
+    if binary:
+        pycolmap.Reconstruction(folder / "sparse/0").write_binary(folder / "sparse")
+        shutil.rmtree(folder / "sparse/0")
+    assert_views_are(load(folder, *COLMAP_KEYS), shots)
+
+
+def test_colmap_counts_the_images_that_it_did_not_register(anerf, folder, shots):
+    pytest.importorskip("pycolmap")
+    write_image_folders(write_colmap(folder, shots[:4]), shots)
+    printed = anerf("check", f"data.path={folder}", *COLMAP_KEYS)
+    assert "4 train" in printed and "2 on images have no pose" in printed
+
+
+def test_colmap_says_what_it_lacks(folder, shots, monkeypatch):
+    write_colmap(folder, shots)
+    with pytest.raises(AnerfError, match=r"no scale.*data\.poses\.units"):
+        load(folder)
+    with pytest.raises(AnerfError, match=r"data\.projector\.position"):
+        load(folder, COLMAP_KEYS[0])
+    monkeypatch.setitem(sys.modules, "pycolmap", None)
+    with pytest.raises(AnerfError, match=r"anerf\[colmap\]"):
+        load(folder, *COLMAP_KEYS)
+
+
+def test_two_layouts_in_one_folder_need_a_choice(scene, shots):
+    write_nerfstudio(scene, shots[:3])
+    with pytest.raises(AnerfError, match=r"realsense and nerfstudio.*data\.layout"):
+        load(scene)
+    assert_views_are(load(scene, "data.layout=nerfstudio"), shots[:3])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "rewrite"),
+    [
+        ("data.poses.direction=world_to_camera", np.linalg.inv),
+        ("data.poses.axes=opengl", lambda pose: pose @ FLIP),
+        ("data.poses.units=m", lambda pose: scaled(pose, 1e-3)),
+        (
+            "data.poses.direction=world_to_camera data.poses.axes=opengl data.poses.units=0.002",
+            lambda pose: np.linalg.inv(scaled(pose, 0.5) @ FLIP),
+        ),
+    ],
+)
+def test_declared_conventions(folder, shots, overrides, rewrite):
+    write_realsense(folder, changed(shots, lambda shot: {"pose": rewrite(shot.pose)}))
+    assert_views_are(load(folder, *overrides.split()), shots)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(["camera_to_world", "world_to_camera"]),
+    st.sampled_from(["opencv", "opengl"]),
+    st.floats(1e-4, 10),
+    st.lists(st.floats(-3, 3), min_size=6, max_size=6),
+)
+def test_any_convention_reads_back_what_it_writes(direction, axes, units, numbers):
+    convention, pose = PoseConvention(direction, axes, units), np.eye(4)
+    pose[:3, :3], pose[:3, 3] = Rotation.from_rotvec(numbers[:3]).as_matrix(), numbers[3:]
+    np.testing.assert_allclose(convention.read(convention.from_ours(pose).tolist(), "pose"), pose, atol=1e-9)
+
+
+@pytest.mark.parametrize("layout", ["nerfstudio", "fisheye", "colmap"])
+def test_distortion_is_removed_and_what_it_leaves_empty_is_marked(folder, layout):
+    lens = replace(LENS, cx=48.0, cy=36.0)
+    pixels = lens.pixel_grid().reshape(-1, 1, 2)
+    if layout == "fisheye":
+        flat = cv2.fisheye.undistortPoints(pixels, lens.matrix, np.array([1.9, 0.1, 0, 0.2]))
+    else:
+        flat = cv2.undistortPoints(pixels, lens.matrix, np.array([1.5, 0.1, 0.02, -0.03]))
+    shots = shoot(lens, np.insert(flat.reshape(lens.height, lens.width, 2), 2, 1, axis=-1))
+    if layout == "colmap":
+        pytest.importorskip("pycolmap")
+        write_colmap(folder, shots, "OPENCV", (1.5, 0.1, 0.02, -0.03))
+    elif layout == "fisheye":
+        write_nerfstudio(folder, shots, camera_model="OPENCV_FISHEYE", k1=1.9, k2=0.1, k4=0.2)
+    else:
+        write_nerfstudio(folder, shots, k1=1.5, k2=0.1, p1=0.02, p2=-0.03)
+    view = load(folder, *(COLMAP_KEYS if layout == "colmap" else ()))[0]
+    on, _, mask = trace(shots[0].pose, lens.unproject(lens.pixel_grid()))
+    inner = cv2.erode(mask.astype(np.uint8), np.ones((5, 5))) > 0
+    before, after = (np.abs(image - on)[inner].mean() for image in (shots[0].on / 255, view.on))
+    assert after < 0.6 * before
+    assert view.mask.sum() == pytest.approx(mask.sum(), rel=0.01)
+    assert view.valid[mask].all() and not view.valid[[0, -1]][:, [0, -1]].any()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"w": 194, "h": 146}, "97×73 but its intrinsics are for 194×146"),
+        ({"fl_x": None}, "has no fl_x"),
+        ({"fl_x": "1,5"}, "fl_x in .* must be a number"),
+        ({"k4": 0.1}, "k4, which the camera model OPENCV lacks"),
+        ({"camera_model": "EQUIRECTANGULAR"}, "camera model EQUIRECTANGULAR"),
+        ({"projector_position": None}, "data.projector.position"),
+        ({"poses": {"axis": "opencv"}}, "poses in .*unknown key axis"),
+        ({"val_filenames": ["3.png"]}, "3.png, which no frame has"),
+        ({"frames": []}, "no training views"),
+        ({"frames": [{"file_path": "images/1.png"}]}, "frame 0 .* has no on_file_path"),
+    ],
+)
+def test_faults_in_transforms_are_named(folder, shots, keys, message):
+    with pytest.raises(AnerfError, match=message):
+        load(write_nerfstudio(folder, shots[:2], **keys))
+
+
+def test_json_as_windows_saves_it_is_read_but_a_key_given_twice_is_not(folder, shots):
+    path = write_nerfstudio(folder, shots) / "transforms.json"
+    text = path.read_text()
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert_views_are(load(folder), shots)
+    path.write_text(text.replace("{", '{"fl_x": 7,', 1))
+    with pytest.raises(AnerfError, match="gives fl_x twice"):
+        load(folder)
+
+
+def test_views_in_folders_of_their_own_take_the_folders_names(scene, shots):
+    frames = [
+        {
+            "file_path": f"train/{shot.name}/img_ir_off.png",
+            "on_file_path": f"train/{shot.name}/img_ir_on.png",
+            "transform_matrix": shot.pose.tolist(),
+        }
+        for shot in shots
+    ]
+    (scene / "transforms.json").write_text(json.dumps({"camera_angle_x": 0.7, "frames": frames}))
+    assert tuple(view.name for view in load(scene, "data.layout=nerfstudio", POSITION)) == NAMES

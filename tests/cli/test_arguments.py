@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from anerf.cli.arguments import quote_paths
+from anerf.cli.check import PATH_KEYS, CheckConfig
+from anerf.cli.main import COMMANDS, main
+from anerf.configs import load_config
+
+
+def parsed(*arguments):
+    return load_config(CheckConfig, "check", quote_paths(arguments, PATH_KEYS))
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(st.text(" ,()[]{}=#&'\"\\$é猫1_:*?", max_size=8).map("a{}".format))
+@example("2024_01_05")
+@example("1e3")
+@example("true")
+@example("Mes scans/éléphant, vue (2)")
+@example("it's ${HOME}\\")
+@example("\\${a}")
+def test_a_path_stays_as_typed(name):
+    config = parsed(f"data.path={name}", f"data.calibration={name}", f"out={name}")
+    assert config.data.path == config.data.calibration == config.out == Path(name).resolve()
+
+
+def test_hydras_own_syntax_still_works():
+    config = parsed("data.path='a,b'", "out=null", "data.views=[0,2]")
+    assert (config.data.path.name, config.out, config.data.views) == ("a,b", None, [0, 2])
+
+
+@pytest.mark.parametrize("command", ["train", "check"])
+def test_help_lists_the_data_keys(capsys, command):
+    assert main([command, "--help"]) == 0
+    printed = capsys.readouterr().out
+    assert COMMANDS[command] in printed and "ignore_checks:" in printed
