@@ -9,6 +9,7 @@ from jaxtyping import Float
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds, nearest_point_to_lines
+from anerf.geometry.voxels import Voxels, look_up
 
 _SEARCH_SHAPE = (40, 40, 40)
 _MARGIN = 0.04  # Of the longest half side, so that the surface never touches the box.
@@ -33,27 +34,22 @@ class VisualHull:
 
     def signed_distance(self, bounds: Bounds, shape: Sequence[int]) -> Float[np.ndarray, "x y z"]:
         """Metres to the hull at a grid's cells: the largest distance to any view's cone."""
-        offsets = (bounds.cell_centres(shape) - bounds.centre).reshape(shape[0], -1, 3).astype(np.float32)
-        distance = np.full(offsets.shape[:2], -np.inf, np.float32)
-        times_framed = np.zeros(offsets.shape[:2], np.int32)
+        voxels = Voxels(bounds, shape)
+        distance, times_framed = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
         for camera, outline in zip(self._cameras, self._outlines, strict=True):
             lens = camera.intrinsics
-            to_image = lens.matrix @ camera.rotation.T
-            affine = np.column_stack([to_image, to_image @ (bounds.centre - camera.position)])
-            x, y, depth = cv2.split(cv2.transform(offsets, affine))
-            depth = np.maximum(depth, 1e-3 * bounds.scale)
-            u, v = x / depth, y / depth
+            u, v, depth = voxels.project(camera)
             beyond = np.maximum(np.maximum(-u, u - (lens.width - 1)), np.maximum(-v, v - (lens.height - 1)))
             framed = beyond <= 0.5
-            pixels = _sample(outline, u.clip(0, lens.width - 1), v.clip(0, lens.height - 1))
+            pixels = look_up(outline, u.clip(0, lens.width - 1), v.clip(0, lens.height - 1), cv2.INTER_LINEAR)
             # Where the frame cuts the object, this view knows nothing of what lies beyond it.
             unframed = -np.inf if _touches_border(outline) else pixels + beyond
             np.maximum(distance, np.where(framed, pixels, unframed) * depth / lens.focal, out=distance)
             times_framed += framed
         # What few views frame is not the object, though no mask rules it out.
         unobserved = times_framed < min(max(2, len(self._cameras) / 4), len(self._cameras))
-        distance[unobserved] = np.maximum(distance[unobserved], 4 * bounds.scale / max(shape))
-        return distance.clip(-bounds.scale, bounds.scale).reshape(shape)
+        distance[unobserved] = np.maximum(distance[unobserved], 2 * voxels.cell)
+        return distance.clip(-bounds.scale, bounds.scale)
 
     def bounds(self) -> Bounds:
         """Shrinks a box that reaches to the cameras onto the hull."""
@@ -83,11 +79,3 @@ class VisualHull:
 
 def _touches_border(outline: Float[np.ndarray, "height width"]) -> bool:
     return bool(min(outline[[0, -1]].min(), outline[:, [0, -1]].min()) < 0.5)
-
-
-def _sample(
-    image: Float[np.ndarray, "height width"], u: Float[np.ndarray, "x n"], v: Float[np.ndarray, "x n"]
-) -> Float[np.ndarray, "x n"]:
-    widest = 32_000  # The most that `cv2.remap` takes along one axis.
-    strips = [np.s_[:, start : start + widest] for start in range(0, u.shape[1], widest)]
-    return np.hstack([cv2.remap(image, u[strip], v[strip], cv2.INTER_LINEAR) for strip in strips])

@@ -59,6 +59,7 @@ class EvalConfig:
     against: Path | None
     data: CaptureConfig
     out: Path | None
+    extract: dict[str, Any]
     device: str
     backend: Backend
     threads: int | None
@@ -86,7 +87,8 @@ def run(arguments: Sequence[str]) -> None:
             from anerf.stages.hardware import Hardware
 
             hardware = Hardware(config.device, config.backend, config.threads)
-            _print(evaluate_run(folder, config.protocol, config.data.path, config.out, hardware))
+            protocol = config.protocol if any("protocol" in a.partition("=")[0] for a in arguments) else None
+            _print(evaluate_run(folder, protocol, config.extract, config.data.path, config.out, hardware))
         case _:
             raise AnerfError(
                 "give pred=FILE truth=FILE, or run=RUN, or run=A against=B: see `anerf eval --help`"

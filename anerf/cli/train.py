@@ -10,7 +10,7 @@ from anerf.stages.config import TrainConfig
 from anerf.synthesis.cache import rendered_capture
 from anerf.synthesis.recipe import Recipe
 
-PATH_KEYS = ("data.path", "data.calibration", "out")
+PATH_KEYS = ("data.path", "data.calibration", "model.pattern.path", "out")
 _HEADLINES = ("surface_mm", "chamfer_mm", "p_10mm", "p_50mm", "psnr_off", "psnr_on", "wall_seconds")
 
 

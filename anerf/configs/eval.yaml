@@ -22,6 +22,11 @@ data:
   poses: {direction: null, axes: null, units: null}
 out: null # the folder for metrics.json, report.html and errors.ply
 # For scoring a run's checkpoint, as in training:
+extract: # null keeps the run's own; a change needs out=
+  method: null
+  subdivisions: null
+  fusion: {depth: null, threshold: null, voxels: null, truncation: null}
+  points: null
 device: auto
 backend: numba
 threads: null

@@ -51,18 +51,20 @@ class DistancePyramid(nn.Module):
         super().__init__()
         self.layout, self.backend = layout, backend
         shapes = [[size >> level for size in layout.shape] for level in reversed(range(levels))]
+        self.inflation = nn.Parameter(torch.zeros(()))  # Moves the whole surface outwards.
         self.levels = nn.ParameterList(torch.zeros(shape) for shape in shapes)
 
     @torch.no_grad()
     def reset(self, distances: Float[Tensor, "x y z"]) -> None:
         """Starts again from these distances at the finest cells, in normalised units."""
-        for level in self.levels:
-            level.zero_()
+        for parameter in self.parameters():
+            parameter.zero_()
         self.levels[-1].copy_(distances / self.layout.cell)
 
     def forward(self) -> DistanceField:
         """Collapses the pyramid, differentiably."""
         grid, *details = self.levels
+        grid = grid - self.inflation / self.layout.cell
         for detail in details:
             grid = subdivide_and_add(grid, detail, self.backend)
         return DistanceField(grid, self.layout, self.backend)

@@ -1,100 +1,131 @@
-"""Runs a function of one element over all elements.
+"""Runs a function of one element over all elements, on the device that its tensors are on.
 
-A kernel's body is written for a single index. `gather_kernel` is for bodies that write only their own
-outputs, `scatter_kernel` for those that add into a shared array.
+A kernel's body is written once, for a single index. `gather_kernel` is for bodies that write only their
+own outputs, `scatter_kernel` for those that add into a shared array.
 """
 
+import hashlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from types import FunctionType
+from typing import Any
 
 import numba
 import numpy as np
 import torch
-from numba.extending import register_jitable
+from torch import Tensor
 
 from anerf.errors import require
+from anerf.kernels.source import CPU_OPTIONS, add_to, device_function, helpers_of
+
+__all__ = ["add_to", "device_function", "gather_kernel", "require_kernels_on", "scatter_kernel", "use_threads"]
 
 # torch is loaded first, so Numba's OpenMP layer shares its threads instead of competing with them.
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
-
-# Not the whole of fastmath: that would assume away the NaNs that training must detect.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy"}
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Launcher = Callable[..., None]
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
 
 
-def device_function(function: Function) -> Function:
-    """Marks a helper that kernels may call."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+class Kernel:
+    def __init__(self, body: Any) -> None:
+        self.body: FunctionType = device_function(body)
+
+    def _compiled(self, loop: Any) -> Callable[..., None]:
+        # Numba names a cache entry after the function, and expires it with the function's file.
+        # Both must be the body's, as all kernels share these loops. Its helpers may be in other files.
+        loop.__qualname__ = f"{self.body.__name__}_{_digest(self.body)}"
+        loop.__code__ = loop.__code__.replace(co_filename=self.body.__code__.co_filename)
+        return numba.njit(parallel=True, cache=True, **CPU_OPTIONS)(loop)
 
 
-@device_function
-def add_to(array: np.ndarray, index: tuple[int, ...], value: float) -> None:
-    array[index] += value
-
-
-def gather_kernel(body: Callable[..., None]) -> Launcher:
+class GatherKernel(Kernel):
     """`kernel(count, *arguments)` calls `body(i, *arguments)` for every i below `count`."""
-    device_function(body)
 
-    def loop(count: int, arguments: tuple[Any, ...]) -> None:
-        for i in numba.prange(count):
-            body(np.int64(i), *arguments)
+    def __call__(self, count: int, *arguments: object) -> None:
+        if _is_for_cuda(arguments):
+            _launch_on_cuda(self.body, count, arguments)
+        else:
+            self._on_cpu(count, _for_numba(arguments))
 
-    compiled = _compile(loop, body)
+    @cached_property
+    def _on_cpu(self) -> Callable[..., None]:
+        body = self.body
 
-    def launch(count: int, *arguments: object) -> None:
-        compiled(count, _for_numba(arguments))
+        def loop(count: int, arguments: tuple[Any, ...]) -> None:
+            for i in numba.prange(count):
+                body(np.int64(i), *arguments)
 
-    return launch
+        return self._compiled(loop)
 
 
-def scatter_kernel(body: Callable[..., None]) -> Launcher:
+class ScatterKernel(Kernel):
     """`kernel(count, target, *arguments)` calls `body(i, first_row, end_row, target, *arguments)`.
 
-    Each thread visits every element but adds only to its own rows of `target`. So there are no races, and
-    sums keep their order: the result is the same to the bit for any number of threads.
+    On a CPU each thread visits every element but adds only to its own rows of `target`. So there are no
+    races, and sums keep their order: the result is the same to the bit for any number of threads.
     """
-    device_function(body)
 
-    def loop(count: int, threads: int, rows: int, arguments: tuple[Any, ...]) -> None:
-        for thread in numba.prange(threads):
-            slab = np.int64(thread)
-            for i in range(count):
-                body(i, slab * rows // threads, (slab + 1) * rows // threads, *arguments)
+    def __call__(self, count: int, target: Tensor, *arguments: object) -> None:
+        if _is_for_cuda((target,)):
+            _launch_on_cuda(self.body, count, (0, len(target), target, *arguments))
+        else:
+            self._on_cpu(count, numba.get_num_threads(), len(target), _for_numba((target, *arguments)))
 
-    compiled = _compile(loop, body)
+    @cached_property
+    def _on_cpu(self) -> Callable[..., None]:
+        body = self.body
 
-    def launch(count: int, target: torch.Tensor, *arguments: object) -> None:
-        compiled(count, numba.get_num_threads(), len(target), _for_numba((target, *arguments)))
+        def loop(count: int, threads: int, rows: int, arguments: tuple[Any, ...]) -> None:
+            for thread in numba.prange(threads):
+                slab = np.int64(thread)
+                for i in range(count):
+                    body(i, slab * rows // threads, (slab + 1) * rows // threads, *arguments)
 
-    return launch
+        return self._compiled(loop)
+
+
+gather_kernel, scatter_kernel = GatherKernel, ScatterKernel
 
 
 def require_kernels_on(device: torch.device) -> None:
-    require(device.type == "cpu", "the compiled kernels run on the CPU: add backend=torch, or device=cpu")
+    if device.type == "cuda":
+        release = (torch.version.cuda or "13").split(".")[0]
+        require(
+            find_spec("numba_cuda"),
+            f"the GPU kernels need numba-cuda: `pip install 'numba-cuda[cu{release}]'`, or add device=cpu",
+        )
 
 
 def use_threads(count: int) -> None:
-    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    numba.set_num_threads(min(count, available_threads()))
     torch.set_num_threads(count)
 
 
-def _compile(loop: Callable[..., None], body: Callable[..., None]) -> Callable[..., None]:
-    # Numba names a cache entry after the function, and expires it with the function's file.
-    # Both must be the body's, as every kernel shares these loops.
-    loop.__qualname__ = f"{body.__name__}_loop"
-    loop.__code__ = loop.__code__.replace(co_filename=body.__code__.co_filename)
-    return numba.njit(parallel=True, cache=True, **_OPTIONS)(loop)
+def available_threads() -> int:
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def _is_for_cuda(arguments: tuple[object, ...]) -> bool:
+    simulated = numba.config.ENABLE_CUDASIM  # type: ignore[attr-defined]
+    return simulated or any(isinstance(argument, Tensor) and argument.is_cuda for argument in arguments)
+
+
+def _launch_on_cuda(body: FunctionType, count: int, arguments: tuple[object, ...]) -> None:
+    import_module("anerf.kernels.cuda").launch(body, count, _for_numba(arguments))
 
 
 def _for_numba(arguments: tuple[object, ...]) -> tuple[object, ...]:
-    return tuple(
-        argument.detach().numpy()
-        if isinstance(argument, torch.Tensor)
-        else np.float32(argument)
-        if isinstance(argument, float)
-        else argument
-        for argument in arguments
-    )
+    def convert(argument: object) -> object:
+        if isinstance(argument, Tensor):
+            return argument.detach() if argument.is_cuda else argument.detach().numpy()
+        return np.float32(argument) if isinstance(argument, float) else argument
+
+    return tuple(map(convert, arguments))
+
+
+def _digest(function: FunctionType) -> str:
+    code = function.__code__
+    constants = [function.__globals__.get(name) for name in code.co_names]
+    numbers = [value for value in (*code.co_consts, *constants) if isinstance(value, int | float | np.number)]
+    helpers = [_digest(helper) for helper in helpers_of(function).values()]
+    return hashlib.sha256(repr((code.co_code, code.co_names, numbers, helpers)).encode()).hexdigest()[:8]

@@ -26,7 +26,7 @@ def trace(
     level: float,
     backend: Backend,
 ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
-    """How far each unit ray goes until the field falls to `level`, and whether it does.
+    """How far each unit ray goes until the field falls to `level` (zero or less), and whether it does.
 
     For a ray that misses, the distance is to where the field is least.
     """
@@ -57,7 +57,7 @@ def trace_torch(
     level: float,
 ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
     def field(t: Tensor, rays: Tensor | slice = slice(None)) -> Tensor:
-        return sample_spline_torch(grid, origins[rays] + t[:, None] * directions[rays])[0] - level
+        return sample_spline_torch(grid, origins[rays] + t[:, None] * directions[rays])[0]
 
     inverse = 1 / torch.where(directions.abs() < _TINY, _TINY, directions)
     to_faces = torch.stack([0.5 - origins, origins.new_tensor(grid.shape) - 1.5 - origins]) * inverse
@@ -68,17 +68,17 @@ def trace_torch(
     marching = (t <= t_exit).nonzero()[:, 0]
     while len(marching):
         value[marching] = field(t[marching], marching)
-        marching = marching[value[marching] > 0]
+        marching = marching[value[marching] > level]
         closer = marching[value[marching] < least[marching]]
         least[closer], t_least[closer] = value[closer], t[closer]
         t_before[marching], before[marching] = t[marching], value[marching]
         t[marching] += (_CAUTION * value[marching]).clamp(min=_SHORTEST_STEP)
         marching = marching[t[marching] <= t_exit[marching]]
-    hits = value <= 0
+    hits, value, before = value <= level, value - level, before - level
 
     for _ in range(_HIT_REFINEMENTS):  # False position, between the last two steps.
         guess = t_before + (t - t_before) * before / (before - value).clamp(min=_TINY)
-        found = field(guess)
+        found = field(guess) - level
         t_before, before = torch.where(found > 0, guess, t_before), torch.where(found > 0, found, before)
         t, value = torch.where(found > 0, t, guess), torch.where(found > 0, value, found)
     t_hit = t_before + (t - t_before) * before / (before - value).clamp(min=_TINY)
@@ -102,20 +102,20 @@ def _span(origin: Any, direction: Any, size: int) -> tuple[Any, Any]:
 
 @device_function
 def _ray_in_grid(
-    n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray, level: Any
+    n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray
 ) -> tuple[tuple[Any, ...], Any, Any]:
-    """The ray as (origin, direction, level), and where it enters and leaves the spline's domain."""
+    """The ray as (origin, direction), and where it enters and leaves the spline's domain."""
     t, t_exit = ZERO, _HUGE
     for axis in range(3):
         enters, leaves = _span(origins[n, axis], directions[n, axis], grid.shape[axis])
         t, t_exit = max(t, enters), min(t_exit, leaves)
     x, y, z = origins[n, 0], origins[n, 1], origins[n, 2]
-    return (x, y, z, directions[n, 0], directions[n, 1], directions[n, 2], level), t, t_exit
+    return (x, y, z, directions[n, 0], directions[n, 1], directions[n, 2]), t, t_exit
 
 
 @device_function
 def _field(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
-    return spline_at(grid, ray[0] + t * ray[3], ray[1] + t * ray[4], ray[2] + t * ray[5])[0] - ray[6]
+    return spline_at(grid, ray[0] + t * ray[3], ray[1] + t * ray[4], ray[2] + t * ray[5])[0]
 
 
 @device_function
@@ -123,7 +123,7 @@ def _nearest_cell(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
     i = max(min(int(ray[0] + t * ray[3] + HALF), grid.shape[0] - 1), 0)
     j = max(min(int(ray[1] + t * ray[4] + HALF), grid.shape[1] - 1), 0)
     k = max(min(int(ray[2] + t * ray[5] + HALF), grid.shape[2] - 1), 0)
-    return grid[i, j, k] - ray[6]
+    return grid[i, j, k]
 
 
 @gather_kernel
@@ -136,13 +136,13 @@ def _trace(
     distances: np.ndarray,
     hits: np.ndarray,
 ) -> None:
-    ray, t, t_exit = _ray_in_grid(n, grid, origins, directions, level)
+    ray, t, t_exit = _ray_in_grid(n, grid, origins, directions)
     t_before = t_least = t
     value = before = least = _HUGE
     while t <= t_exit:
         value = _nearest_cell(grid, ray, t)
         value = value - HALF if value > _FAR else _field(grid, ray, t)
-        if not value > ZERO:
+        if not value > level:
             break
         if value < least:
             least, t_least = value, t
@@ -151,11 +151,12 @@ def _trace(
         if t == t_before:  # So far away that float32 cannot take the step.
             break
 
-    hits[n] = value <= ZERO
-    if value <= ZERO:
+    hits[n] = value <= level
+    if value <= level:
+        value, before = value - level, before - level
         for _ in range(_HIT_REFINEMENTS):
             guess = t_before + (t - t_before) * before / max(before - value, _TINY)
-            found = _field(grid, ray, guess)
+            found = _field(grid, ray, guess) - level
             if found > ZERO:
                 t_before, before = guess, found
             else:
@@ -163,7 +164,8 @@ def _trace(
         distances[n] = t_before + (t - t_before) * before / max(before - value, _TINY)
         return
     reach = max(_CAUTION * least, _SHORTEST_STEP)
-    for _ in range(_MISS_REFINEMENTS if least < _FAR else 0):
+    least = _field(grid, ray, t_least)
+    for _ in range(_MISS_REFINEMENTS if least < 2 * _FAR else 0):
         reach *= HALF
         for guess in (t_least - reach, t_least + reach):
             found = _field(grid, ray, guess)
@@ -174,7 +176,7 @@ def _trace(
 
 @gather_kernel
 def _is_blocked(n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray, blocked: np.ndarray) -> None:
-    ray, _, t_exit = _ray_in_grid(n, grid, origins, directions, ZERO)
+    ray, _, t_exit = _ray_in_grid(n, grid, origins, directions)
     t, value = _SHADOW_STEP, _HUGE
     for _ in range(grid.shape[0] + grid.shape[1] + grid.shape[2]):
         if not (t <= t_exit and value > ZERO):

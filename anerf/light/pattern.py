@@ -4,13 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
+from scipy.ndimage import spline_filter
 from torch import Tensor, nn
 
+from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.kernels import Backend
 from anerf.kernels.texture import sample_texture
+
+_DARKEST = 0.05  # Of the mean: black has no logarithm.
 
 
 def pattern_window(cameras: Sequence[Camera], projectors: Sequence[Camera], bounds: Bounds) -> Intrinsics:
@@ -75,9 +79,23 @@ class Pattern(nn.Module):
 class SplinePattern(Pattern):
     """The exponential of a quadratic spline: positive, smooth, and exact for Gaussian dots."""
 
-    def __init__(self, window: Intrinsics, texels_per_pixel: float, backend: Backend) -> None:
+    is_fixed: Bool[Tensor, "height width"] | None
+
+    def __init__(self, window: Intrinsics, texels_per_pixel: float, fixed: bool, backend: Backend) -> None:
         super().__init__(window, texels_per_pixel, first_value=0.0)
         self.backend = backend
+        self.register_buffer("is_fixed", torch.zeros_like(self.texels, dtype=torch.bool) if fixed else None)
 
     def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
-        return sample_texture(self.texels, positions, self.backend).exp()
+        texels = self.texels if self.is_fixed is None else self.texels.detach().where(self.is_fixed, self.texels)
+        return sample_texture(texels, positions, self.backend).exp()
+
+    @torch.no_grad()
+    def start_from(self, image: Float[np.ndarray, "height width"]) -> None:
+        """`image` has a value for each texel, or NaN. Those stay free even in a fixed pattern."""
+        known = np.isfinite(image)
+        require(known.any() and image[known].max() > 0, "model.pattern.path lights no part of the object: check data.projector")
+        logs = np.log(np.where(known, image / image[known].mean(), 1).clip(min=_DARKEST))
+        self.texels.copy_(torch.from_numpy(spline_filter(logs, order=2) * known))
+        if self.is_fixed is not None:
+            self.is_fixed.copy_(torch.from_numpy(known))

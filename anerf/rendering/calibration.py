@@ -10,22 +10,27 @@ from anerf.geometry.camera import Camera
 from anerf.geometry.rays import RigMotion
 from anerf.rendering.scene import Scene
 
+_TYPICAL_INCIDENCE = 0.8  # The cosine between a surface and the rays that measure it.
+
 
 class Calibration(nn.Module):
     """Poses turn about the scene's centre, so that turning and shifting are nearly independent."""
 
+    distance: Float[Tensor, ""]
     outwards: Float[Tensor, "views 3"]
     projector_from_camera: Float[Tensor, "3 3"]
+    baseline: Float[Tensor, "3"]
     cross_product: Float[Tensor, "3 9"]
 
     def __init__(self, scene: Scene) -> None:
         super().__init__()
-        self.scene, self.distance = scene, scene.camera_distance
+        self.scene = scene
+        # The typical z-depth of the surface, which training measures at its first step.
+        self.register_buffer("distance", torch.tensor(scene.camera_distance))
         views = len(scene.cameras)
         self.turns = nn.Parameter(torch.zeros(views, 3))
         self.shifts = nn.Parameter(torch.zeros(views, 3))
         self.projector_shift = nn.Parameter(torch.zeros(3))
-        self.pattern_slide = nn.Parameter(torch.zeros(2))
         self.log_exposures = nn.Parameter(torch.zeros(views))
 
         positions = scene.bounds.to_normalised(np.array([camera.position for camera in scene.cameras]))
@@ -33,6 +38,9 @@ class Calibration(nn.Module):
         constants = {
             "outwards": outwards / np.linalg.norm(outwards),
             "projector_from_camera": scene.projectors[0].rotation.T @ scene.cameras[0].rotation,
+            "baseline": (scene.projectors[0].position - scene.cameras[0].position)
+            @ scene.projectors[0].rotation
+            / scene.bounds.scale,
             "cross_product": np.cross(np.eye(3)[None], np.eye(3)[:, None]).reshape(3, 9),
         }
         for name, array in constants.items():
@@ -52,31 +60,23 @@ class Calibration(nn.Module):
     def exposures(self) -> Float[Tensor, "views"]:
         return (self.log_exposures - self.log_exposures.mean()).exp()
 
-    def pattern_alignment(self) -> tuple[Float[Tensor, ""], Float[Tensor, "2"]]:
+    def pattern_alignment(self, inflation: Float[Tensor, ""]) -> tuple[Float[Tensor, ""], Float[Tensor, "2"]]:
         """The scale and offset from the projector's (x / z, y / z) to where the pattern is stored.
 
-        They keep the dots still at the object's distance while the projector moves. Otherwise every move
-        would shift all dots at once, and the pattern learned so far would hold the projector in place.
+        They keep the dots still at the object's distance while the projector moves, or the whole surface
+        inflates. Otherwise either would shift all dots at once, and the pattern so far would hold it back.
         """
         shift = self.projector_from_camera @ self.projector_shift / self.distance
-        return 1 - shift[2], shift[:2] + self.pattern_slide
+        return 1 - shift[2], shift[:2] + inflation / _TYPICAL_INCIDENCE * self.baseline[:2] / self.distance**2
 
     @torch.no_grad()
-    def refined(self) -> list[tuple[Camera, Camera]]:
-        """Each training view's camera and projector, in the capture's world."""
+    def refined(self, view: int | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
+        """A training view's camera and projector, in the capture's world. Of another view, only the latter."""
         motion, bounds = self.motion(), self.scene.bounds
-        rotations = Rotation.from_matrix(motion.rotations.cpu().double().numpy()).as_matrix()
-        shifts = bounds.scale * motion.translations.cpu().double().numpy()
-        pairs = []
-        for camera, projector, rotation, shift in zip(
-            self.scene.cameras, self.scene.projectors, rotations, shifts, strict=True
-        ):
-            moved = np.eye(4)
-            moved[:3] = np.column_stack([rotation, bounds.centre + shift - rotation @ bounds.centre])
-            pairs.append((camera.moved(moved), self.shifted_projector(camera, projector).moved(moved)))
-        return pairs
-
-    def shifted_projector(self, camera: Camera, projector: Camera) -> Camera:
-        shift = np.eye(4)
-        shift[:3, 3] = camera.rotation @ self.projector_shift.detach().cpu().numpy() * self.scene.bounds.scale
-        return projector.moved(shift)
+        within_rig, of_rig = np.eye(4), np.eye(4)
+        within_rig[:3, 3] = camera.rotation @ motion.projector_shift.detach().cpu().numpy() * bounds.scale
+        if view is not None:
+            rotation = Rotation.from_matrix(motion.rotations[view].cpu().double().numpy()).as_matrix()
+            shift = bounds.scale * motion.translations[view].cpu().numpy()
+            of_rig[:3] = np.column_stack([rotation, bounds.centre + shift - rotation @ bounds.centre])
+        return camera.moved(of_rig), projector.moved(of_rig @ within_rig)

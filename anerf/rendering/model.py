@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.rays import Rays
 from anerf.light.pattern import Pattern
 from anerf.rendering.scene import Scene
@@ -29,6 +31,15 @@ class Model(nn.Module, ABC):
     scene: Scene
     pattern: Pattern | None  # None in a passive model.
     rays_at_once: int  # How many rays it renders in little memory.
+
+    def pattern_image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
+        """The pattern as a projector with these intrinsics would hold it; NaN where no view saw it."""
+        assert self.pattern is not None
+        return self.pattern.image(lens)
+
+    def calibrated(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
+        """A view's camera and projector as training refined them. `name` is None for a held-out view."""
+        return camera, projector
 
     @abstractmethod
     def renderer(self) -> Callable[[Rays], Rendering]:

@@ -4,9 +4,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
+import torch
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics
+from anerf.geometry.solid import Solid
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +20,7 @@ class Scene:
     pattern_window: Intrinsics
     ambient_level: float  # The mean of off, over the object.
     active_level: float  # The mean of on − off.
+    solid: Solid | None = None  # The object's rough shape, where some views have no mask to give it.
 
     @property
     def camera_distance(self) -> float:
@@ -31,28 +34,38 @@ class Scene:
         return self.camera_distance / float(np.median([camera.intrinsics.focal for camera in self.cameras]))
 
     def to_plain(self) -> dict[str, Any]:
-        """Lists and numbers only, for checkpoints."""
+        """Lists, numbers and tensors only, for checkpoints."""
         return {
-            "bounds": {"centre": self.bounds.centre.tolist(), "half_size": self.bounds.half_size.tolist()},
+            "bounds": _plain_bounds(self.bounds),
             "view_names": self.view_names,
             "cameras": [_plain_camera(camera) for camera in self.cameras],
             "projectors": [_plain_camera(projector) for projector in self.projectors],
             "pattern_window": asdict(self.pattern_window),
             "ambient_level": self.ambient_level,
             "active_level": self.active_level,
+            "solid": self.solid and {"bounds": _plain_bounds(self.solid.bounds), "filled": torch.from_numpy(self.solid.filled)},
         }
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
         return cls(
-            Bounds(np.array(plain["bounds"]["centre"]), np.array(plain["bounds"]["half_size"])),
+            _bounds(plain["bounds"]),
             plain["view_names"],
             [_camera(camera) for camera in plain["cameras"]],
             [_camera(projector) for projector in plain["projectors"]],
             Intrinsics(**plain["pattern_window"]),
             plain["ambient_level"],
             plain["active_level"],
+            plain["solid"] and Solid(_bounds(plain["solid"]["bounds"]), plain["solid"]["filled"].numpy()),
         )
+
+
+def _plain_bounds(bounds: Bounds) -> dict[str, Any]:
+    return {"centre": bounds.centre.tolist(), "half_size": bounds.half_size.tolist()}
+
+
+def _bounds(plain: dict[str, Any]) -> Bounds:
+    return Bounds(np.array(plain["centre"]), np.array(plain["half_size"]))
 
 
 def _plain_camera(camera: Camera) -> dict[str, Any]:

@@ -5,8 +5,9 @@ on  = off + (pattern(project(x)) × reflectance(x, n, view, light) × unshadowed
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -16,6 +17,7 @@ from anerf.fields.ambient import AmbientRadiance
 from anerf.fields.distance import DistanceField, DistancePyramid
 from anerf.fields.features import FeatureGrid
 from anerf.fields.grid import GridLayout
+from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.rays import Rays
 from anerf.geometry.vectors import dot, side_by_side, unit
 from anerf.kernels import Backend
@@ -78,8 +80,9 @@ def differentiable_hits(
 
 class SurfaceModel(Model):
     rays_at_once = 32768
+    mask_misfit: Float[Tensor, "views"]
 
-    def __init__(self, scene: Scene, size: SurfaceShape, active: bool, brdf: bool, backend: Backend) -> None:
+    def __init__(self, scene: Scene, size: SurfaceShape, active: bool, brdf: bool, fixed_pattern: bool, backend: Backend) -> None:
         super().__init__()
         self.scene = scene
         self.light_distance = scene.camera_distance
@@ -88,11 +91,23 @@ class SurfaceModel(Model):
         feature_layout = GridLayout.covering(scene.bounds, size.feature_resolution)
         self.features = FeatureGrid(feature_layout, 2 * _FEATURES_PER_HEAD, backend)
         self.ambient = AmbientRadiance(_FEATURES_PER_HEAD, size.width)
-        self.pattern = SplinePattern(scene.pattern_window, size.texels_per_pixel, backend) if active else None
+        self.pattern = SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend) if active else None
         self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
         self.calibration = Calibration(scene)
-        self.pattern2 = SplinePattern(scene.pattern_window, size.texels_per_pixel*0.7, backend)
+        self.pattern2 = SplinePattern(scene.pattern_window, size.texels_per_pixel*0.7, False, backend)
+        # How far each view's mask lies from the surface's silhouette, in pixels.
+        self.register_buffer("mask_misfit", torch.ones(len(scene.cameras)))
         self.stray_light = StrayLight(scene.cameras, backend)
+
+    @torch.no_grad()
+    def pattern_image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
+        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
+        fx, fy, (x, y) = lens.fx / float(scale), lens.fy / float(scale), offset.tolist()
+        return super().pattern_image(replace(lens, fx=fx, fy=fy, cx=lens.cx - fx * x, cy=lens.cy - fy * y))
+
+    def calibrated(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
+        view = None if name is None else self.scene.view_names.index(name)
+        return self.calibration.refined(view, camera, projector)
 
     def renderer(self) -> Callable[[Rays], Rendering]:
         field = self.shape()
@@ -126,7 +141,7 @@ class SurfaceModel(Model):
         own = side_by_side([features[:, _FEATURES_PER_HEAD:], torch.zeros_like(falloff) if texture is None else texture])
         direct, bounce, spread = self.reflectance(own, hits.normal, to_light, -rays.directions.detach())
         unshadowed = field.is_visible(hits.point, hits.normal.detach(), to_light)
-        scale, offset = self.calibration.pattern_alignment()
+        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
         tangents = rays.seen_from_projector(hits.distance) * scale + offset
         pattern = self.pattern(tangents)
         if self.blur == 1:

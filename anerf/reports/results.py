@@ -22,9 +22,19 @@ def check_out_folder(out: Path, inputs: Collection[Path] = ()) -> None:
     is_run = any((out / name).exists() for name in RUN_FILES)
     require(not is_run, f"{out} holds a run, whose own results would be overwritten: give another out")
     require(
-        not taken or _is_evaluation(out / "metrics.json"),
+        not taken or _is_evaluation(out / "metrics.json", "protocol"),
         f"{out} has a {taken and taken[0].name} that no evaluation wrote: move it, or give another out",
     )
+
+
+def check_out_folder_for_run(out: Path, surfaces: Collection[Path]) -> None:
+    """Scoring a run also writes its `surfaces`, which may replace only those of another such score."""
+    check_out_folder(out)
+    for path in surfaces:
+        require(
+            not path.exists() or _is_evaluation(out / "metrics.json", "train_views"),
+            f"{path} would be overwritten: move it, or give another out",
+        )
 
 
 def write_metrics(folder: Path, metrics: Mapping[str, Any]) -> None:
@@ -33,8 +43,9 @@ def write_metrics(folder: Path, metrics: Mapping[str, Any]) -> None:
         partial.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
 
 
-def _is_evaluation(metrics: Path) -> bool:
+def _is_evaluation(metrics: Path, key: str) -> bool:
     try:
-        return "anerf_version" in json.loads(metrics.read_bytes())["protocol"]
+        values = json.loads(metrics.read_bytes())
+        return "anerf_version" in values["protocol"] and key in values
     except (OSError, ValueError, LookupError, TypeError):
         return False

@@ -43,12 +43,20 @@ class RunFolder:
         return self.path / "pattern.png"
 
     @property
+    def calibration(self) -> Path:
+        return self.path / "calibration.json"
+
+    @property
     def metrics(self) -> Path:
         return self.path / "metrics.json"
 
     @property
     def report(self) -> Path:
         return self.path / "report.html"
+
+    @property
+    def products(self) -> list[Path]:
+        return [self.mesh, self.points, self.pattern, self.calibration]
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -34,6 +34,17 @@ def plain_config(config: Any) -> dict[str, Any]:
     return json.loads(json.dumps(asdict(config), default=str))
 
 
+def with_changes(config: Config, changes: Mapping[str, Any]) -> Config:
+    """`config` with the values in the nested `changes` that are not None."""
+
+    def merged(values: Any, changed: Any) -> Any:
+        if isinstance(changed, Mapping) and isinstance(values, Mapping):
+            return {**values, **{key: merged(values.get(key), value) for key, value in changed.items()}}
+        return values if changed is None else changed
+
+    return typed_config(type(config), merged(plain_config(config), changes))
+
+
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A plain config by dotted keys, as they are typed."""
     flat = {}

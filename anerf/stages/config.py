@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from anerf.capture.selection import DataConfig
+from anerf.capture.config import DataConfig
 from anerf.errors import require
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.runs.settings import flattened, plain_config
 from anerf.runs.tracking import NoLogger, WandbLogger
 from anerf.stages.hardware import Hardware
 from anerf.stages.surfaces import ExtractConfig
+from anerf.training.activenerf import ActiveNerfConfig
 from anerf.training.objective import Method
+from anerf.training.paper import PaperConfig
 from anerf.training.surface import SurfaceConfig
 
 
@@ -32,7 +34,7 @@ class TrainConfig(Hardware):
     out: Path | None
     seed: int
     data: DataConfig
-    model: SurfaceConfig
+    model: SurfaceConfig | ActiveNerfConfig | PaperConfig
     train: Schedule
     extract: ExtractConfig
     scored_train_views: int
@@ -63,4 +65,6 @@ def is_circumstance(key: str) -> bool:
     return key.split(".")[0] in ("out", "device", "backend", "threads", "logger") or key in (
         "data.path",  # A capture may move: its digest says whether it is the same one.
         "train.checkpoints",
+        "model.cuda.tinycudann",
+        "model.cuda.nerfacc",
     )

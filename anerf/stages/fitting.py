@@ -10,8 +10,11 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from anerf.capture.types import CaptureFiles, View
+from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import require
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.camera import Camera
+from anerf.rendering.images import Images, render_images
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
 from anerf.runs.checkpoint import Checkpoint, load_checkpoint
@@ -21,6 +24,7 @@ from anerf.runs.settings import plain_config, typed_config
 from anerf.runs.tracking import Tracker
 from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import Hardware
+from anerf.training.finding import find_object
 from anerf.training.loop import Trainer
 from anerf.training.survey import survey_scene
 
@@ -35,6 +39,11 @@ class TrainedRun:
     config: TrainConfig
     model: Model
     checkpoint: Checkpoint
+
+    def render(self, split: Split, name: str, camera: Camera, projector: Camera) -> Images:
+        """A view of the capture, from where training found it to be."""
+        is_trained = split == "train" and name in self.model.scene.view_names
+        return render_images(self.model, *self.model.calibrated(name if is_trained else None, camera, projector))
 
     def was_trained_on(self, capture: CaptureFiles) -> bool:
         poses = {view.name: view.camera.world_from_camera for view in capture.splits["train"]}
@@ -57,7 +66,7 @@ class Fitting:
             saved is None or saved.capture_digest == self.digest,
             f"{folder.path} holds a run on other images or poses than {config.data.path}: give another out=",
         )
-        scene = survey_scene(views) if saved is None else Scene.from_plain(saved.scene)
+        scene = survey(config, views, device) if saved is None else Scene.from_plain(saved.scene)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
             model = config.method.build(scene, config.backend, device)
@@ -99,6 +108,14 @@ class Fitting:
         )
         checkpoint.save(self.folder.checkpoint)
         return checkpoint
+
+
+def survey(config: TrainConfig, views: Sequence[View], device: torch.device) -> Scene:
+    box = None if config.data.box is None else Bounds.between(*np.reshape(config.data.box, (2, 3)))
+    # A surface needs a first shape to move. A density grows from fog.
+    needs_solid = config.model.name == "surface" and any(view.mask is None for view in views)
+    solid = find_object(views, box, config.model.active, config.seed, config.backend, device) if needs_solid else None
+    return survey_scene(views, box, solid)
 
 
 def load_run(folder: RunFolder, hardware: Hardware) -> TrainedRun:

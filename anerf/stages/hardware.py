@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
-import numba
+
 import torch
 
 from anerf.errors import require
 from anerf.kernels import Backend
-from anerf.kernels.launch import require_kernels_on, use_threads
+from anerf.kernels.launch import available_threads, require_kernels_on, use_threads
 from anerf.runs.process import reuse_freed_memory
 
 
@@ -38,6 +38,6 @@ class Hardware:
             torch.cuda.set_device(device.index or 0)
         if self.backend == "numba":
             require_kernels_on(device)
-        use_threads(self.threads or min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
+        use_threads(self.threads or min(torch.get_num_threads(), available_threads()))
         reuse_freed_memory()
         return device

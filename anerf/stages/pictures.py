@@ -8,9 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from tqdm import tqdm
 
-from anerf.capture.types import ViewFiles
-from anerf.rendering.images import render_images
-from anerf.reports.pictures import bright_level
+from anerf.capture.types import Split, ViewFiles
 from anerf.runs.files import atomic_path
 from anerf.stages.fitting import TrainedRun
 
@@ -20,9 +18,10 @@ def pattern_picture(run: TrainedRun) -> Float[np.ndarray, "height width"]:
     lens = run.model.scene.projectors[0].intrinsics.resized(run.config.data.downscale)
     if run.model.pattern is None:
         return np.zeros((lens.height, lens.width))
-    image = run.model.pattern.image(lens)
+    image = run.model.pattern_image(lens)
     seen = image[np.isfinite(image)]
-    return np.nan_to_num(image / bright_level(seen)).clip(0, 1) if seen.size else np.zeros_like(image)
+    white = np.percentile(seen, 99.99) if seen.size else 1
+    return np.nan_to_num((image / white).clip(1 / 255, 1))
 
 
 def write_png(path: Path, image: Float[np.ndarray, "height width *channels"]) -> None:
@@ -30,9 +29,9 @@ def write_png(path: Path, image: Float[np.ndarray, "height width *channels"]) ->
         iio.imwrite(partial, (255 * image.clip(0, 1)).round().astype(np.uint8), compress_level=3)
 
 
-def write_views(run: TrainedRun, views: Sequence[ViewFiles], downscale: int, out: Path) -> None:
+def write_views(run: TrainedRun, views: Sequence[ViewFiles], split: Split, downscale: int, out: Path) -> None:
     for view in tqdm(views, desc="rendering", unit="view"):
-        images = render_images(run.model, view.camera.downscaled(downscale), view.projector)
+        images = run.render(split, view.name, view.camera.downscaled(downscale), view.projector)
         folder = out / view.name
         folder.mkdir(parents=True, exist_ok=True)
         write_png(folder / "off.png", images.off)

@@ -23,7 +23,7 @@ from anerf.evaluation.scoring import score
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.reading import read_surface
 from anerf.geometry.surface import Surface
-from anerf.rendering.images import Images, render_images
+from anerf.rendering.images import Images
 from anerf.reports.page import write_report
 from anerf.reports.results import write_metrics
 from anerf.runs.process import Stopwatch, peak_memory_gb
@@ -89,12 +89,13 @@ def score_run(
         metrics |= _means(per_view, held_out=True) | _means(per_view, held_out=False)
         if references.true_pattern is not None and run.model.pattern is not None:
             lens = run.model.scene.pattern_window
-            learned = run.model.pattern.image(lens)
+            learned = run.model.pattern_image(lens)
             correlation = pattern_correlation(
                 learned, lens.matrix, np.isfinite(learned), *references.true_pattern
             )
             metrics["pattern_correlation"] = correlation
     metrics |= {
+        "extract": asdict(run.config.extract),
         "steps": run.checkpoint.state["step"],
         "train_seconds": run.checkpoint.seconds,
         "wall_seconds": run.checkpoint.seconds + sum(stopwatch.seconds.values()),
@@ -127,7 +128,7 @@ def _score_views(
     rows: list[dict[str, Any]] = []
     comparisons = {}
     for split, view in references.views:
-        images = render_images(run.model, view.camera, view.projector)
+        images = run.render(split, view.name, view.camera, view.projector)
         pairs = _image_pairs(view, images, active=run.model.pattern is not None)
         inside = None if view.mask is None else view.mask >= view.mask.max()
         row: dict[str, Any] = {"split": split, "view": view.name}

@@ -1,30 +1,64 @@
 """From a trained model to its mesh and its cloud."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 
 from anerf.errors import require
+from anerf.extraction.fusion import fuse_depth_maps
 from anerf.extraction.level_set import extract_level_set
+from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.sampling import sample_surface
 from anerf.geometry.surface import Surface
+from anerf.rendering.compositing import DepthMode
+from anerf.rendering.depth_maps import depth_maps
 from anerf.rendering.model import Model
 from anerf.rendering.surface import SurfaceModel
 
 
 @dataclass(frozen=True)
+class FusionConfig:
+    depth: DepthMode
+    threshold: float
+    voxels: int
+    truncation: float
+
+    def __post_init__(self) -> None:
+        require(self.threshold > 0, "extract.fusion.threshold must be above 0")
+        require(8 <= self.voxels <= 1024, "extract.fusion.voxels must be from 8 to 1024")
+        require(1 <= self.truncation <= 16, "extract.fusion.truncation must be from 1 to 16")
+
+
+@dataclass(frozen=True)
 class ExtractConfig:
+    method: Literal["auto", "level_set", "fusion"]
     subdivisions: int
+    fusion: FusionConfig
     points: int
 
     def __post_init__(self) -> None:
         require(0 <= self.subdivisions <= 4, "extract.subdivisions must be from 0 to 4")
         require(1 <= self.points <= 20_000_000, "extract.points must be from 1 to 20000000")
 
+    def check(self, has_level_set: bool) -> None:
+        """Raises what extraction would, so that it can be asked before training."""
+        require(
+            has_level_set or self.method != "level_set",
+            "extract.method=level_set needs model=surface: choose fusion",
+        )
+        if self.method == "fusion" or not has_level_set:
+            require_open3d()
+
 
 @torch.no_grad()
 def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surface]:
     """The mesh and the cloud, in world metres."""
-    assert isinstance(model, SurfaceModel)
-    mesh = extract_level_set(model.shape(), model.scene.bounds, model.scene.cameras, config.subdivisions)
+    config.check(has_level_set=isinstance(model, SurfaceModel))
+    if isinstance(model, SurfaceModel) and config.method != "fusion":
+        mesh = extract_level_set(model.shape(), model.scene.bounds, model.scene.cameras, config.subdivisions)
+    else:
+        fusion = config.fusion
+        maps = depth_maps(model, fusion.depth, fusion.threshold)
+        mesh = fuse_depth_maps(maps, model.scene.bounds, fusion.voxels, fusion.truncation)
     return mesh, sample_surface(mesh, config.points, seed=0)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import nn
 
 from anerf.errors import AnerfError
-from anerf.rendering.model import Model
 from anerf.training.objective import Objective
 from anerf.training.pixels import derived_seed
 
@@ -19,7 +19,7 @@ class DivergedError(AnerfError):
 
 @dataclass
 class Trainer:
-    model: Model
+    model: nn.Module
     objective: Objective
     steps: int
     seed: int

@@ -11,9 +11,11 @@ from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.kernels import Backend
+from anerf.light.given import GivenPattern
 from anerf.rendering.scene import Scene
 from anerf.rendering.surface import SurfaceModel, SurfaceShape
-from anerf.training.surface_objective import LossWeights, Rates, SurfaceObjective
+from anerf.training.surface_objective import LossWeights, SurfaceObjective
+from anerf.training.surface_schedule import Rates, Refinement, parameter_groups
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class SurfaceConfig:
     brdf: bool
     rays: int
     size: SurfaceShape
+    pattern: GivenPattern
+    refine: Refinement
     rates: Rates
     weights: LossWeights
 
@@ -30,14 +34,18 @@ class SurfaceConfig:
         require(64 <= self.rays <= 1 << 22, f"model.rays must be from 64 to {1 << 22}")
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> SurfaceModel:
-        return SurfaceModel(scene, self.size, self.active, self.brdf, backend).to(device)
+        return SurfaceModel(scene, self.size, self.active, self.brdf, self.pattern.fixed, backend).to(device)
 
     def initialise(self, model: SurfaceModel, views: Sequence[View]) -> None:
-        for view in views:
-            require(view.mask is not None, f"view {view.name} has no mask: model=surface needs one for each")
-        layout, bounds = model.shape.layout, model.scene.bounds
-        metres = VisualHull(views).signed_distance(layout.world_bounds(bounds), layout.shape)
-        model.shape.reset(torch.from_numpy(gaussian_filter(metres, 0.6) / bounds.scale))
+        scene, layout = model.scene, model.shape.layout
+        box = layout.world_bounds(scene.bounds)
+        metres = gaussian_filter((scene.solid or VisualHull(views)).signed_distance(box, layout.shape), 0.6)
+        require((metres < 0).any(), "nothing in the box lies inside every mask: check data.box, masks and poses")
+        model.shape.reset(torch.from_numpy(metres / scene.bounds.scale))
+        if model.pattern is not None and self.pattern.path is not None:
+            projector, focal = scene.projectors[0].intrinsics, scene.pattern_window.focal
+            model.pattern.start_from(self.pattern.resampled(projector, model.pattern.intrinsics, focal))
 
     def objective(self, model: SurfaceModel, views: Sequence[View], seed: int) -> SurfaceObjective:
-        return SurfaceObjective(model, views, self.rays, self.rates, self.weights, seed)
+        groups = parameter_groups(model, self.rates, self.refine)
+        return SurfaceObjective(model, views, self.rays, groups, self.weights, seed)

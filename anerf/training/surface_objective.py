@@ -1,59 +1,45 @@
-"""The signed-distance model's losses and schedule."""
+"""The signed-distance model's losses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, relu
 
 from anerf.capture.hull import outline_distance
 from anerf.capture.types import View
-from anerf.geometry.rays import Rig
+from anerf.errors import require
+from anerf.fields.distance import DistanceField
+from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import dot, one_after_another, unit
-from anerf.rendering.surface import SurfaceModel, differentiable_hits
+from anerf.rendering.scene import Scene
+from anerf.rendering.surface import Hits, SurfaceModel, differentiable_hits
+from anerf.training import surface_schedule as schedule
+from anerf.training.surface_schedule import K
+from anerf.training.edges import Edges, edge_errors
 from anerf.training.objective import ParameterGroup
-from anerf.training.pixels import PixelTable
+from anerf.training.outline import RIM, SLACK, Outlines
+from anerf.training.pixels import Pixels, PixelTable
+from anerf.training.stereo import recut_by_search
 
+Scalar = Float[Tensor, ""]
 
-@dataclass(frozen=True)
-class Rates:
-    shape: float
-    pattern: float
+_LEAST_INCIDENCE = 0.1  # A pixel that sees the surface more edge-on than this covers too much of it.
+_NOISE = 0.05  # Of the mean of on − off. Errors under it are squared, and larger ones are not.
+_TELLING_BASELINE = 0.02  # Of the distance. With less, the dots cannot judge a mask.
 
 
 @dataclass(frozen=True)
 class LossWeights:
+    ambient: float
     eikonal: float
     smoothness: float
+    outline: float
 
-
-class K:
-    power = 0.7
-    frate = 0.02
-    mrate = 5e-3
-    freeze = 0.05
-    decay = 25
-    hold = 0.4
-    join = [0.35, 0.15]
-    seps = 1e-3
-    near = 1.0
-    far = 4.0
-    outline = 0.02
-    amb = 0.3
-    eps = 0.05
-    hinge = 10
-    inc = 0.1
-    b2 = 0.99
-    noise = 0.0
-    cauchy = 0
-    sym = 0
-    margin = 1.5
-    b1 = 0.9
-    vbrate = 0.01
-    vbstart = 0.3
-    nshade=0.3; pose=0; proj=0; slide=0; expo=0.003; tex=0; blur=0; ambn=1; outlate=1; ooff=0; pstart=0.1; pl1=0; brdfstart=0
+    def __post_init__(self) -> None:
+        require(min(vars(self).values()) >= 0, "model.weights must be 0 or more")
 
 
 class SurfaceObjective:
@@ -62,102 +48,115 @@ class SurfaceObjective:
         model: SurfaceModel,
         views: Sequence[View],
         rays: int,
-        rates: Rates,
+        groups: list[ParameterGroup],
         weights: LossWeights,
         seed: int,
     ) -> None:
-        self.model, self.seed, self.rays, self.rates, self.weights = model, seed, rays, rates, weights
-        scene, device = model.scene, model.features.values.device
+        self.model, self.views, self.rays, self.weights, self.seed = model, views, rays, weights, seed
+        self._groups = groups
+        scene, device = model.scene, model.mask_misfit.device
         self.rig = Rig(scene.cameras, scene.projectors, scene.bounds).to(device)
         self.pixel_size = scene.pixel_size
-        outlines = [outline_distance(view.mask) for view in views]
-        self.interior = PixelTable(views, [d < -K.margin for d in outlines], device)
-        self.rim = PixelTable(views, [abs(d) <= 1.5 for d in outlines], device)
-        self.beyond = PixelTable(views, [(d > 1.5) & (d < 8) for d in outlines], device)
+        distances = [outline_distance(_region(view, scene)) for view in views]
+        self.regions = [distance < 0 for distance in distances]
+        self.interior = PixelTable(views, [distance < -RIM for distance in distances], device)
+        require(len(self.interior), "the object is too small in the images: lower data.downscale")
+        self.outlines = Outlines(views, distances, model.mask_misfit)
+        self.edges = Edges(views, distances, scene.ambient_level, device)
+        baseline = float(self.rig.light_in_camera[:, :2].norm(dim=1).mean()) / scene.camera_distance
+        self.dots_tell_depth = model.pattern is not None and baseline > _TELLING_BASELINE
 
     def parameter_groups(self) -> list[ParameterGroup]:
-        def schedule(rate: float, start: float = 0.0) -> Callable[[float], float]:
-            return lambda p: (
-                rate
-                * min(1, max(p - start, 0) / 0.01 if start else 1)
-                * K.decay ** -(max(p - K.hold, 0) / (1 - K.hold))
-            )
+        return self._groups
 
-        model = self.model
-        groups = [
-            ParameterGroup(model.features.parameters(), schedule(K.frate)),
-            ParameterGroup([*model.ambient.parameters(), *model.reflectance.parameters()], schedule(K.mrate)),
-            ParameterGroup(model.stray_light.parameters(), schedule(K.vbrate, K.vbstart)),
-        ]
-        c, px = model.calibration, self.pixel_size
-        model.blur = K.blur
-        self.ooff = torch.nn.Parameter(torch.zeros(len(c.turns), 3))
-        groups += [ParameterGroup([c.turns, c.shifts], schedule(K.pose * px, K.pstart)), ParameterGroup([c.projector_shift], schedule(K.proj * px, K.pstart)),
-            ParameterGroup([c.pattern_slide], schedule(K.slide * px / c.distance, K.pstart)), ParameterGroup([c.log_exposures], schedule(K.expo)), ParameterGroup([self.ooff], schedule(K.ooff, K.pstart))]
-        if model.pattern is not None:
-            groups.append(ParameterGroup([model.pattern.texels, model.pattern2.texels], schedule(self.rates.pattern)))
-        for i, level in enumerate(reversed(model.shape.levels)):
-            cell = model.shape.layout.cell
-            rate = self.rates.shape * (cell * 2**i * 6) ** K.power / cell
-            groups.append(
-                ParameterGroup(
-                    [level], schedule(rate, K.join[i] if i < len(K.join) else K.freeze), betas=(K.b1, K.b2)
-                )
-            )
-        return groups
-
-    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Float[Tensor, ""]]:
-        model, scene = self.model, self.model.scene
-        field = model.shape()
-        cell = field.layout.cell
-        motion = model.calibration.motion()
+    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
+        if self.dots_tell_depth and any(schedule.passes(time, step, progress) for time in K.search):
+            recut_by_search(self.model, self.views, self.regions)
+        field = self.model.shape()
         pixels = self.interior.batch(self.rays, step, self.seed)
-        rays = self.rig.rays(pixels.view, pixels.position, motion)
+        rim = self.outlines.batch(self.rays // 8, step, self.seed)
+        edge_views, edge_positions = self.edges.batch(self.rays // 16 * self.dots_tell_depth, generator)
+        all_rays = self.rig.rays(
+            torch.cat([pixels.view, rim.view, edge_views]),
+            torch.cat([pixels.position, rim.position, edge_positions]),
+            self.model.calibration.motion(),
+        )
+        rays, edge_rays = all_rays[: self.rays], all_rays[self.rays :]
+
         traced, found = field.trace(rays.origins, rays.directions)
-        points = rays.points_at(traced)
-        rim, beyond = self.rim.batch(self.rays * 3 // 32, step, self.seed), self.beyond.batch(self.rays // 32, step, self.seed)
-        edge_view = torch.cat([rim.view, beyond.view])
-        with torch.no_grad():
-            edge_rays = self.rig.rays(edge_view, torch.cat([rim.position, beyond.position]), motion)
-            edge_points = edge_rays.points_at(field.trace(edge_rays.origins, edge_rays.directions, -3 * self.pixel_size)[0])
-            jitter = torch.randn(3, len(points), generator=generator, device=points.device).T * cell
-            queries = [points, points + K.near * jitter, points[::4] + K.far * jitter[1::4], edge_points]
-            at = one_after_another(queries)
-        values, gradients = field(at)
-        gradients = gradients.T.contiguous()
-        sizes = [len(q) for q in queries]
-        values, parts = values.split(sizes), [part.T for part in gradients.split(sizes, 1)]
-        gradients = gradients.T
-        hits = differentiable_hits(rays, traced, points, values[0], parts[0])
-        usable = (found & (hits.incidence > K.inc)).float()
-        exposure = model.calibration.exposures().index_select(0, pixels.view)
-        losses = {}
-        if model.pattern is not None:
-            ns = 1 + (K.nshade - 1) * min(1, max(0, (progress - 0.3) / 0.2))
-            shaded = replace(hits, normal=torch.lerp(hits.normal.detach(), hits.normal, ns))
-            features = model.features(hits.point)
-            off = exposure * model.ambient_light(rays, shaded, features)
-            texture = K.tex * ((pixels.off + 0.1 * scene.ambient_level) / (off.detach() + 0.1 * scene.ambient_level)).log()
-            active = model.active_light(field, rays, shaded, features, texture)
-            active = exposure * active + scene.active_level * model.stray_light(pixels.view, pixels.position)
-            error = (active - (pixels.on - pixels.off)) / scene.active_level
-            error = torch.where(pixels.saturated, error.clamp(max=0), error)
-            rho = (error.square() + K.eps**2).sqrt()
-            if K.cauchy: rho = K.cauchy * (1 + rho / K.cauchy).log()
-            losses["active"] = (rho * usable).mean()
-            losses["ambient"] = K.amb * ((off - pixels.off).abs() * usable).mean() / scene.ambient_level
-        else:
-            off = exposure * model.ambient_light(rays, hits, model.features(rays.points_at(hits.distance)))
-            losses["ambient"] = ((off - pixels.off).abs() * usable).mean() / scene.ambient_level
-        losses["eikonal"] = self.weights.eikonal * ((dot(gradients, gradients) + 1e-12).sqrt() - 1).square().mean()
-        bend = hits.normal - unit(parts[1])
-        losses["smooth"] = self.weights.smoothness * (dot(bend, bend) + K.seps).sqrt().mean()
-        losses["miss"] = K.hinge * (relu(values[0] - K.ooff * 100 * self.pixel_size) * ~found).mean()
-        gap = values[3] / self.pixel_size
-        if K.ooff:
-            inplane = (unit(parts[3].detach())[:, None] @ self.rig.world_from_camera[edge_view, :, :2])[:, 0]
-            o = self.ooff[edge_view]
-            gap = gap + o[:, 0] + (o[:, 1:] * inplane).sum(1)
-        w = K.outline * K.outlate ** min(1, max(0, (progress - 0.2) / 0.3))
-        losses["outline"] = w * binary_cross_entropy_with_logits(-4 * gap, torch.cat([rim.coverage, beyond.coverage]))
+        deepest, _ = field.trace(edge_rays.origins, edge_rays.directions, level=-(SLACK + 1) * self.pixel_size)
+        if step == 0 and found.any():
+            self.model.calibration.distance.copy_((traced * rays.z_per_distance)[found].median())
+        points, edge_points = rays.points_at(traced), edge_rays.points_at(deepest)
+        jitter = field.layout.cell * torch.randn(3, self.rays, generator=generator, device=points.device).T
+        near, far = points.detach() + jitter, points.detach()[: -3 : 4] + 4 * jitter[3::4]
+        values, gradients, eikonal = _query(field, [points, edge_points, near, far])
+
+        hits = differentiable_hits(rays, traced, points, values[0], gradients[0])
+        usable = found & (hits.incidence > _LEAST_INCIDENCE)
+        errors = self._image_errors(field, rays, hits, pixels, progress)
+        losses = {name: (error * usable).mean() for name, error in errors.items()}
+        bend = hits.normal - unit(gradients[2])
+        losses["smoothness"] = self.weights.smoothness * (dot(bend, bend) + 1e-3).sqrt().mean()
+        losses["eikonal"] = self.weights.eikonal * eikonal
+
+        gaps = (values[1] + dot(gradients[1].detach(), edge_points - edge_points.detach())) / self.pixel_size
+        rim_gaps, edge_gaps = gaps.split([len(rim.view), len(edge_views)])
+        trust = (None if progress > K.judged else False) if self.dots_tell_depth else True
+        doubt = self.outlines.doubt(trust if K.trust is None else K.trust)
+        if len(rim_gaps):
+            missed = (values[0] / self.pixel_size - SLACK * doubt.index_select(0, pixels.view)).relu()
+            holes = (missed * (~found & (pixels.coverage > 0))).mean()
+            losses["outline"] = self.weights.outline * (self.outlines.loss(rim, rim_gaps, doubt) + 4 * holes)
+        if len(edge_gaps):
+            errors = edge_errors(edge_gaps) * doubt.index_select(0, edge_views)
+            losses["edges"] = K.edge * errors.sum() / (self.rays // 16)
         return losses
+
+    def _image_errors(
+        self, field: DistanceField, rays: Rays, hits: Hits, pixels: Pixels, progress: float
+    ) -> dict[str, Float[Tensor, "n"]]:
+        model, scene = self.model, self.model.scene
+        exposure = model.calibration.exposures().index_select(0, pixels.view)
+        if model.pattern is None:
+            # Without dots, the surface's own texture is what places it, so the features move the hit.
+            off = exposure * model.ambient_light(rays, hits, model.features(rays.points_at(hits.distance)))
+            return {"ambient": (off - pixels.off).abs() / scene.ambient_level}
+
+        hits = replace(hits, normal=torch.lerp(hits.normal.detach(), hits.normal, schedule.shading_pull(progress)))
+        features = model.features(hits.point)
+        off = exposure * model.ambient_light(rays, hits, features)
+        model.blur = K.blur
+        texture = K.tex * ((pixels.off + 0.1 * scene.ambient_level) / (off.detach() + 0.1 * scene.ambient_level)).log()
+        active = exposure * model.active_light(field, rays, hits, features, texture)
+        error = (active - (pixels.on - pixels.off)) / scene.active_level
+        error = error + model.stray_light(pixels.view, pixels.position)
+        # A saturated pixel says only "at least this bright".
+        error = torch.where(pixels.saturated, error.clamp(max=0), error)
+        rho = (error.square() + _NOISE**2).sqrt()
+        if K.cauchy: rho = K.cauchy * (1 + rho / K.cauchy).log()
+        return {
+            "active": rho,
+            "ambient": self.weights.ambient / scene.ambient_level * (off - pixels.off).abs(),
+        }
+
+
+def _region(view: View, scene: Scene) -> Float[np.ndarray, "height width"]:
+    if view.mask is not None:
+        return view.mask
+    assert scene.solid is not None
+    return scene.solid.silhouette(view.camera).astype(np.float32)
+
+
+def _query(
+    field: DistanceField, batches: list[Float[Tensor, "_ 3"]]
+) -> tuple[Sequence[Float[Tensor, "_"]], Sequence[Float[Tensor, "_ 3"]], Scalar]:
+    """Values and gradients for each batch, and how far all the gradients are from unit length.
+
+    One query for all, because each one's backward pass fills a whole grid.
+    """
+    sizes = [len(batch) for batch in batches]
+    values, gradients = field(one_after_another([batch.detach() for batch in batches]))
+    gradients = gradients.T.contiguous()
+    eikonal = ((gradients.square().sum(0) + 1e-12).sqrt() - 1).square().mean()
+    return values.split(sizes), [part.T for part in gradients.split(sizes, 1)], eikonal

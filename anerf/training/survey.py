@@ -7,26 +7,41 @@ import numpy as np
 from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
-from anerf.geometry.bounds import bounds_from_cameras
+from anerf.geometry.bounds import Bounds, bounds_from_cameras
+from anerf.geometry.solid import Solid
 from anerf.light.pattern import pattern_window
 from anerf.rendering.scene import Scene
 
-_DARKEST_LEVEL = 1 / 255  # Keeps relative errors finite in a dark room.
+_LEAST_SHARE = 0.1  # Of the on image, for either light: keeps relative errors finite in a dark room.
 
 
-def survey_scene(views: Sequence[View]) -> Scene:
+def survey_scene(views: Sequence[View], box: Bounds | None = None, solid: Solid | None = None) -> Scene:
+    """The bounds are the first there is of: the user's box, the solid's, the masks', the cameras'."""
     cameras, projectors = [view.camera for view in views], [view.projector for view in views]
     masked = [view for view in views if view.mask is not None]
-    bounds = VisualHull(masked).bounds() if len(masked) >= 2 else bounds_from_cameras(cameras)
-    ambient = np.mean([np.average(view.off, weights=view.mask) for view in masked or views])
-    active = np.mean([np.average(view.on - view.off, weights=view.mask) for view in masked or views])
-    require(active > -_DARKEST_LEVEL, "the on images are darker than the off images: swap their names")
+    if box is not None:
+        bounds = box
+    elif solid is not None:
+        bounds = solid.tight_bounds()
+    else:
+        bounds = VisualHull(masked).bounds() if len(masked) >= 2 else bounds_from_cameras(cameras)
+    require(
+        any(camera.intrinsics.contains(camera.project(bounds.cell_centres((5, 5, 5)))[0]).any() for camera in cameras),
+        "no camera sees data.box: give it in metres, in the poses' world frame",
+    )
+
+    weighted = [(view, view.mask) for view in masked or views]
+    if solid is not None and not masked:
+        weighted = [(view, region) for view in views if (region := solid.silhouette(view.camera)).any()]
+    off, on = np.mean([[np.average(image, weights=w) for image in (view.off, view.on)] for view, w in weighted], 0)
+    require(on > 0, "the images are black where the object is: capture it with a longer exposure")
     return Scene(
         bounds,
         [view.name for view in views],
         cameras,
         projectors,
         pattern_window(cameras, projectors, bounds),
-        max(float(ambient), _DARKEST_LEVEL),
-        max(float(active), _DARKEST_LEVEL),
+        float(max(off, _LEAST_SHARE * on)),
+        float(max(on - off, _LEAST_SHARE * on)),
+        solid,
     )

@@ -10,7 +10,7 @@ from anerf.kernels.launch import use_threads
 from anerf.kernels.spline import sample_spline
 from anerf.kernels.subdivide import subdivide_and_add
 from anerf.kernels.texture import sample_texture
-from anerf.kernels.trace import trace
+from anerf.kernels.trace import is_blocked, trace
 
 
 def points_in_and_around(shape, count=300):
@@ -105,3 +105,12 @@ def test_trace_ends_on_nans_and_on_rays_that_never_enter():
     origins = torch.tensor([[-5.0, 4, 4], [-5, 40, 4], [torch.nan, 4, 4]])
     _, hits = trace(grid, origins, torch.tensor([[1.0, 0, 0]] * 3), 0.0, "numba")
     assert not hits.any()
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_shadows_fall_behind_a_sphere(backend, device):
+    grid, origins, directions, along, passing = rays_at_a_sphere()
+    starts = origins + (along - 12)[:, None] * directions
+    blocked = is_blocked(*(x.to(device) for x in (grid, starts, directions)), backend).cpu()
+    assert blocked[passing < 9.7].all() and not blocked[passing > 10].any()
+    assert not is_blocked(*(x.to(device) for x in (grid, starts, -directions)), backend).any()

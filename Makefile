@@ -1,0 +1,31 @@
+# `make demo` and `make test` do all their own set-up.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+OPEN3D_LIBRARIES := libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0 libgomp1
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: demo test lint setup
+
+demo: setup
+	$(BIN)/anerf train out=runs/demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(INSTALLED)
+	@$(BIN)/python -c 'import open3d' 2>/dev/null || { \
+		command -v apt-get >/dev/null || { echo "Open3D needs your system's $(OPEN3D_LIBRARIES)" >&2; exit 1; }; \
+		echo "Installing the system libraries that Open3D needs"; \
+		$(SUDO) apt-get update && $(SUDO) apt-get install -y $(OPEN3D_LIBRARIES); }
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

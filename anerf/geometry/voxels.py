@@ -1,0 +1,63 @@
+"""A grid of voxels as cameras see it."""
+
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.ndimage import distance_transform_edt, gaussian_filter
+
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.camera import Camera
+
+_WIDEST_STRIP = 32_000  # The most that `cv2.remap` takes along one axis.
+
+Volume = Float[np.ndarray, "x y z"]
+
+
+class Voxels:
+    """The centres of the cells that fill a box."""
+
+    def __init__(self, bounds: Bounds, shape: Sequence[int]) -> None:
+        self.bounds, self.shape = bounds, tuple(shape)
+        self.cell = float(np.max(2 * bounds.half_size / self.shape))
+        offsets = Bounds(np.zeros(3), bounds.half_size).cell_centres(shape)
+        self._offsets = offsets.reshape(shape[0], -1, 3).astype(np.float32)
+
+    def project(self, camera: Camera) -> tuple[Volume, Volume, Volume]:
+        """Each voxel's column, row and z-depth. Those behind the camera land far outside the image."""
+        to_image = camera.intrinsics.matrix @ camera.rotation.T
+        affine = np.column_stack([to_image, to_image @ (self.bounds.centre - camera.position)])
+        x, y, depth = (plane.reshape(self.shape) for plane in cv2.split(cv2.transform(self._offsets, affine)))
+        depth = np.maximum(depth, 1e-6 * self.bounds.scale)
+        return x / depth, y / depth, depth
+
+    def signed_votes(
+        self, depth_maps: Iterable[tuple[Camera, Float[np.ndarray, "height width"]]], band: float
+    ) -> tuple[Volume, Volume]:
+        """How far in front of the depth maps each voxel is, in `band`s up to ±1, and how many maps say so.
+
+        A depth of 0 is unknown. A map says nothing of what lies more than `band` metres behind it.
+        """
+        total, votes = np.zeros(self.shape, np.float32), np.zeros(self.shape, np.float32)
+        for camera, depth_map in depth_maps:
+            u, v, depth = self.project(camera)
+            measured = look_up(depth_map.astype(np.float32), u, v, cv2.INTER_NEAREST)
+            ahead = (measured - depth) / np.float32(band)
+            speaks = (measured > 0) & (ahead > -1)
+            total += np.minimum(ahead, 1) * speaks
+            votes += speaks
+        return total / np.maximum(votes, 1), votes
+
+
+def look_up(image: Float[np.ndarray, "height width"], u: Volume, v: Volume, interpolation: int) -> Volume:
+    """The image at these columns and rows; 0 outside it."""
+    columns, rows = u.reshape(len(u), -1), v.reshape(len(v), -1)
+    strips = [np.s_[:, start : start + _WIDEST_STRIP] for start in range(0, rows.shape[1], _WIDEST_STRIP)]
+    return np.hstack([cv2.remap(image, columns[s], rows[s], interpolation) for s in strips]).reshape(u.shape)
+
+
+def distance_from_occupancy(solid: Bool[np.ndarray, "x y z"]) -> Volume:
+    """Signed distance in cells, with the staircase smoothed away."""
+    distance = np.where(solid, 0.5 - distance_transform_edt(solid), distance_transform_edt(~solid) - 0.5)
+    return gaussian_filter(distance.astype(np.float32), 0.8)

@@ -1,0 +1,33 @@
+"""The functions that a kernel's body may call, on either device."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numpy as np
+from numba.extending import register_jitable
+
+# Not the whole of fastmath: that would assume away the NaNs that training must detect.
+CPU_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy"}
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_device_functions: set[Callable[..., Any]] = set()
+
+
+def device_function(function: Function) -> Function:
+    """Marks a helper that kernels may call. It may use scalars, tuples, `math` and indexing."""
+    _device_functions.add(function)
+    return register_jitable(forceinline=True, **CPU_OPTIONS)(function)
+
+
+@device_function
+def add_to(array: np.ndarray, index: tuple[int, ...], value: float) -> None:
+    """On a GPU this becomes an atomic addition."""
+    array[index] += value
+
+
+def helpers_of(function: FunctionType) -> dict[str, FunctionType]:
+    """The device functions that `function` calls, by the names that it knows them by."""
+    named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+    return {name: f for name, f in named.items() if isinstance(f, FunctionType) and f in _device_functions}

@@ -1,0 +1,22 @@
+"""The files that a trained model is turned into."""
+
+from anerf.capture.refined import write_calibration
+from anerf.geometry.surface import Surface
+from anerf.geometry.writing import write_ply
+from anerf.runs.folder import RunFolder
+from anerf.stages.fitting import TrainedRun
+from anerf.stages.pictures import pattern_picture, write_png
+from anerf.stages.surfaces import extract_surfaces
+
+
+def write_products(run: TrainedRun, folder: RunFolder) -> tuple[Surface, Surface]:
+    """Returns the mesh and the cloud."""
+    mesh, cloud = extract_surfaces(run.model, run.config.extract)
+    write_ply(folder.mesh, mesh)
+    write_ply(folder.points, cloud)
+    write_png(folder.pattern, pattern_picture(run))
+    scene = run.model.scene
+    views = zip(scene.view_names, scene.cameras, scene.projectors, strict=True)
+    cameras, projectors = zip(*(run.model.calibrated(*view) for view in views), strict=True)
+    write_calibration(folder.calibration, scene.view_names, cameras, projectors)
+    return mesh, cloud

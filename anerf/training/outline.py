@@ -1,0 +1,57 @@
+"""Holds the surface's silhouettes to the masks, as tightly as each mask deserves.
+
+An exact mask places the surface to a tenth of a pixel; one that is two pixels off would ruin it. So at first
+every mask is only a loose fence, and the dots place the surface. A mask that then agrees with the surface is
+drawn tight.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from anerf.capture.types import View
+from anerf.training.pixels import Pixels, PixelTable, joined
+
+SLACK = 3.0  # Pixels by which a doubted mask may be off at no cost.
+RIM = 1.5  # Pixels either side of the outline that mix object and background.
+_BEYOND = 8.0
+_SHARPNESS = 4.0  # A pixel's coverage is about sigmoid(−4 × its distance outside the outline).
+_AGREES, _DISAGREES = 0.3, 0.45  # The mean gap between surface and mask, in pixels.
+_MEMORY = 0.005  # How much each rim ray changes its view's mean gap.
+
+
+class Outlines:
+    def __init__(
+        self, views: Sequence[View], distances: Sequence[Float[np.ndarray, "height width"]], misfit: Float[Tensor, "views"]
+    ) -> None:
+        """`distances` are to each view's outline. `misfit` belongs to the model, and is updated in place."""
+        self.misfit = misfit
+        known = [np.where(view.mask is None, np.inf, d) for view, d in zip(views, distances, strict=True)]
+        self.rim = PixelTable(views, [abs(d) <= RIM for d in known], misfit.device, distances)
+        self.beyond = PixelTable(views, [(d > RIM) & (d < _BEYOND) for d in known], misfit.device, distances)
+
+    def batch(self, size: int, step: int, seed: int) -> Pixels:
+        return joined([self.rim.batch(3 * size // 4, step, seed), self.beyond.batch(size // 4, step, seed)])
+
+    def doubt(self, trust: bool | None) -> Float[Tensor, "views"]:
+        """From 0 to 1. Unless `trust` settles it for all, each mask goes by its misfit. No mask is all doubt."""
+        doubt = ((self.misfit - _AGREES) / (_DISAGREES - _AGREES)).clamp(0, 1)
+        return doubt if trust is None else torch.full_like(doubt, not trust)
+
+    def loss(self, pixels: Pixels, gaps: Float[Tensor, "n"], doubt: Float[Tensor, "views"]) -> Float[Tensor, ""]:
+        """Cross-entropy between coverage and the gap, in pixels, by which each ray clears the surface."""
+        self._note_misfit(pixels, gaps.detach())
+        slack = SLACK * doubt.index_select(0, pixels.view)
+        too_thin, too_fat = softplus(_SHARPNESS * (gaps - slack)), softplus(-_SHARPNESS * (gaps + slack))
+        return torch.lerp(too_fat, too_thin, pixels.coverage).mean()
+
+    def _note_misfit(self, pixels: Pixels, gaps: Float[Tensor, "n"]) -> None:
+        # Capped, so that a stretch of outline where the surface is still wrong does not condemn the mask.
+        misfit = (gaps - pixels.outline_distance).abs().clamp(max=1)
+        change = (misfit - self.misfit.index_select(0, pixels.view)) * (pixels.outline_distance.abs() < 1)
+        rays = torch.zeros_like(self.misfit).index_add_(0, pixels.view, torch.ones_like(change))
+        self.misfit += torch.zeros_like(self.misfit).index_add_(0, pixels.view, change) / (rays + 1 / _MEMORY)

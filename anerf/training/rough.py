@@ -1,0 +1,148 @@
+"""Without masks: volume rendering of small images finds a rough depth for every pixel.
+
+The projector serves as a flash here. Its dots are averaged away, so nothing can lock on to a wrong one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import pad
+from tqdm import tqdm
+
+from anerf.capture.images import block_mean
+from anerf.capture.types import View
+from anerf.fields.rough import RoughField, contract
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.camera import Camera
+from anerf.geometry.rays import Rays, Rig
+from anerf.kernels import Backend
+from anerf.training.loop import Trainer
+from anerf.training.objective import ParameterGroup
+from anerf.training.pixels import PixelTable
+
+_STAGES = ((24, 120, 40), (48, 160, 64), (96, 120, 96))  # Resolution, steps, samples a ray.
+_RAYS = 2048
+_PIXELS_ACROSS = 80  # The cube's width in the small images.
+_VISIBLE_WEIGHT = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class RoughView:
+    camera: Camera
+    depth: Float[np.ndarray, "height width"]  # The z, in metres, at which a ray is half absorbed.
+    brightness: Float[np.ndarray, "height width"]  # Of the dots; without them, of the off image.
+
+
+def rough_depths(
+    views: Sequence[View], cube: Bounds, use_flash: bool, seed: int, backend: Backend, device: torch.device
+) -> list[RoughView]:
+    small = [_shrunk(view, cube) for view in views]
+    field = RoughField(_STAGES[0][0], backend).to(device)
+    objective = _Objective(field, small, cube, use_flash, seed)
+    with tqdm(desc="finding the object", total=sum(steps for _, steps, _ in _STAGES), unit="step") as bar:
+        for resolution, steps, objective.samples in _STAGES:
+            field.refine(resolution)
+            for _ in Trainer(field, objective, steps, seed + resolution).run():
+                bar.update()
+    return [
+        RoughView(view.camera, cube.scale * objective.depth_image(i, view.camera), _dot_strength(full, view) if use_flash else view.off)
+        for i, (full, view) in enumerate(zip(views, small, strict=True))
+    ]
+
+
+def _shrunk(view: View, cube: Bounds) -> View:
+    across = 2 * cube.scale * view.camera.intrinsics.focal / np.linalg.norm(view.camera.position - cube.centre)
+    factor = max(1, round(across / _PIXELS_ACROSS))
+    off = block_mean(view.off, factor)
+    flash = cv2.GaussianBlur(block_mean(view.on - view.off, factor), (0, 0), 0.6)
+    valid = None if view.valid is None else block_mean(view.valid, factor) == 1
+    camera, unsaturated = view.camera.downscaled(factor), np.zeros(off.shape, bool)
+    return View(view.name, camera, view.projector, off + flash.clip(min=0), off, unsaturated, None, valid)
+
+
+def _dot_strength(view: View, small: View) -> Float[np.ndarray, "height width"]:
+    """The contrast of on − off. Unlike its mean, that is blind to the object's glow in a shiny table."""
+    active = view.on - view.off
+    detail = cv2.GaussianBlur(active, (0, 0), 0.7) - cv2.GaussianBlur(active, (0, 0), 4)
+    return block_mean(np.abs(detail), round(view.camera.intrinsics.fx / small.camera.intrinsics.fx))
+
+
+@dataclass(frozen=True)
+class _Samples:
+    edges: Float[Tensor, "n samples+1"]  # Distances along the rays.
+    points: Float[Tensor, "n samples 3"]  # Contracted.
+    weights: Float[Tensor, "n samples"]
+
+
+class _Objective:
+    def __init__(self, field: RoughField, views: Sequence[View], cube: Bounds, use_flash: bool, seed: int) -> None:
+        self.field, self.use_flash, self.seed, self.samples = field, use_flash, seed, 0
+        self.device = field.raw_density.device
+        self.rig = Rig([v.camera for v in views], [v.projector for v in views], cube).to(self.device)
+        self.pixels = PixelTable(views, [np.ones(view.off.shape, bool) for view in views], self.device)
+        # What fills the cube is usually the brightest thing under the flash, and sets the scale.
+        bright = [np.mean([np.percentile(image, 95) for image in images]) for images in zip(*((v.off, v.on - v.off) for v in views))]
+        self.levels = torch.tensor(np.maximum(bright, 0.1 * max(bright) + 1e-9), dtype=torch.float32, device=self.device)
+
+    def parameter_groups(self) -> list[ParameterGroup]:
+        return [
+            ParameterGroup([self.field.raw_density], lambda progress: 0.5 * 0.3**progress),
+            ParameterGroup([self.field.appearance], lambda progress: 0.1 * 0.3**progress),
+        ]
+
+    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Float[Tensor, ""]]:
+        pixels = self.pixels.batch(_RAYS, step, self.seed + self.samples)
+        rays = self.rig.rays(pixels.view, pixels.position)
+        samples = self._march(rays, torch.rand(len(rays), 1, generator=generator, device=self.device))
+        ray, sample = (samples.weights > _VISIBLE_WEIGHT).nonzero(as_tuple=True)
+        distance = samples.edges[ray, sample]
+        looks = self.field.look(samples.points[ray, sample], -rays.directions[ray])
+        falloff = (rays.origins.norm(dim=1)[ray] / distance).square()
+        looks = looks * torch.stack([torch.ones_like(falloff), falloff], 1) * samples.weights[ray, sample, None]
+        predicted = looks.new_zeros(len(rays), 2).index_add(0, ray, looks)
+        captured = torch.stack([pixels.off, pixels.on - pixels.off], 1) / self.levels
+        # Square roots, so that a dark table counts too.
+        error = (predicted + 0.01).sqrt() - (captured + 0.01).sqrt()
+        error = (error.square() + 0.02**2).sqrt()
+        grid = self.field.raw_density
+        inner = samples.points.abs().amax(-1) < 1
+        return {
+            "images": error.mean() if self.use_flash else error[:, 0].mean(),
+            "spread": 0.02 * _spread(samples.weights).mean(),
+            "opacity": 0.01 * (samples.weights * inner).sum(1).mean(),
+            "roughness": 2e-5 * sum(grid.diff(dim=axis).square().mean() for axis in range(3)),
+        }
+
+    @torch.no_grad()
+    def depth_image(self, view: int, camera: Camera) -> Float[np.ndarray, "height width"]:
+        grid = camera.intrinsics.pixel_grid()
+        depths = []
+        for pixels in torch.tensor(grid.reshape(-1, 2), dtype=torch.float32, device=self.device).split(_RAYS):
+            rays = self.rig.rays(pixels.new_full((len(pixels),), view, dtype=torch.long), pixels)
+            samples = self._march(rays, pixels.new_full((len(pixels), 1), 0.5))
+            halfway = (samples.weights.cumsum(1) < 0.5).sum(1, keepdim=True)
+            depths.append(samples.edges.gather(1, halfway)[:, 0] * rays.z_per_distance)
+        return torch.cat(depths).cpu().numpy().reshape(grid.shape[:2])
+
+    def _march(self, rays: Rays, jitter: Float[Tensor, "n 1"]) -> _Samples:
+        """Evenly from halfway to the cube until past it, and then evenly in inverse distance."""
+        centre = rays.origins.norm(dim=1, keepdim=True)
+        near, far = (centre - 1.4).clamp(min=0.3 * centre), centre + 1.4
+        share = (torch.arange(self.samples + 1, device=self.device) + jitter) / (self.samples + 1.2) / 0.8
+        edges = torch.where(share < 1, near + share * (far - near), far / (1 - 4 * (share - 1)))
+        points = contract(rays.points_at(edges[:, :-1]))
+        density = self.field.density(points.view(-1, 3)).view(points.shape[:2])
+        optical_depth = density * (far - near) / (0.8 * self.samples)
+        passed = (-pad(optical_depth.cumsum(1), (1, 0))).exp()
+        return _Samples(edges, points, -passed.diff(dim=1))
+
+
+def _spread(weights: Float[Tensor, "n samples"]) -> Float[Tensor, "n"]:
+    """The mean distance between two draws from a ray's weights: small for a surface, large for fog."""
+    before = weights.cumsum(1)
+    return 2 * (before * (before[:, -1:] - before)).mean(1)

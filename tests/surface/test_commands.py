@@ -1,0 +1,198 @@
+"""The commands around a run: resuming, guarding, scoring again, rendering and logging."""
+
+import csv
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import torch
+
+from anerf.capture.reading import find_capture
+from anerf.cli.main import main
+from anerf.evaluation.raycasting import MeshScene
+from anerf.geometry.reading import read_surface
+from anerf.runs.checkpoint import load_checkpoint
+from anerf.runs.folder import RunFolder
+from anerf.training.surface_objective import SurfaceObjective
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def refused(capfd):
+    def run(*arguments):
+        assert main(arguments) == 1
+        return capfd.readouterr().err
+
+    return run
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
+
+
+def saved_step(folder):
+    path = folder / "checkpoint.pt"
+    return load_checkpoint(path).state["step"] if path.exists() else 0
+
+
+def test_a_run_folder_is_complete(active):
+    names = "config.yaml checkpoint.pt points.ply mesh.ply pattern.png metrics.json report.html curves.csv"
+    assert set(names.split()) <= set(contents(active[0]))
+    assert {"chamfer_mm", "p_10mm", "p_50mm", "surface_mm"} <= json.loads((active[0] / "metrics.json").read_text()).keys()
+
+
+def test_a_run_that_is_interrupted_and_killed_ends_with_the_same_surface(active, arguments, tmp_path):
+    command = [sys.executable, ROOT / "train.py", *arguments(tmp_path)]
+    # The second break comes after the searches, so the resumed parts hold both.
+    for stop, at_step, status in ((signal.SIGINT, 30, 130), (signal.SIGKILL, 120, -signal.SIGKILL)):
+        with subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
+            while saved_step(tmp_path) < at_step and process.poll() is None:
+                time.sleep(0.02)
+            process.send_signal(stop)
+            errors = process.stderr.read()
+        assert process.returncode == status and "Traceback" not in errors
+        assert at_step <= saved_step(tmp_path) < 300
+    assert main(["train", *arguments(tmp_path)]) == 0
+    assert (tmp_path / "mesh.ply").read_bytes() == (active[0] / "mesh.ply").read_bytes()
+    with (tmp_path / "curves.csv").open() as file:
+        assert [int(row["step"]) for row in csv.DictReader(file)] == list(range(3, 301, 3))
+
+
+def test_a_run_is_not_overwritten(active, arguments, dented, refused, tmp_path):
+    out, before = active[0], contents(active[0])
+    assert "seed was 0, not 1" in refused("train", *arguments(out, "seed=1"))
+    other = shutil.copytree(dented.parent, tmp_path / "other") / dented.name
+    image = other / "train/3/img_ir_on.png"
+    iio.imwrite(image, iio.imread(image) | 1)
+    assert "other images" in refused("train", *arguments(out, f"data.path={other}"))
+    assert "out=DIR" in refused("eval", f"run={out}", "protocol.voxel=0.001")
+    with RunFolder(out).locked():
+        assert "another process" in refused("train", *arguments(out))
+    assert contents(out) == before
+
+
+def test_other_files_are_not_overwritten(active, arguments, refused, tmp_path):
+    (tmp_path / "mesh.ply").write_text("mine")
+    assert "is not a run" in refused("train", *arguments(tmp_path))
+    assert "mesh.ply" in refused("eval", f"run={active[0]}", f"out={tmp_path}")
+    assert contents(tmp_path) == {"mesh.ply": b"mine"}
+
+
+@pytest.mark.parametrize("poisoned", ["loss", "gradient"])
+def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(arguments, refused, tmp_path, monkeypatch, poisoned):
+    honest = SurfaceObjective.losses
+
+    def losses(self, step, progress, generator):
+        values = honest(self, step, progress, generator)
+        if step == 5 and poisoned == "loss":
+            values["active"] = values["active"] * torch.nan
+        if step == 5 and poisoned == "gradient":
+            values["active"].register_hook(lambda gradient: gradient * torch.nan)
+        return values
+
+    monkeypatch.setattr(SurfaceObjective, "losses", losses)
+    assert "NaN" in refused("train", *arguments(tmp_path, "train.steps=20"))
+    state = load_checkpoint(tmp_path / "checkpoint.pt").state
+    assert state["step"] == 4 and all(tensor.isfinite().all() for tensor in state["model"].values())
+
+
+def test_a_moved_run_scores_the_same_again(active, tmp_path, capfd):
+    moved = shutil.copytree(active[0], tmp_path / "moved, (2024_01_05)")
+    (moved / "mesh.ply").unlink()
+    assert main(["eval", f"run={moved}"]) == 0
+    assert json.loads(capfd.readouterr().out)["surface_mm"] == pytest.approx(active[1]["surface_mm"], rel=1e-6)
+
+    fusion = "extract.method=fusion", "extract.fusion.voxels=96"
+    assert main(["eval", f"run={moved}", f"out={tmp_path / 'fused'}", *fusion]) == 0
+    fused = json.loads(capfd.readouterr().out)
+    assert fused["extract"]["method"] == "fusion" and 0 < abs(fused["surface_mm"] - active[1]["surface_mm"]) < 0.4
+
+
+def test_rendered_depth_is_metric_z(active, dented, tmp_path):
+    assert main(["render", f"run={active[0]}", "split=val", f"out={tmp_path}"]) == 0
+    [view] = find_capture(dented).splits["val"]
+    true_depth, true_normals = MeshScene(read_surface(dented / "truth.ply")).view(view.camera)
+    folder = tmp_path / view.name
+    depth = np.load(folder / "depth.npy")
+    both = (depth > 0) & (true_depth > 0)
+    assert both.sum() > 0.97 * ((depth > 0) | (true_depth > 0)).sum()
+    assert np.median(abs(depth - true_depth)[both]) < 5e-4
+    assert abs(iio.imread(folder / "depth.png") - 1000 * depth).max() <= 0.501
+    assert np.median(((iio.imread(folder / "normal.png") / 127.5 - 1) * true_normals).sum(-1)[both]) > 0.98
+    for name, captured in (("on", view.on), ("off", view.off)):
+        assert np.median(abs(iio.imread(folder / f"{name}.png") - iio.imread(captured).astype(int))[both]) < 6
+
+
+@pytest.mark.parametrize(
+    ("override", "named"),
+    [
+        ("model.ray=5", "model.ray"),
+        ("+model.size.colour=5", "colour"),
+        ("model.rays=many", "rays"),
+        ("model.size.levels=0", "model.size.levels"),
+        ("model=nerf", "surface"),
+        ("device=cuda:99", "device=cpu"),
+        ("model.pattern.path=nowhere.png", "nowhere.png"),
+        ("data.box=[5,5,5,6,6,6]", "data.box"),
+    ],
+)
+def test_a_bad_setting_is_named_and_leaves_no_run(arguments, refused, tmp_path, override, named):
+    assert named in refused("train", *arguments(tmp_path, override))
+    assert not contents(tmp_path)
+
+
+def test_a_cut_or_newer_checkpoint_is_named(active, refused, tmp_path):
+    saved = (active[0] / "checkpoint.pt").read_bytes()
+    (tmp_path / "checkpoint.pt").write_bytes(saved[: len(saved) // 2])
+    assert "checkpoint.pt is cut short" in refused("eval", f"run={tmp_path}")
+    torch.save({"format_version": 99}, tmp_path / "checkpoint.pt")
+    assert "upgrade anerf" in refused("eval", f"run={tmp_path}")
+
+
+@pytest.fixture
+def offline_wandb(monkeypatch, tmp_path):
+    for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "SILENT": "true"}.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    for name in ("CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
+        monkeypatch.setenv(f"WANDB_{name}", str(tmp_path / "wandb home"))
+    import wandb
+
+    yield wandb
+    wandb.teardown()
+
+
+def test_wandb_gets_everything_and_a_resumed_run_keeps_its_id(arguments, tmp_path, offline_wandb):
+    out = tmp_path / "run"
+    for _ in range(2):
+        assert main(["train", *arguments(out, "train.steps=5", "logger=wandb")]) == 0
+    logs = sorted(out.glob("wandb/offline-run-*/*.wandb"))
+    assert len(logs) == 2 and logs[0].name == logs[1].name
+    first = logs[0].read_bytes()
+    assert all(word in first for word in (b"texels_per_pixel", b"eikonal", b"surface_mm"))
+    assert list(logs[0].parent.glob("files/media/images/pattern*.png"))
+    assert list(logs[0].parent.glob("files/media/object3D/cloud*"))
+
+
+def test_a_logging_failure_costs_no_run(arguments, tmp_path, offline_wandb, monkeypatch, capfd):
+    def fail(**_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(offline_wandb, "init", fail)
+    out = tmp_path / "run"
+    (out / ".partial-curves.csv").mkdir(parents=True)
+    assert main(["train", *arguments(out, "train.steps=5", "logger=wandb")]) == 0
+    errors = capfd.readouterr().err
+    assert "no route" in errors and "curves.csv" in errors and (out / "mesh.ply").exists()

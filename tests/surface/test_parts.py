@@ -1,0 +1,177 @@
+"""The model's pieces against geometry that is known exactly."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.spatial.transform import Rotation
+from torch.testing import assert_close
+
+from anerf.capture.reading import find_capture, load_views
+from anerf.capture.types import View
+from anerf.configs import load_config
+from anerf.extraction.level_set import extract_level_set
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.camera import Camera, Intrinsics, look_at
+from anerf.geometry.rays import Rig
+from anerf.geometry.sampling import face_vectors
+from anerf.geometry.solid import find_table
+from anerf.rendering.images import render_images
+from anerf.rendering.scene import Scene
+from anerf.stages.config import TrainConfig
+from anerf.training.edges import find_edges
+from anerf.training.loop import Trainer
+from anerf.training.pixels import PixelTable
+from anerf.training.stereo import search_depths
+from anerf.training.survey import survey_scene
+
+LENS = Intrinsics(120.0, 150.0, 70.7, 38.2, 128, 96)
+BOUNDS = Bounds(np.array([10.0, -20, 5]), np.array([0.4, 0.4, 0.4]))
+CPU = torch.device("cpu")
+
+
+def rig_at(position, lens=LENS):
+    camera = Camera(lens, look_at(BOUNDS.centre + position, BOUNDS.centre))
+    shift = np.eye(4)
+    shift[:3, 3] = camera.rotation @ [0.06, 0.004, -0.002]
+    return camera, camera.moved(shift)
+
+
+def model_of(distance, positions, resolution=32):
+    """A model whose field is `distance`, a function of metres from the centre."""
+    cameras, projectors = zip(*map(rig_at, positions), strict=True)
+    scene = Scene(BOUNDS, [str(i) for i in range(len(cameras))], cameras, projectors, LENS, 0.2, 0.2)
+    config = load_config(TrainConfig, "train", [f"model.size.resolution={resolution}"])
+    model = config.method.build(scene, "numba", CPU)
+    layout = model.shape.layout
+    offsets = layout.world_bounds(BOUNDS).cell_centres(layout.shape) - BOUNDS.centre
+    model.shape.reset(torch.from_numpy(distance(offsets) / BOUNDS.scale))
+    return model
+
+
+def test_a_flat_wall_has_the_same_depth_off_axis():
+    model = model_of(lambda p: p[..., 0] - 0.1, [[0.6, 0, 0], [0.6, 0.1, 0]])
+    images = render_images(model, *rig_at([0.6, 0, 0], LENS.downscaled(2)))
+    np.testing.assert_allclose(images.depth, 0.5, atol=1e-5)
+    np.testing.assert_allclose(images.normal, np.broadcast_to([1, 0, 0], images.normal.shape), atol=1e-4)
+
+
+@pytest.mark.parametrize("subdivisions", [0, 1])
+def test_a_sphere_is_meshed_closed_and_wound_outwards(subdivisions):
+    all_round = 3 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
+    model = model_of(lambda p: np.linalg.norm(p, axis=-1) - 0.3, all_round, resolution=70)
+    mesh = extract_level_set(model.shape(), BOUNDS, model.scene.cameras, subdivisions)
+    offsets = mesh.points - BOUNDS.centre
+    np.testing.assert_allclose(np.linalg.norm(offsets, axis=1), 0.3, atol=2e-4)
+    edges = np.sort(mesh.faces[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), 1)
+    assert set(Counter(map(tuple, edges.tolist())).values()) == {2}, "the slabs' seams are welded"
+    volume = (face_vectors(mesh) * offsets[mesh.faces[:, 0]]).sum() / 3
+    assert volume == pytest.approx(4 / 3 * np.pi * 0.3**3, rel=5e-3)
+
+
+def test_corrected_rays_are_those_of_the_refined_cameras():
+    model = model_of(lambda p: p[..., 0], [[2, 0, 1], [0, 2, 1], [-2, -1, 0.5], [1, -2, 0]])
+    scene, calibration = model.scene, model.calibration
+    torch.manual_seed(0)
+    for parameter in calibration.parameters():
+        parameter.data.normal_(0, 0.01)
+    views, pixels = torch.arange(4).repeat(5), 90 * torch.rand(20, 2)
+    rays = Rig(scene.cameras, scene.projectors, BOUNDS).rays(views, pixels, calibration.motion())
+    distances = 3 + torch.rand(20)
+    points, tangents = rays.points_at(distances).detach(), rays.seen_from_projector(distances).detach()
+    for view, pixel, point, tangent in zip(views, pixels, points, tangents, strict=True):
+        camera, projector = model.calibrated(str(int(view)), scene.cameras[view], scene.projectors[view])
+        world = BOUNDS.to_world(point.numpy())
+        np.testing.assert_allclose(camera.project(world)[0], pixel, atol=2e-3)
+        np.testing.assert_allclose(LENS.unproject(projector.project(world)[0])[:2], tangent, atol=2e-5)
+
+
+def test_poses_cannot_move_or_scale_the_whole_scene():
+    model = model_of(lambda p: p[..., 0], [[2, 0, 1], [0, 2, 1], [-2, -1, 0.5], [1, -2, 0]])
+    positions = BOUNDS.to_normalised(np.array([camera.position for camera in model.scene.cameras]))
+    model.calibration.turns.data[:] = torch.tensor([0.01, -0.02, 0.005])
+    model.calibration.shifts.data[:] = torch.from_numpy(0.003 * positions + [0.1, 0.2, 0.3])
+    motion = model.calibration.motion()
+    assert_close(motion.rotations, torch.eye(3).expand(4, 3, 3))
+    assert_close(motion.translations, torch.zeros(4, 3))
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.integers(1, 400), st.integers(1, 60), st.integers(0, 9))
+def test_an_epoch_of_batches_visits_every_pixel(count, size, seed):
+    image = np.arange(400, dtype=np.float32).reshape(20, 20)
+    table = PixelTable([View("0", *rig_at([1, 0, 0]), image, image, image < 0, None)], [image < count], CPU)
+    batches = [table.batch(size, step, seed) for step in range(-(-count // size))]
+    assert set(torch.cat([batch.on for batch in batches]).tolist()) == set(range(count))
+    assert_close(batches[0].position @ torch.tensor([1.0, 20]), batches[0].on)
+
+
+def test_the_search_finds_a_tilted_plane_and_refuses_a_periodic_pattern():
+    camera, projector = rig_at([0.9, 0, 0])
+    rays = LENS.unproject(LENS.pixel_grid())
+    true_depth = 0.8 / (rays @ [0.2, -0.1, 1])
+    texels, _ = projector.project((rays * true_depth[..., None]) @ camera.rotation.T + camera.position)
+    region = LENS.contains(texels - 6) & LENS.contains(texels + 6)
+    speckle = gaussian_filter(np.random.default_rng(0).normal(size=(96, 128)), 1)
+    stripes = np.sin(np.arange(128) * 2 * np.pi / 5) + np.zeros((96, 1))
+
+    def search(pattern):
+        image = map_coordinates(pattern, [texels[..., 1], texels[..., 0]])
+        return search_depths(image, region, camera, projector, pattern.astype(np.float32), LENS, BOUNDS)
+
+    depth = search(speckle / speckle.std())
+    assert (depth > 0).sum() > 0.9 * region.sum()
+    assert np.median(abs(depth - true_depth)[depth > 0]) < 0.009  # A tenth of a pixel of shift.
+    assert (search(stripes) > 0).sum() < 0.05 * region.sum()
+
+
+def test_edges_are_found_between_pixels():
+    radius = np.linalg.norm(LENS.pixel_grid() - [60.3, 45.8], axis=-1)
+    disc = gaussian_filter((30.4 - radius + 0.5).clip(0, 1), 0.5)
+    edges = find_edges(disc, (radius - 33).astype(np.float32))
+    assert len(edges) > 150
+    np.testing.assert_allclose(np.linalg.norm(edges - [60.3, 45.8], axis=1), 30.4, atol=0.08)
+
+
+def test_a_table_is_told_from_an_objects_own_flat_faces():
+    generator, turn = np.random.default_rng(0), Rotation.from_rotvec([0.3, -0.5, 0.2])
+    block = generator.uniform(-1, 1, (3000, 3))
+    block = block / abs(block).max(1, keepdims=True) + [0, 0, 1]
+    table = generator.uniform(-2.5, 2.5, (3000, 3)) * [1, 1, 0.01]
+    cameras = [Camera(LENS, look_at(turn.apply([5, y, 6]), np.zeros(3))) for y in (-5, 0, 5)]
+    plane = find_table(turn.apply(np.vstack([block, table])), cameras, 0.05)
+    np.testing.assert_allclose(plane, [*turn.apply([0, 0, 1]), 0], atol=0.02)
+    assert find_table(turn.apply(block), cameras, 0.05) is None
+
+
+def first_losses(dented, arguments, backend, device):
+    config = load_config(TrainConfig, "train", arguments("unused"))
+    views = load_views(find_capture(dented).splits["train"], 1)
+    torch.manual_seed(0)
+    model = config.method.build(survey_scene(views), backend, torch.device(device))
+    config.method.initialise(model, views)
+    trainer = Trainer(model, config.method.objective(model, views, 0), 300, 0)
+    return trainer, list(zip(range(20), trainer.run(), strict=False))[-1][1]
+
+
+def test_training_is_the_same_with_the_twins(dented, arguments, device):
+    _, expected = first_losses(dented, arguments, "numba", "cpu")
+    for backend in ("torch", "numba") if device == "cuda" else ("torch",):
+        # A GPU draws other random numbers.
+        tolerance = 0.15 if device == "cuda" else 0.02
+        _, losses = first_losses(dented, arguments, backend, device)
+        assert losses == pytest.approx(expected, rel=tolerance, abs=3e-4)
+
+
+def test_a_step_makes_no_tensor_off_the_models_device(dented, arguments):
+    """Any tensor made without naming its device would land on "meta", and fail as a CPU's would on a GPU."""
+    trainer, _ = first_losses(dented, arguments, "numba", "cpu")
+    generator = torch.Generator()
+    with torch.device("meta"):
+        losses = trainer.objective.losses(36, 0.12, generator)  # The step of a search.
+        sum(losses.values()).backward()
+    assert all(loss.device == CPU and loss.isfinite() for loss in losses.values())
