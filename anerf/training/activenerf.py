@@ -1,0 +1,86 @@
+"""`model=activenerf`: its settings, and how they become a model and its training."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+
+from anerf.capture.hull import VisualHull
+from anerf.capture.types import View
+from anerf.errors import require
+from anerf.fields.encodings import FrequencyEncoding, HashEncoding, HashGridShape
+from anerf.kernels import Backend
+from anerf.rendering.activenerf import ActiveNerfModel, VolumeShape
+from anerf.rendering.scene import Scene
+from anerf.training.activenerf_objective import HULL_MARGIN, ActiveNerfObjective, Recipe
+from anerf.training.cuda_libraries import CudaLibraries
+
+logger = logging.getLogger(__name__)
+
+# The first densities, per normalised unit: thin enough for a ray to try the pattern at every depth.
+_FOG_IN_HULL, _FOG_IN_BOX = 3.0, 1.0
+_HEADROOM = 1.3  # Of radiance, over the brightest pixels.
+
+
+@dataclass(frozen=True)
+class ActiveNerfConfig(Recipe):
+    name: Literal["activenerf"]
+    active: bool
+    brdf: bool
+    encoding: Literal["hashgrid", "frequency"]
+    hashgrid: HashGridShape
+    frequencies: int
+    size: VolumeShape
+    cuda: CudaLibraries
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 <= self.frequencies <= 20, "model.frequencies must be from 0 to 20")
+        require(
+            self.encoding == "hashgrid" or self.cuda.tinycudann != "always",
+            "model.cuda.tinycudann=always needs model.encoding=hashgrid: change one of them",
+        )
+
+    def build(self, scene: Scene, backend: Backend, device: torch.device) -> ActiveNerfModel:
+        encoding: HashEncoding | FrequencyEncoding
+        if self.encoding == "hashgrid":
+            tinycudann = self.cuda.load_tinycudann(device)
+            encoding = HashEncoding(self.hashgrid, backend, tinycudann)
+            encoder = "tinycudann" if tinycudann else backend
+        else:
+            encoding, encoder = FrequencyEncoding(self.frequencies), "torch"
+        use_nerfacc = self.cuda.has_nerfacc_kernels(device)
+        sampler = "nerfacc" if use_nerfacc else backend
+        logger.info(
+            "%s encoding: %s; occupancy grid: %s; compositing: nerfacc", self.encoding, encoder, sampler
+        )
+        return ActiveNerfModel(scene, encoding, self.size, self.active, self.brdf, backend, use_nerfacc).to(
+            device
+        )
+
+    @torch.no_grad()
+    def initialise(self, model: ActiveNerfModel, views: Sequence[View]) -> None:
+        model.keep_masks(views)
+        scene, layout = model.scene, model.occupancy.layout
+        has_hull = sum(view.mask is not None for view in views) >= 2
+        if has_hull:
+            metres = VisualHull(views).signed_distance(layout.world_bounds(scene.bounds), layout.shape)
+            model.occupancy.allowed.copy_(
+                torch.from_numpy(metres < HULL_MARGIN * layout.cell * scene.bounds.scale)
+            )
+        model.field.start_as_fog(_FOG_IN_HULL if has_hull else _FOG_IN_BOX)
+        highlights = [
+            np.percentile(view.off if view.mask is None else view.off[view.mask > 0], 99.9) for view in views
+        ]
+        model.brightest.fill_(_HEADROOM * max(float(np.median(highlights)) / scene.ambient_level, 1))
+        if unmasked := [view for view in views if view.mask is None]:
+            off = np.median([np.median(view.off) for view in unmasked]) / scene.ambient_level
+            active = np.median([np.median(view.on - view.off) for view in unmasked]) / scene.active_level
+            model.backdrop.log_values.copy_(torch.tensor([off, active]).clamp(min=0.01).log())
+
+    def objective(self, model: ActiveNerfModel, views: Sequence[View], seed: int) -> ActiveNerfObjective:
+        self.cuda.require_demanded(model.has_mask.device)
+        return ActiveNerfObjective(model, views, self, seed)

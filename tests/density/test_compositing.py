@@ -1,0 +1,57 @@
+"""Volume rendering against closed forms."""
+
+import math
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from anerf.rendering.compositing import accumulate, composite, distortion, surface_distance
+from anerf.rendering.paper import inverse_distribution
+
+STEP = 1e-3
+DISTANCES = (torch.arange(1000.0)[None] + 0.5) * STEP
+
+
+def through(densities):
+    return composite(DISTANCES.to(densities), torch.full_like(densities, STEP), densities)
+
+
+def test_even_fog_follows_beer_lambert(device):
+    samples = through(torch.full_like(DISTANCES, 3.0, device=device))
+    opacity = 1 - math.exp(-3)
+    assert samples.weights.sum().item() == pytest.approx(opacity, rel=1e-4)
+    assert_close(samples.weights.cpu(), 3 * STEP * (-3 * DISTANCES).exp(), rtol=1e-3, atol=0)
+    mean = 1 / 3 - math.exp(-3) / opacity
+    assert surface_distance(samples, "expected", 0)[0].item() == pytest.approx(mean, rel=1e-4)
+
+
+def test_a_veil_before_a_wall_in_every_depth_mode():
+    veil, wall = (DISTANCES > 0.2) & (DISTANCES < 0.3), DISTANCES > 0.7
+    samples = through(veil * 10 * math.log(2) + wall * 1e5)
+    assert accumulate(samples.weights, 0.2 * veil + 0.8 * wall).item() == pytest.approx(0.5, abs=1e-4)
+    in_veil = 0.2 + 0.1 * (1 / math.log(2) - 1)
+    for mode, threshold, expected in [
+        ("heaviest", 0, 0.7),
+        ("expected", 0, (in_veil + 0.7) / 2),
+        ("threshold", 5, 0.2),
+        ("threshold", 50, 0.7),
+    ]:
+        distance, found = surface_distance(samples, mode, threshold)
+        assert found.item() and distance.item() == pytest.approx(expected, abs=STEP)
+    assert not surface_distance(samples, "threshold", 1e6)[1].item()
+
+
+def test_distortion_is_the_sum_over_pairs():
+    torch.manual_seed(0)
+    distances, lengths = 3 + torch.rand(5, 9).cumsum(1), 0.1 * torch.rand(5, 9)
+    samples = composite(distances, lengths, 8 * torch.rand(5, 9))
+    w = samples.weights
+    pairs = w[:, :, None] * w[:, None] * (distances[:, :, None] - distances[:, None]).abs()
+    assert_close(distortion(samples), pairs.sum((1, 2)) + (w**2 * lengths).sum(1) / 3)
+
+
+def test_fine_samples_are_the_quantiles_of_the_coarse_weights():
+    edges, masses = torch.tensor([[0.0, 1, 2, 4]]), torch.tensor([[1.0, 0, 3]])
+    placed = inverse_distribution(edges, masses, torch.tensor([[0, 0.125, 0.625, 1]]))
+    assert_close(placed, torch.tensor([[0, 0.5, 3, 4]]))

@@ -1,0 +1,80 @@
+"""From a capture on disk to a run folder, with three views."""
+
+import numpy as np
+import pytest
+
+from anerf.capture.writer import RecordedView, write_realsense_calibration, write_realsense_split
+from anerf.errors import AnerfError
+from anerf.geometry.reading import read_surface
+from anerf.pipeline import train_run
+from anerf.runs.folder import RunFolder
+from anerf.stages import surfaces
+from anerf.stages.fitting import load_run
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory, sphere_views):
+    folder, views = tmp_path_factory.mktemp("captures"), sphere_views(count=3)
+    recorded = [
+        RecordedView(
+            view.camera,
+            view.projector.world_from_camera,
+            (255 * view.on).astype(np.uint8),
+            (255 * view.off).astype(np.uint8),
+            view.mask > 0,
+            np.zeros_like(view.off),
+        )
+        for view in views
+    ]
+    write_realsense_calibration(folder, views[0].camera.intrinsics, np.array([0.06, 0, 0]))
+    write_realsense_split(folder / "sphere" / "train", recorded)
+    return folder / "sphere"
+
+
+@pytest.fixture
+def run_config(small_config, capture, tmp_path):
+    common = "data.downscale=1 extract.fusion.voxels=32 extract.points=2000 device=cpu train.checkpoints=1"
+    return lambda model, *overrides: small_config(
+        model, f"data.path={capture}", f"out={tmp_path / 'run'}", *common.split(), *overrides
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "activenerf train.steps=100",
+        "activenerf train.steps=100 model.encoding=frequency model.frequencies=3",
+        "activenerf train.steps=100 experiment=passive extract.fusion.depth=threshold",
+        "activenerf train.steps=100 experiment=no_brdf extract.fusion.depth=expected",
+        "paper train.steps=10",
+        "surface train.steps=3 extract.method=fusion",
+    ],
+)
+def test_every_preset_trains_and_extracts(run_config, arguments):
+    config = run_config(*arguments.split())
+    metrics = train_run(config)
+    folder = RunFolder(config.out)
+    assert metrics["steps"] == config.train.steps and folder.pattern.exists() and folder.report.exists()
+    points = read_surface(folder.points).points
+    # Three views leave a hull well outside the sphere, and ten steps leave the paper's model a fog.
+    assert np.median(abs(np.linalg.norm(points, axis=1) - 0.05)) < (0.05 if "paper" in arguments else 0.012)
+    _, again = surfaces.extract_surfaces(load_run(folder, config).model, config.extract)
+    assert np.allclose(again.points, points, rtol=0, atol=1e-6)
+
+
+def test_a_density_has_no_level_set(run_config):
+    config = run_config("activenerf", "extract.method=level_set")
+    with pytest.raises(AnerfError, match=r"extract\.method=level_set needs model=surface"):
+        train_run(config)
+    assert not config.out.exists()
+
+
+def test_a_missing_open3d_is_found_before_training(run_config, monkeypatch):
+    def missing(name):
+        raise ImportError(name)
+
+    monkeypatch.setattr("anerf.geometry.open3d_import.import_module", missing)
+    config = run_config("activenerf")
+    with pytest.raises(AnerfError, match="Open3D does not load"):
+        train_run(config)
+    assert not config.out.exists()
