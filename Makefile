@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 OPEN3D_LIBRARIES := libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0 libgomp1
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint setup gpu
 
 demo: setup
 	$(BIN)/anerf train out=runs/demo
@@ -18,6 +18,12 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# On a GPU machine, with its own Python: make gpu CAPTURE=SCENE
+gpu:
+	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch finds no GPU"'
+	$(PYTHON) -m pytest -m gpu tests/kernels tests/density tests/surface
+	$(PYTHON) -m benchmarks.speed $(CAPTURE) --device cuda
 
 setup: $(INSTALLED)
 	@$(BIN)/python -c 'import open3d' 2>/dev/null || { \

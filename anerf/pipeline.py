@@ -39,7 +39,7 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
     with stopwatch("load"):
         capture = find_capture(config.data.path, config.data, needs_on=config.model.active)
         views = load_views(select_views(capture.splits["train"], config.data.views), config.data.downscale)
-        references = load_references(capture, config)
+        references = load_references(capture, config, config.score.truth)
         _check_capture(views, references, config)
     logger.info("%d views of %s, on %s with %s kernels", len(views), capture.folder, device, config.backend)
 
@@ -83,7 +83,7 @@ def evaluate_run(
         check_out_folder_for_run(folder.path, folder.products)
     stopwatch = Stopwatch()
     with stopwatch("load"):
-        references = load_references(_capture_of(run, path, capture), run.config)
+        references = load_references(_capture_of(run, path, capture), run.config, with_truth=True)
     with folder.locked():
         run = replace(run, config=replace(run.config, extract=extraction))
         with stopwatch("extract"):

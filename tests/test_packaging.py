@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def python(code, **options):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, **options).stdout
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True, **options
+    ).stdout
 
 
 def test_a_wheel_holds_every_file_and_works_from_anywhere(tmp_path):

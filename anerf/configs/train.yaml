@@ -27,4 +27,6 @@ extract:
     truncation: 4   # in voxels
   points: 2000000 # in points.ply
 
-scored_train_views: 3 # training views that get image and depth scores; held-out views all do
+score:
+  truth: true    # against SCENE/truth.ply, which needs Open3D; false leaves that to `anerf eval run=RUN`
+  train_views: 3 # training views that get image and depth scores; held-out views all do

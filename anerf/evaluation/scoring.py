@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
+from anerf import __version__
 from anerf.errors import AnerfError, require
 from anerf.evaluation.metrics import distance_metrics, paper_metrics
 from anerf.evaluation.neighbours import SurfaceIndex, index_surface
@@ -120,7 +120,7 @@ def score(
     if registration is not None:
         metrics["registration"] = asdict(registration)
     metrics["scored"] = sampled
-    metrics["protocol"] = asdict(protocol) | {"cameras": len(cameras), "anerf_version": version("anerf")}
+    metrics["protocol"] = asdict(protocol) | {"cameras": len(cameras), "anerf_version": __version__}
     return Evaluation(metrics, errors)
 
 

@@ -31,7 +31,9 @@ class RoughField(nn.Module):
     @torch.no_grad()
     def refine(self, resolution: int) -> None:
         for name, grid in list(self.named_parameters()):
-            finer = interpolate(grid.movedim(-1, 0)[None], [resolution] * 3, mode="trilinear", align_corners=True)
+            finer = interpolate(
+                grid.movedim(-1, 0)[None], [resolution] * 3, mode="trilinear", align_corners=True
+            )
             setattr(self, name, nn.Parameter(finer[0].movedim(0, -1).contiguous()))
 
     def density(self, contracted: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:

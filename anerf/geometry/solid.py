@@ -23,6 +23,7 @@ _MOST_BELOW = 0.03
 class Solid:
     bounds: Bounds
     filled: Bool[np.ndarray, "x y z"]  # Cubic cells.
+    table: Plane | None = None  # What it stands on, if that was found.
 
     @property
     def cell(self) -> float:
@@ -58,6 +59,19 @@ class Solid:
         width = 2 * int(np.ceil(0.6 * self.cell * lens.focal / depths[framed].min())) + 1
         return cv2.dilate(image, np.ones((width, width), np.uint8)) > 0
 
+    def is_table(
+        self, points: Float[np.ndarray, "n 3"], normals: Float[np.ndarray, "n 3"]
+    ) -> Bool[np.ndarray, "n"]:
+        """Which points of a finer surface belong to the table, and not to the object."""
+        if self.table is None:
+            return np.zeros(len(points), bool)
+        height = points @ self.table[:3] + self.table[3]
+        is_level = (height < 2 * self.cell) & (normals @ self.table[:3] > 0.9)
+        if not is_level.any():
+            return is_level
+        # The plane is only rough, but the level points show where the table really is.
+        return is_level | (height < np.median(height[is_level]) + 0.3 * self.cell)
+
     def main_pieces(self, measured: Float[np.ndarray, "n 3"]) -> "Solid":
         """The piece that most of the measured points lie on, and others of some size that stand clear."""
         pieces, count = label(self.filled)
@@ -90,6 +104,9 @@ def find_table(points: Float[np.ndarray, "n 3"], cameras: Sequence[Camera], tole
         return None
     centre = on_it.mean(0)
     axes = np.linalg.svd(on_it - centre, full_matrices=False)[2]
-    table_width, object_width = (np.percentile(np.linalg.norm((part - part.mean(0)) @ axes[:2].T, axis=1), 75) for part in (on_it, above))
+    table_width, object_width = (
+        np.percentile(np.linalg.norm((part - part.mean(0)) @ axes[:2].T, axis=1), 75)
+        for part in (on_it, above)
+    )
     normal = axes[2] * np.sign(axes[2] @ normals[shares.argmax()])
     return np.append(normal, -normal @ centre) if table_width > 1.3 * object_width else None

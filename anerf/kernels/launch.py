@@ -20,7 +20,14 @@ from torch import Tensor
 from anerf.errors import require
 from anerf.kernels.source import CPU_OPTIONS, add_to, device_function, helpers_of
 
-__all__ = ["add_to", "device_function", "gather_kernel", "require_kernels_on", "scatter_kernel", "use_threads"]
+__all__ = [
+    "add_to",
+    "device_function",
+    "gather_kernel",
+    "require_kernels_on",
+    "scatter_kernel",
+    "use_threads",
+]
 
 # torch is loaded first, so Numba's OpenMP layer shares its threads instead of competing with them.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""Sphere tracing through a spline grid of signed distances. Lengths are in cells; nothing is differentiable."""
+"""Sphere tracing through a spline grid of signed distances. In cells, and not differentiable."""
 
 from typing import Any
 
@@ -39,7 +39,10 @@ def trace(
 
 
 def is_blocked(
-    grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], backend: Backend
+    grid: Float[Tensor, "x y z"],
+    origins: Float[Tensor, "n 3"],
+    directions: Float[Tensor, "n 3"],
+    backend: Backend,
 ) -> Bool[Tensor, "n"]:
     """Whether each unit ray from the surface meets it again. Quicker than `trace`, and coarser."""
     grid, origins, directions = grid.detach(), origins.detach(), directions.detach()
@@ -175,7 +178,9 @@ def _trace(
 
 
 @gather_kernel
-def _is_blocked(n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray, blocked: np.ndarray) -> None:
+def _is_blocked(
+    n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray, blocked: np.ndarray
+) -> None:
     ray, _, t_exit = _ray_in_grid(n, grid, origins, directions)
     t, value = _SHADOW_STEP, _HUGE
     for _ in range(grid.shape[0] + grid.shape[1] + grid.shape[2]):

@@ -23,7 +23,9 @@ class GivenPattern:
     def __post_init__(self) -> None:
         require(self.path or not self.fixed, "model.pattern.fixed needs a pattern: give model.pattern.path")
 
-    def resampled(self, projector: Intrinsics, onto: Intrinsics, camera_focal: float) -> Float[np.ndarray, "h w"]:
+    def resampled(
+        self, projector: Intrinsics, onto: Intrinsics, camera_focal: float
+    ) -> Float[np.ndarray, "h w"]:
         """The pattern on the texels of `onto`; NaN where it is not known. The image fills `projector`."""
         assert self.path is not None
         is_learned = self.path.is_dir()
@@ -31,7 +33,9 @@ class GivenPattern:
         require(file.is_file(), f"{file} is missing: give model.pattern.path an image, or a finished run")
         image = read_intensity(file)[0]
         height, width = image.shape
-        require(image.any(), f"{file} is black: give the projector's pattern, or a run that used the projector")
+        require(
+            image.any(), f"{file} is black: give the projector's pattern, or a run that used the projector"
+        )
         require(
             abs(width / projector.width * projector.height - height) < 0.01 * height + 2,
             f"{file} is {width}×{height}, not the shape of the projector's frame: "

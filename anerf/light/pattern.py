@@ -87,14 +87,19 @@ class SplinePattern(Pattern):
         self.register_buffer("is_fixed", torch.zeros_like(self.texels, dtype=torch.bool) if fixed else None)
 
     def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
-        texels = self.texels if self.is_fixed is None else self.texels.detach().where(self.is_fixed, self.texels)
+        texels = (
+            self.texels if self.is_fixed is None else self.texels.detach().where(self.is_fixed, self.texels)
+        )
         return sample_texture(texels, positions, self.backend).exp()
 
     @torch.no_grad()
     def start_from(self, image: Float[np.ndarray, "height width"]) -> None:
         """`image` has a value for each texel, or NaN. Those stay free even in a fixed pattern."""
         known = np.isfinite(image)
-        require(known.any() and image[known].max() > 0, "model.pattern.path lights no part of the object: check data.projector")
+        require(
+            known.any() and image[known].max() > 0,
+            "model.pattern.path lights no part of the object: check data.projector",
+        )
         logs = np.log(np.where(known, image / image[known].mean(), 1).clip(min=_DARKEST))
         self.texels.copy_(torch.from_numpy(spline_filter(logs, order=2) * known))
         if self.is_fixed is not None:

@@ -1,6 +1,5 @@
 """How much of the projector's light a surface point returns to the camera."""
 
-import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -17,7 +16,7 @@ class Reflectance(nn.Module):
     def __init__(self, features: int, width: int, brdf: bool) -> None:
         super().__init__()
         self.brdf = brdf
-        self.mlp = SmallMlp(features + (2 + len(_HIGHLIGHT_EXPONENTS) if brdf else 0), width, 3)
+        self.mlp = SmallMlp(features + (2 + len(_HIGHLIGHT_EXPONENTS) if brdf else 0), width, 2)
 
     def forward(
         self,
@@ -37,5 +36,5 @@ class Reflectance(nn.Module):
             # The pattern's stretch in the image, which sets how much the lens blurs it.
             stretch = (facing_light / dot(normals, to_camera).clamp(min=0.1)).clamp(0, 2) - 1
             features = side_by_side([features, facing_light, stretch.detach(), *highlights])
-        gain, bounce, spread = self.mlp(features).T.contiguous()
-        return gain.exp() * facing_light.clamp(min=0), _FIRST_BOUNCE * bounce.exp(), 0.3 + 0.7 * spread.tanh()
+        gain, bounce = self.mlp(features).T.exp()
+        return gain * facing_light.clamp(min=0), _FIRST_BOUNCE * bounce

@@ -71,7 +71,7 @@ class Calibration(nn.Module):
 
     @torch.no_grad()
     def refined(self, view: int | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
-        """A training view's camera and projector, in the capture's world. Of another view, only the latter."""
+        """A view's camera and projector, in the capture's world. Only a training view's pose moves."""
         motion, bounds = self.motion(), self.scene.bounds
         within_rig, of_rig = np.eye(4), np.eye(4)
         within_rig[:3, 3] = camera.rotation @ motion.projector_shift.detach().cpu().numpy() * bounds.scale

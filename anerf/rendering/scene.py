@@ -43,7 +43,7 @@ class Scene:
             "pattern_window": asdict(self.pattern_window),
             "ambient_level": self.ambient_level,
             "active_level": self.active_level,
-            "solid": self.solid and {"bounds": _plain_bounds(self.solid.bounds), "filled": torch.from_numpy(self.solid.filled)},
+            "solid": self.solid and _plain_solid(self.solid),
         }
 
     @classmethod
@@ -56,7 +56,7 @@ class Scene:
             Intrinsics(**plain["pattern_window"]),
             plain["ambient_level"],
             plain["active_level"],
-            plain["solid"] and Solid(_bounds(plain["solid"]["bounds"]), plain["solid"]["filled"].numpy()),
+            plain["solid"] and _solid(plain["solid"]),
         )
 
 
@@ -66,6 +66,17 @@ def _plain_bounds(bounds: Bounds) -> dict[str, Any]:
 
 def _bounds(plain: dict[str, Any]) -> Bounds:
     return Bounds(np.array(plain["centre"]), np.array(plain["half_size"]))
+
+
+def _plain_solid(solid: Solid) -> dict[str, Any]:
+    table = None if solid.table is None else solid.table.tolist()
+    return {"bounds": _plain_bounds(solid.bounds), "filled": torch.from_numpy(solid.filled), "table": table}
+
+
+def _solid(plain: dict[str, Any]) -> Solid:
+    return Solid(
+        _bounds(plain["bounds"]), plain["filled"].numpy(), plain["table"] and np.array(plain["table"])
+    )
 
 
 def _plain_camera(camera: Camera) -> dict[str, Any]:

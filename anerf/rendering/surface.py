@@ -82,7 +82,15 @@ class SurfaceModel(Model):
     rays_at_once = 32768
     mask_misfit: Float[Tensor, "views"]
 
-    def __init__(self, scene: Scene, size: SurfaceShape, active: bool, brdf: bool, fixed_pattern: bool, backend: Backend) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        size: SurfaceShape,
+        active: bool,
+        brdf: bool,
+        fixed_pattern: bool,
+        backend: Backend,
+    ) -> None:
         super().__init__()
         self.scene = scene
         self.light_distance = scene.camera_distance
@@ -91,10 +99,13 @@ class SurfaceModel(Model):
         feature_layout = GridLayout.covering(scene.bounds, size.feature_resolution)
         self.features = FeatureGrid(feature_layout, 2 * _FEATURES_PER_HEAD, backend)
         self.ambient = AmbientRadiance(_FEATURES_PER_HEAD, size.width)
-        self.pattern = SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend) if active else None
+        self.pattern = (
+            SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend)
+            if active
+            else None
+        )
         self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
         self.calibration = Calibration(scene)
-        self.pattern2 = SplinePattern(scene.pattern_window, size.texels_per_pixel*0.7, False, backend)
         # How far each view's mask lies from the surface's silhouette, in pixels.
         self.register_buffer("mask_misfit", torch.ones(len(scene.cameras)))
         self.stray_light = StrayLight(scene.cameras, backend)
@@ -119,34 +130,39 @@ class SurfaceModel(Model):
             hits = differentiable_hits(rays, traced[seen], points, *field(points))
             features = self.features(hits.point)
             off = self.ambient_light(rays, hits, features)
-            on = off if self.pattern is None else off + self.active_light(field, rays, hits, features)
-            channels = traced.new_zeros(len(traced), 5).index_copy(0, seen, side_by_side([off, on, hits.normal]))
+            on = off
+            if self.pattern is not None:
+                on = off + self.active_light(field, rays, hits, features, texture=torch.zeros_like(off))
+            channels = traced.new_zeros(len(traced), 5).index_copy(
+                0, seen, side_by_side([off, on, hits.normal])
+            )
             return Rendering(channels[:, 0], channels[:, 1], traced, channels[:, 2:], found.float())
 
         return render
 
-    def ambient_light(self, rays: Rays, hits: Hits, features: Float[Tensor, "n features"]) -> Float[Tensor, "n"]:
+    def ambient_light(
+        self, rays: Rays, hits: Hits, features: Float[Tensor, "n features"]
+    ) -> Float[Tensor, "n"]:
         """The off image."""
         own = features[:, :_FEATURES_PER_HEAD]
         return self.scene.ambient_level * self.ambient(own, hits.normal, rays.directions.detach())
 
     def active_light(
-        self, field: DistanceField, rays: Rays, hits: Hits, features: Float[Tensor, "n features"], texture=None
+        self,
+        field: DistanceField,
+        rays: Rays,
+        hits: Hits,
+        features: Float[Tensor, "n features"],
+        texture: Float[Tensor, "n"],
     ) -> Float[Tensor, "n"]:
-        """What the projector adds to the off image."""
+        """What the projector adds to the off image. `texture` is the log of captured over rendered off."""
         assert self.pattern is not None
         to_light = rays.light_positions - hits.point
         falloff = self.light_distance**2 / dot(to_light, to_light)
         to_light = unit(to_light)
-        own = side_by_side([features[:, _FEATURES_PER_HEAD:], torch.zeros_like(falloff) if texture is None else texture])
-        direct, bounce, spread = self.reflectance(own, hits.normal, to_light, -rays.directions.detach())
+        material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
+        direct, bounce = self.reflectance(material, hits.normal, to_light, -rays.directions.detach())
         unshadowed = field.is_visible(hits.point, hits.normal.detach(), to_light)
         scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
-        tangents = rays.seen_from_projector(hits.distance) * scale + offset
-        pattern = self.pattern(tangents)
-        if self.blur == 1:
-            pattern = pattern + spread * (self.pattern2(tangents) - pattern)
-        if self.blur == 2:
-            pattern = pattern ** (1 - spread)
+        pattern = self.pattern(rays.seen_from_projector(hits.distance) * scale + offset)
         return self.scene.active_level * falloff * (pattern * direct * unshadowed + bounce)
-    blur = 0

@@ -30,6 +30,15 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class ScoreConfig:
+    truth: bool
+    train_views: int
+
+    def __post_init__(self) -> None:
+        require(self.train_views >= 1, "score.train_views must be 1 or more")
+
+
+@dataclass(frozen=True)
 class TrainConfig(Hardware):
     out: Path | None
     seed: int
@@ -37,14 +46,13 @@ class TrainConfig(Hardware):
     model: SurfaceConfig | ActiveNerfConfig | PaperConfig
     train: Schedule
     extract: ExtractConfig
-    scored_train_views: int
+    score: ScoreConfig
     protocol: ScoringProtocol
     logger: NoLogger | WandbLogger
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.seed >= 0, "seed must be 0 or more")
-        require(self.scored_train_views >= 1, "scored_train_views must be 1 or more")
 
     @property
     def method(self) -> Method[Any]:

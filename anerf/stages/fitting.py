@@ -43,7 +43,9 @@ class TrainedRun:
     def render(self, split: Split, name: str, camera: Camera, projector: Camera) -> Images:
         """A view of the capture, from where training found it to be."""
         is_trained = split == "train" and name in self.model.scene.view_names
-        return render_images(self.model, *self.model.calibrated(name if is_trained else None, camera, projector))
+        return render_images(
+            self.model, *self.model.calibrated(name if is_trained else None, camera, projector)
+        )
 
     def was_trained_on(self, capture: CaptureFiles) -> bool:
         poses = {view.name: view.camera.world_from_camera for view in capture.splits["train"]}
@@ -114,7 +116,11 @@ def survey(config: TrainConfig, views: Sequence[View], device: torch.device) -> 
     box = None if config.data.box is None else Bounds.between(*np.reshape(config.data.box, (2, 3)))
     # A surface needs a first shape to move. A density grows from fog.
     needs_solid = config.model.name == "surface" and any(view.mask is None for view in views)
-    solid = find_object(views, box, config.model.active, config.seed, config.backend, device) if needs_solid else None
+    solid = (
+        find_object(views, box, config.model.active, config.seed, config.backend, device)
+        if needs_solid
+        else None
+    )
     return survey_scene(views, box, solid)
 
 

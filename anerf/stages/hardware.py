@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-
 import torch
 
 from anerf.errors import require

@@ -14,7 +14,7 @@ from anerf.stages.fitting import TrainedRun
 
 
 def pattern_picture(run: TrainedRun) -> Float[np.ndarray, "height width"]:
-    """The pattern through the projector's full-resolution intrinsics, from 0 to 1; 0 where it was not seen."""
+    """The pattern through the projector's full-resolution intrinsics, up to 1; 0 where it was not seen."""
     lens = run.model.scene.projectors[0].intrinsics.resized(run.config.data.downscale)
     if run.model.pattern is None:
         return np.zeros((lens.height, lens.width))

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from anerf import __version__
 from anerf.capture.calibration import as_array
 from anerf.capture.images import read_intensity
 from anerf.capture.reading import load_views
@@ -52,9 +52,9 @@ class Results:
     images: dict[str, Image]
 
 
-def load_references(capture: CaptureFiles, config: TrainConfig) -> References:
+def load_references(capture: CaptureFiles, config: TrainConfig, with_truth: bool) -> References:
     trained = select_views(capture.splits["train"], config.data.views)
-    spread = spread_order([view.camera for view in trained])[: config.scored_train_views]
+    spread = spread_order([view.camera for view in trained])[: config.score.train_views]
     chosen = {**capture.splits, "train": [trained[i] for i in spread]}
     views = [
         (split, view)
@@ -62,7 +62,7 @@ def load_references(capture: CaptureFiles, config: TrainConfig) -> References:
         for view in load_views(chosen[split], config.data.downscale)
     ]
     truth = None
-    if capture.truth is not None:
+    if capture.truth is not None and with_truth:
         require_open3d()
         truth = read_surface(capture.truth)
     return References(capture, views, truth, _read_true_pattern(capture.folder))
@@ -77,7 +77,7 @@ def score_run(
     out: Path,
     stopwatch: Stopwatch,
 ) -> Results:
-    metrics: dict[str, Any] = {"protocol": asdict(protocol) | {"anerf_version": version("anerf")}}
+    metrics: dict[str, Any] = {"protocol": asdict(protocol) | {"anerf_version": __version__}}
     truth, errors = references.truth, None
     with stopwatch("score"):
         if truth is not None:

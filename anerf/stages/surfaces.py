@@ -8,6 +8,7 @@ import torch
 from anerf.errors import require
 from anerf.extraction.fusion import fuse_depth_maps
 from anerf.extraction.level_set import extract_level_set
+from anerf.extraction.surroundings import without_surroundings
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.sampling import sample_surface
 from anerf.geometry.surface import Surface
@@ -61,4 +62,6 @@ def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surf
         fusion = config.fusion
         maps = depth_maps(model, fusion.depth, fusion.threshold)
         mesh = fuse_depth_maps(maps, model.scene.bounds, fusion.voxels, fusion.truncation)
+    if model.scene.solid is not None:
+        mesh = without_surroundings(mesh, model.scene.solid)
     return mesh, sample_surface(mesh, config.points, seed=0)

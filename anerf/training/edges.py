@@ -18,11 +18,12 @@ Image = Float[np.ndarray, "height width"]
 
 _BAND = 6.0  # Pixels either side of the rough outline.
 _LEAST_SLOPE = 0.05  # Of the ambient level, per pixel.
-_REACH = 1.5  # Pixels. An edge much farther from the surface's silhouette is some other edge.
 
 
 class Edges:
-    def __init__(self, views: Sequence[View], distances: Sequence[Image], level: float, device: torch.device) -> None:
+    def __init__(
+        self, views: Sequence[View], distances: Sequence[Image], level: float, device: torch.device
+    ) -> None:
         """`distances` are to each view's rough outline, and `level` is the ambient level."""
         found = [find_edges(view.off / level, d) for view, d in zip(views, distances, strict=True)]
         self._positions = torch.tensor(np.concatenate(found), dtype=torch.float32, device=device)
@@ -35,9 +36,9 @@ class Edges:
         return self._views[chosen], self._positions[chosen]
 
 
-def edge_errors(gaps: Float[Tensor, "n"]) -> Float[Tensor, "n"]:
-    """Squared pixels by which rays clear the surface or cut into it, levelling off for far ones."""
-    return gaps.square() / (1 + (gaps / _REACH).square())
+def edge_errors(gaps: Float[Tensor, "n"], reach: float) -> Float[Tensor, "n"]:
+    """Squared pixels by which rays clear the surface or cut into it, levelling off beyond `reach`."""
+    return gaps.square() / (1 + (gaps / reach).square())
 
 
 def find_edges(image: Image, outline_distance: Image) -> Float[np.ndarray, "n 2"]:
@@ -52,7 +53,9 @@ def find_edges(image: Image, outline_distance: Image) -> Float[np.ndarray, "n 2"
 
     # The peak of a Gaussian through three slopes, along the image axis that crosses the edge best.
     step = np.where(np.abs(across[:, :1]) > np.abs(across[:, 1:]), [1, 0], [0, 1])
-    before, peak, after = (np.log(slope[at[0] + k * step[:, 1], at[1] + k * step[:, 0]] + 1e-9) for k in (-1, 0, 1))
+    before, peak, after = (
+        np.log(slope[at[0] + k * step[:, 1], at[1] + k * step[:, 0]] + 1e-9) for k in (-1, 0, 1)
+    )
     offset = (after - before) / np.maximum(2 * (2 * peak - before - after), 1e-9)
     keep = (peak > before) & (peak >= after) & (np.abs((across * outwards).sum(1)) > 0.6)
     return (np.stack(at[::-1], 1) + offset[:, None] * step)[keep]

@@ -68,12 +68,18 @@ def carve(voxels: Voxels, rough: Sequence[RoughView]) -> tuple[Solid, Float[np.n
 
     times_framed, times_lit = np.zeros((2, *voxels.shape))
     for view, is_lit in zip(rough, are_lit, strict=True):
-        seen = look_up(1 + binary_fill_holes(is_lit).astype(np.float32), *voxels.project(view.camera)[:2], cv2.INTER_NEAREST)
+        seen = look_up(
+            1 + binary_fill_holes(is_lit).astype(np.float32),
+            *voxels.project(view.camera)[:2],
+            cv2.INTER_NEAREST,
+        )
         times_framed += seen > 0
         times_lit += seen > 1
     # Space that hardly any view frames is not the object, though none sees through it.
     framed = times_framed >= len(rough) / 4
-    filled = framed & (voxels.signed_votes([(view.camera, view.depth) for view in rough], 3 * voxels.cell)[0] <= 0)
+    filled = framed & (
+        voxels.signed_votes([(view.camera, view.depth) for view in rough], 3 * voxels.cell)[0] <= 0
+    )
 
     # Depth is guesswork where little light returns. Such parts stay only if they end within the scene.
     dark, _ = label(filled & (times_lit < _USUALLY * times_framed))
@@ -83,7 +89,9 @@ def carve(voxels: Voxels, rough: Sequence[RoughView]) -> tuple[Solid, Float[np.n
     return Solid(voxels.bounds, filled), np.concatenate(measured)
 
 
-def _without_surroundings(solid: Solid, measured: Float[np.ndarray, "n 3"], cameras: Sequence[Camera]) -> Solid:
+def _without_surroundings(
+    solid: Solid, measured: Float[np.ndarray, "n 3"], cameras: Sequence[Camera]
+) -> Solid:
     table = find_table(measured, cameras, solid.cell)
     if table is None:
         return solid.main_pieces(measured)
@@ -95,9 +103,11 @@ def _without_surroundings(solid: Solid, measured: Float[np.ndarray, "n 3"], came
     standing = standing.main_pieces(measured[measured @ table[:3] + table[3] > clearance])
     feet = standing.centres(standing.filled & (height < clearance + 1.5 * solid.cell))
     for drop in np.arange(0.5, 3.5, 0.5) * solid.cell:
-        cells = solid.to_cells(feet - drop * table[:3]).round().astype(int).clip(0, np.array(height.shape) - 1)
+        cells = (
+            solid.to_cells(feet - drop * table[:3]).round().astype(int).clip(0, np.array(height.shape) - 1)
+        )
         standing.filled[tuple(cells.T)] = True
-    return Solid(solid.bounds, standing.filled & (height > 0))
+    return Solid(solid.bounds, standing.filled & (height > 0), table)
 
 
 def _voxels_in(box: Bounds) -> Voxels:

@@ -26,7 +26,10 @@ _MEMORY = 0.005  # How much each rim ray changes its view's mean gap.
 
 class Outlines:
     def __init__(
-        self, views: Sequence[View], distances: Sequence[Float[np.ndarray, "height width"]], misfit: Float[Tensor, "views"]
+        self,
+        views: Sequence[View],
+        distances: Sequence[Float[np.ndarray, "height width"]],
+        misfit: Float[Tensor, "views"],
     ) -> None:
         """`distances` are to each view's outline. `misfit` belongs to the model, and is updated in place."""
         self.misfit = misfit
@@ -38,11 +41,13 @@ class Outlines:
         return joined([self.rim.batch(3 * size // 4, step, seed), self.beyond.batch(size // 4, step, seed)])
 
     def doubt(self, trust: bool | None) -> Float[Tensor, "views"]:
-        """From 0 to 1. Unless `trust` settles it for all, each mask goes by its misfit. No mask is all doubt."""
+        """From 0 to 1, by each mask's misfit unless `trust` settles it for all. No mask is all doubt."""
         doubt = ((self.misfit - _AGREES) / (_DISAGREES - _AGREES)).clamp(0, 1)
         return doubt if trust is None else torch.full_like(doubt, not trust)
 
-    def loss(self, pixels: Pixels, gaps: Float[Tensor, "n"], doubt: Float[Tensor, "views"]) -> Float[Tensor, ""]:
+    def loss(
+        self, pixels: Pixels, gaps: Float[Tensor, "n"], doubt: Float[Tensor, "views"]
+    ) -> Float[Tensor, ""]:
         """Cross-entropy between coverage and the gap, in pixels, by which each ray clears the surface."""
         self._note_misfit(pixels, gaps.detach())
         slack = SLACK * doubt.index_select(0, pixels.view)

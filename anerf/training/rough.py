@@ -50,13 +50,19 @@ def rough_depths(
             for _ in Trainer(field, objective, steps, seed + resolution).run():
                 bar.update()
     return [
-        RoughView(view.camera, cube.scale * objective.depth_image(i, view.camera), _dot_strength(full, view) if use_flash else view.off)
+        RoughView(
+            view.camera,
+            cube.scale * objective.depth_image(i, view.camera),
+            _dot_strength(full, view) if use_flash else view.off,
+        )
         for i, (full, view) in enumerate(zip(views, small, strict=True))
     ]
 
 
 def _shrunk(view: View, cube: Bounds) -> View:
-    across = 2 * cube.scale * view.camera.intrinsics.focal / np.linalg.norm(view.camera.position - cube.centre)
+    across = (
+        2 * cube.scale * view.camera.intrinsics.focal / np.linalg.norm(view.camera.position - cube.centre)
+    )
     factor = max(1, round(across / _PIXELS_ACROSS))
     off = block_mean(view.off, factor)
     flash = cv2.GaussianBlur(block_mean(view.on - view.off, factor), (0, 0), 0.6)
@@ -80,14 +86,18 @@ class _Samples:
 
 
 class _Objective:
-    def __init__(self, field: RoughField, views: Sequence[View], cube: Bounds, use_flash: bool, seed: int) -> None:
+    def __init__(
+        self, field: RoughField, views: Sequence[View], cube: Bounds, use_flash: bool, seed: int
+    ) -> None:
         self.field, self.use_flash, self.seed, self.samples = field, use_flash, seed, 0
         self.device = field.raw_density.device
         self.rig = Rig([v.camera for v in views], [v.projector for v in views], cube).to(self.device)
         self.pixels = PixelTable(views, [np.ones(view.off.shape, bool) for view in views], self.device)
         # What fills the cube is usually the brightest thing under the flash, and sets the scale.
-        bright = [np.mean([np.percentile(image, 95) for image in images]) for images in zip(*((v.off, v.on - v.off) for v in views))]
-        self.levels = torch.tensor(np.maximum(bright, 0.1 * max(bright) + 1e-9), dtype=torch.float32, device=self.device)
+        bright = np.mean([np.percentile([v.off, v.on - v.off], 95, axis=(1, 2)) for v in views], 0)
+        self.levels = torch.tensor(
+            np.maximum(bright, 0.1 * max(bright) + 1e-9), dtype=torch.float32, device=self.device
+        )
 
     def parameter_groups(self) -> list[ParameterGroup]:
         return [
@@ -103,7 +113,9 @@ class _Objective:
         distance = samples.edges[ray, sample]
         looks = self.field.look(samples.points[ray, sample], -rays.directions[ray])
         falloff = (rays.origins.norm(dim=1)[ray] / distance).square()
-        looks = looks * torch.stack([torch.ones_like(falloff), falloff], 1) * samples.weights[ray, sample, None]
+        looks = (
+            looks * torch.stack([torch.ones_like(falloff), falloff], 1) * samples.weights[ray, sample, None]
+        )
         predicted = looks.new_zeros(len(rays), 2).index_add(0, ray, looks)
         captured = torch.stack([pixels.off, pixels.on - pixels.off], 1) / self.levels
         # Square roots, so that a dark table counts too.

@@ -38,13 +38,17 @@ def recut_by_search(
 ) -> None:
     """Changes the model's shape in place. `regions` are the pixels of each view that show the object."""
     scene, layout = model.scene, model.shape.layout
-    pattern = _standardised(np.nan_to_num(model.pattern_image(scene.pattern_window), nan=1).astype(np.float32))
+    pattern = _standardised(
+        np.nan_to_num(model.pattern_image(scene.pattern_window), nan=1).astype(np.float32)
+    )
 
     def depth_map(index: int) -> tuple[Camera, Image]:
         view = views[index]
         camera, projector = model.calibrated(view.name, view.camera, view.projector)
         lit = view.on - view.off
-        return camera, search_depths(lit, regions[index], camera, projector, pattern, scene.pattern_window, scene.bounds)
+        return camera, search_depths(
+            lit, regions[index], camera, projector, pattern, scene.pattern_window, scene.bounds
+        )
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         depth_maps = list(pool.map(depth_map, spread_order(scene.cameras)[:_MOST_VIEWS]))
@@ -80,8 +84,12 @@ def search_depths(
     for score, inverse_depth in zip(scores, inverse_depths, strict=True):
         through_plane = projector.rotation.T @ camera.rotation + np.outer(offset, [0, 0, inverse_depth])
         homography = pattern_lens.matrix @ through_plane @ ray_from_pixel
-        cast = cv2.warpPerspective(pattern, homography, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-        score[:] = cv2.blur(observed * cast, _PATCH) / np.sqrt(np.maximum(cv2.blur(cast * cast, _PATCH), 1e-3))
+        cast = cv2.warpPerspective(
+            pattern, homography, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        )
+        score[:] = cv2.blur(observed * cast, _PATCH) / np.sqrt(
+            np.maximum(cv2.blur(cast * cast, _PATCH), 1e-3)
+        )
     scores /= np.sqrt(np.maximum(cv2.blur(observed * observed, _PATCH), 1e-3))
 
     position, is_clear = _clear_peaks(scores)
@@ -114,7 +122,9 @@ def _standardised(image: Image) -> Image:
     return detail / np.sqrt(np.maximum(power, 0) + 1e-3 * power.mean() + 1e-20)
 
 
-def _clear_peaks(scores: Float[np.ndarray, "depths height width"]) -> tuple[Image, Bool[np.ndarray, "height width"]]:
+def _clear_peaks(
+    scores: Float[np.ndarray, "depths height width"],
+) -> tuple[Image, Bool[np.ndarray, "height width"]]:
     """Where each pixel's score peaks, between the samples, and whether that peak has no rival."""
     best = scores.argmax(0)
     inner = best.clip(1, len(scores) - 2)

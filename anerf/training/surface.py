@@ -40,7 +40,9 @@ class SurfaceConfig:
         scene, layout = model.scene, model.shape.layout
         box = layout.world_bounds(scene.bounds)
         metres = gaussian_filter((scene.solid or VisualHull(views)).signed_distance(box, layout.shape), 0.6)
-        require((metres < 0).any(), "nothing in the box lies inside every mask: check data.box, masks and poses")
+        require(
+            (metres < 0).any(), "nothing in the box lies inside every mask: check data.box, masks and poses"
+        )
         model.shape.reset(torch.from_numpy(metres / scene.bounds.scale))
         if model.pattern is not None and self.pattern.path is not None:
             projector, focal = scene.projectors[0].intrinsics, scene.pattern_window.focal

@@ -17,7 +17,6 @@ from anerf.geometry.vectors import dot, one_after_another, unit
 from anerf.rendering.scene import Scene
 from anerf.rendering.surface import Hits, SurfaceModel, differentiable_hits
 from anerf.training import surface_schedule as schedule
-from anerf.training.surface_schedule import K
 from anerf.training.edges import Edges, edge_errors
 from anerf.training.objective import ParameterGroup
 from anerf.training.outline import RIM, SLACK, Outlines
@@ -37,6 +36,7 @@ class LossWeights:
     eikonal: float
     smoothness: float
     outline: float
+    edges: float
 
     def __post_init__(self) -> None:
         require(min(vars(self).values()) >= 0, "model.weights must be 0 or more")
@@ -70,9 +70,11 @@ class SurfaceObjective:
         return self._groups
 
     def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
-        if self.dots_tell_depth and any(schedule.passes(time, step, progress) for time in K.search):
+        if self.dots_tell_depth and any(schedule.passes(time, step, progress) for time in schedule.SEARCHES):
             recut_by_search(self.model, self.views, self.regions)
         field = self.model.shape()
+
+        # Most rays are aimed at the object. The others skim its silhouette.
         pixels = self.interior.batch(self.rays, step, self.seed)
         rim = self.outlines.batch(self.rays // 8, step, self.seed)
         edge_views, edge_positions = self.edges.batch(self.rays // 16 * self.dots_tell_depth, generator)
@@ -81,16 +83,16 @@ class SurfaceObjective:
             torch.cat([pixels.position, rim.position, edge_positions]),
             self.model.calibration.motion(),
         )
-        rays, edge_rays = all_rays[: self.rays], all_rays[self.rays :]
-
+        rays, skimming = all_rays[: self.rays], all_rays[self.rays :]
         traced, found = field.trace(rays.origins, rays.directions)
-        deepest, _ = field.trace(edge_rays.origins, edge_rays.directions, level=-(SLACK + 1) * self.pixel_size)
+        deepest, _ = field.trace(skimming.origins, skimming.directions, level=-(SLACK + 1) * self.pixel_size)
         if step == 0 and found.any():
             self.model.calibration.distance.copy_((traced * rays.z_per_distance)[found].median())
-        points, edge_points = rays.points_at(traced), edge_rays.points_at(deepest)
+
+        points, skimmed = rays.points_at(traced), skimming.points_at(deepest)
         jitter = field.layout.cell * torch.randn(3, self.rays, generator=generator, device=points.device).T
-        near, far = points.detach() + jitter, points.detach()[: -3 : 4] + 4 * jitter[3::4]
-        values, gradients, eikonal = _query(field, [points, edge_points, near, far])
+        near, far = points.detach() + jitter, points.detach()[:-3:4] + 4 * jitter[3::4]
+        values, gradients, eikonal = _query(field, [points, skimmed, near, far])
 
         hits = differentiable_hits(rays, traced, points, values[0], gradients[0])
         usable = found & (hits.incidence > _LEAST_INCIDENCE)
@@ -100,17 +102,21 @@ class SurfaceObjective:
         losses["smoothness"] = self.weights.smoothness * (dot(bend, bend) + 1e-3).sqrt().mean()
         losses["eikonal"] = self.weights.eikonal * eikonal
 
-        gaps = (values[1] + dot(gradients[1].detach(), edge_points - edge_points.detach())) / self.pixel_size
-        rim_gaps, edge_gaps = gaps.split([len(rim.view), len(edge_views)])
-        trust = (None if progress > K.judged else False) if self.dots_tell_depth else True
-        doubt = self.outlines.doubt(trust if K.trust is None else K.trust)
-        if len(rim_gaps):
-            missed = (values[0] / self.pixel_size - SLACK * doubt.index_select(0, pixels.view)).relu()
-            holes = (missed * (~found & (pixels.coverage > 0))).mean()
-            losses["outline"] = self.weights.outline * (self.outlines.loss(rim, rim_gaps, doubt) + 4 * holes)
-        if len(edge_gaps):
-            errors = edge_errors(edge_gaps) * doubt.index_select(0, edge_views)
-            losses["edges"] = K.edge * errors.sum() / (self.rays // 16)
+        is_judged = progress > schedule.MASKS_JUDGED
+        doubt = self.outlines.doubt(trust=(None if is_judged else False) if self.dots_tell_depth else True)
+        by_pose = dot(gradients[1].detach(), skimmed - skimmed.detach())
+        count = len(rim.view)
+        if count:
+            outline = self.outlines.loss(rim, (values[1] + by_pose)[:count] / self.pixel_size, doubt)
+            missed_by = (values[0] / self.pixel_size - SLACK * doubt.index_select(0, pixels.view)).relu()
+            holes = (missed_by * (~found & (pixels.coverage > 0))).mean()
+            losses["outline"] = self.weights.outline * (outline + 4 * holes)
+        if len(edge_views):
+            # Some edges are the background's. They would raise spikes, so all move only the whole surface.
+            inflation = self.model.shape.inflation
+            gaps = (values[1].detach() + (inflation.detach() - inflation) + by_pose)[count:] / self.pixel_size
+            misses = edge_errors(gaps, schedule.edge_reach(progress)) * doubt.index_select(0, edge_views)
+            losses["edges"] = self.weights.edges * misses.sum() / (self.rays // 16)
         return losses
 
     def _image_errors(
@@ -123,20 +129,21 @@ class SurfaceObjective:
             off = exposure * model.ambient_light(rays, hits, model.features(rays.points_at(hits.distance)))
             return {"ambient": (off - pixels.off).abs() / scene.ambient_level}
 
-        hits = replace(hits, normal=torch.lerp(hits.normal.detach(), hits.normal, schedule.shading_pull(progress)))
+        hits = replace(
+            hits, normal=torch.lerp(hits.normal.detach(), hits.normal, schedule.shading_pull(progress))
+        )
         features = model.features(hits.point)
         off = exposure * model.ambient_light(rays, hits, features)
-        model.blur = K.blur
-        texture = K.tex * ((pixels.off + 0.1 * scene.ambient_level) / (off.detach() + 0.1 * scene.ambient_level)).log()
+        # Texture too fine for the features shows in the off image, and dims the dots alike.
+        dark = 0.1 * scene.ambient_level
+        texture = ((pixels.off.relu() + dark) / (off.detach() + dark)).log()
         active = exposure * model.active_light(field, rays, hits, features, texture)
         error = (active - (pixels.on - pixels.off)) / scene.active_level
         error = error + model.stray_light(pixels.view, pixels.position)
         # A saturated pixel says only "at least this bright".
         error = torch.where(pixels.saturated, error.clamp(max=0), error)
-        rho = (error.square() + _NOISE**2).sqrt()
-        if K.cauchy: rho = K.cauchy * (1 + rho / K.cauchy).log()
         return {
-            "active": rho,
+            "active": (error.square() + _NOISE**2).sqrt(),
             "ambient": self.weights.ambient / scene.ambient_level * (off - pixels.off).abs(),
         }
 

@@ -10,8 +10,7 @@ from anerf.training.objective import ParameterGroup
 SHAPE_STARTS = 0.05  # Until a first pattern has formed, the dots would push the surface anywhere.
 SEARCHES = (0.12, 0.25)
 MASKS_JUDGED = 0.35
-class K:
-    lv=(0.35,0.15); pstart=0.2; pose=0.06; proj=0.15; infl=0.02; stray=0.3; hold=0.4; decay=25; tex=0; blur=0; amb=0.3; trust=None; cauchy=0; outline=0.02; ns=0.3; search=SEARCHES; judged=0.35;edge=0.01
+_FINE_LEVELS_START = (0.35, 0.15)
 
 
 @dataclass(frozen=True)
@@ -36,25 +35,30 @@ def parameter_groups(model: SurfaceModel, rates: Rates, refine: Refinement) -> l
         ParameterGroup(model.features.parameters(), _schedule(0.02)),
         ParameterGroup([*model.ambient.parameters(), *model.reflectance.parameters()], _schedule(5e-3)),
         # Late, because until the dents are carved their shading is a guide that it would explain away.
-        ParameterGroup(model.stray_light.parameters(), _schedule(0.01, start=K.stray)),
-        ParameterGroup([rig.turns, rig.shifts], _schedule(K.pose * pixel * refine.poses, start=K.pstart)),
-        ParameterGroup([rig.projector_shift], _schedule(K.proj * pixel * refine.projector, SHAPE_STARTS)),
+        ParameterGroup(model.stray_light.parameters(), _schedule(0.01, start=0.3)),
+        ParameterGroup([rig.turns, rig.shifts], _schedule(0.06 * pixel * refine.poses, start=0.2)),
+        ParameterGroup([rig.projector_shift], _schedule(0.15 * pixel * refine.projector, SHAPE_STARTS)),
         ParameterGroup([rig.log_exposures], _schedule(3e-3 * refine.exposure)),
-        ParameterGroup([model.shape.inflation], _schedule(K.infl * pixel, SHAPE_STARTS)),
+        ParameterGroup([model.shape.inflation], _schedule(0.02 * pixel, SHAPE_STARTS)),
     ]
     # Finer levels are noisier: they learn more slowly, and the finest two wait for the shape to settle.
-    starts = [*K.lv, *[SHAPE_STARTS] * len(model.shape.levels)]
+    starts = [*_FINE_LEVELS_START, *[SHAPE_STARTS] * len(model.shape.levels)]
     for coarseness, (level, start) in enumerate(zip(reversed(model.shape.levels), starts, strict=False)):
         rate = rates.shape * (cell * 2**coarseness) ** 0.7
         groups.append(ParameterGroup([level], _schedule(rate / cell, start)))
     if model.pattern is not None:
-        groups.append(ParameterGroup([*model.pattern.parameters(), model.pattern2.texels], _schedule(rates.pattern)))
+        groups.append(ParameterGroup(model.pattern.parameters(), _schedule(rates.pattern)))
     return groups
 
 
 def shading_pull(progress: float) -> float:
     """How strongly shading turns the normals. It guides a rough shape, but biases a fine one."""
-    return 1 - (1 - K.ns) * min(1, max(0, progress - 0.3) / 0.2)
+    return 1 - 0.7 * _ramp(progress, 0.3, 0.5)
+
+
+def edge_reach(progress: float) -> float:
+    """In pixels: an edge much farther from the surface's silhouette is taken for some other edge."""
+    return 1.5 - 0.9 * _ramp(progress, 0.3, 0.6)
 
 
 def passes(time: float, step: int, progress: float) -> bool:
@@ -66,7 +70,11 @@ def _schedule(rate: float, start: float = 0.0) -> Callable[[float], float]:
     """Zero until `start`, then a short ramp; it falls 25-fold over the last 60%."""
 
     def rate_at(progress: float) -> float:
-        ramp = min(1, max(0, progress - start) / 0.01) if start else 1
-        return rate * ramp * K.decay ** -(max(0, progress - K.hold) / (1 - K.hold))
+        ramp = _ramp(progress, start, start + 0.01) if start else 1
+        return rate * ramp * 25 ** -_ramp(progress, 0.4, 1)
 
     return rate_at
+
+
+def _ramp(progress: float, start: float, end: float) -> float:
+    return min(1, max(0, progress - start) / (end - start))

@@ -26,14 +26,19 @@ def survey_scene(views: Sequence[View], box: Bounds | None = None, solid: Solid 
     else:
         bounds = VisualHull(masked).bounds() if len(masked) >= 2 else bounds_from_cameras(cameras)
     require(
-        any(camera.intrinsics.contains(camera.project(bounds.cell_centres((5, 5, 5)))[0]).any() for camera in cameras),
+        any(
+            camera.intrinsics.contains(camera.project(bounds.cell_centres((5, 5, 5)))[0]).any()
+            for camera in cameras
+        ),
         "no camera sees data.box: give it in metres, in the poses' world frame",
     )
 
     weighted = [(view, view.mask) for view in masked or views]
     if solid is not None and not masked:
         weighted = [(view, region) for view in views if (region := solid.silhouette(view.camera)).any()]
-    off, on = np.mean([[np.average(image, weights=w) for image in (view.off, view.on)] for view, w in weighted], 0)
+    off, on = np.mean(
+        [[np.average(image, weights=w) for image in (view.off, view.on)] for view, w in weighted], 0
+    )
     require(on > 0, "the images are black where the object is: capture it with a longer exposure")
     return Scene(
         bounds,

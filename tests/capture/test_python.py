@@ -28,7 +28,7 @@ from tests.capture.scenes import (
 
 QUICK = (
     *("train.steps=2", "model.rays=128", "model.size.resolution=24", "model.size.feature_resolution=8"),
-    *("extract.subdivisions=0", "extract.points=500", "scored_train_views=1", "device=cpu", "threads=1"),
+    *("extract.subdivisions=0", "extract.points=500", "score.train_views=1", "device=cpu", "threads=1"),
 )
 
 

@@ -74,9 +74,13 @@ def test_every_kernel_compiles_for_an_h100(monkeypatch):
     assert signatures.keys() == all_kernels()
 
     # Device functions ask the driver which architecture to compile for.
-    monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=H100))
+    monkeypatch.setattr(
+        cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=H100)
+    )
     for body, arguments in signatures.items():
-        ptx, _ = cuda.compile_ptx(cuda_kernel(body).py_func, cuda.types.void(cuda.types.int64, arguments), cc=H100)
+        ptx, _ = cuda.compile_ptx(
+            cuda_kernel(body).py_func, cuda.types.void(cuda.types.int64, arguments), cc=H100
+        )
         assert ".target sm_90" in ptx
         if "add_to" in body.__code__.co_names:
             assert ".add.f32" in ptx, "scattering is atomic"

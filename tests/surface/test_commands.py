@@ -46,7 +46,9 @@ def saved_step(folder):
 def test_a_run_folder_is_complete(active):
     names = "config.yaml checkpoint.pt points.ply mesh.ply pattern.png metrics.json report.html curves.csv"
     assert set(names.split()) <= set(contents(active[0]))
-    assert {"chamfer_mm", "p_10mm", "p_50mm", "surface_mm"} <= json.loads((active[0] / "metrics.json").read_text()).keys()
+    assert {"chamfer_mm", "p_10mm", "p_50mm", "surface_mm"} <= json.loads(
+        (active[0] / "metrics.json").read_text()
+    ).keys()
 
 
 def test_a_run_that_is_interrupted_and_killed_ends_with_the_same_surface(active, arguments, tmp_path):
@@ -92,7 +94,9 @@ def test_other_files_are_not_overwritten(active, arguments, refused, tmp_path):
 
 
 @pytest.mark.parametrize("poisoned", ["loss", "gradient"])
-def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(arguments, refused, tmp_path, monkeypatch, poisoned):
+def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
+    arguments, refused, tmp_path, monkeypatch, poisoned
+):
     honest = SurfaceObjective.losses
 
     def losses(self, step, progress, generator):
@@ -113,12 +117,17 @@ def test_a_moved_run_scores_the_same_again(active, tmp_path, capfd):
     moved = shutil.copytree(active[0], tmp_path / "moved, (2024_01_05)")
     (moved / "mesh.ply").unlink()
     assert main(["eval", f"run={moved}"]) == 0
-    assert json.loads(capfd.readouterr().out)["surface_mm"] == pytest.approx(active[1]["surface_mm"], rel=1e-6)
+    assert json.loads(capfd.readouterr().out)["surface_mm"] == pytest.approx(
+        active[1]["surface_mm"], rel=1e-6
+    )
 
     fusion = "extract.method=fusion", "extract.fusion.voxels=96"
     assert main(["eval", f"run={moved}", f"out={tmp_path / 'fused'}", *fusion]) == 0
     fused = json.loads(capfd.readouterr().out)
-    assert fused["extract"]["method"] == "fusion" and 0 < abs(fused["surface_mm"] - active[1]["surface_mm"]) < 0.4
+    assert (
+        fused["extract"]["method"] == "fusion"
+        and 0 < abs(fused["surface_mm"] - active[1]["surface_mm"]) < 0.4
+    )
 
 
 def test_rendered_depth_is_metric_z(active, dented, tmp_path):

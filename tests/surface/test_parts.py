@@ -11,7 +11,6 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 from torch.testing import assert_close
 
-from anerf.capture.reading import find_capture, load_views
 from anerf.capture.types import View
 from anerf.configs import load_config
 from anerf.extraction.level_set import extract_level_set
@@ -28,6 +27,7 @@ from anerf.training.loop import Trainer
 from anerf.training.pixels import PixelTable
 from anerf.training.stereo import search_depths
 from anerf.training.survey import survey_scene
+from tests.spheres import sphere_views
 
 LENS = Intrinsics(120.0, 150.0, 70.7, 38.2, 128, 96)
 BOUNDS = Bounds(np.array([10.0, -20, 5]), np.array([0.4, 0.4, 0.4]))
@@ -148,9 +148,9 @@ def test_a_table_is_told_from_an_objects_own_flat_faces():
     assert find_table(turn.apply(block), cameras, 0.05) is None
 
 
-def first_losses(dented, arguments, backend, device):
-    config = load_config(TrainConfig, "train", arguments("unused"))
-    views = load_views(find_capture(dented).splits["train"], 1)
+def first_losses(backend, device):
+    config = load_config(TrainConfig, "train", ["model.rays=2048", "model.size.resolution=32"])
+    views = sphere_views()
     torch.manual_seed(0)
     model = config.method.build(survey_scene(views), backend, torch.device(device))
     config.method.initialise(model, views)
@@ -158,18 +158,18 @@ def first_losses(dented, arguments, backend, device):
     return trainer, list(zip(range(20), trainer.run(), strict=False))[-1][1]
 
 
-def test_training_is_the_same_with_the_twins(dented, arguments, device):
-    _, expected = first_losses(dented, arguments, "numba", "cpu")
+def test_training_is_the_same_with_the_twins(device):
+    _, expected = first_losses("numba", "cpu")
     for backend in ("torch", "numba") if device == "cuda" else ("torch",):
         # A GPU draws other random numbers.
         tolerance = 0.15 if device == "cuda" else 0.02
-        _, losses = first_losses(dented, arguments, backend, device)
+        _, losses = first_losses(backend, device)
         assert losses == pytest.approx(expected, rel=tolerance, abs=3e-4)
 
 
-def test_a_step_makes_no_tensor_off_the_models_device(dented, arguments):
+def test_a_step_makes_no_tensor_off_the_models_device():
     """Any tensor made without naming its device would land on "meta", and fail as a CPU's would on a GPU."""
-    trainer, _ = first_losses(dented, arguments, "numba", "cpu")
+    trainer, _ = first_losses("numba", "cpu")
     generator = torch.Generator()
     with torch.device("meta"):
         losses = trainer.objective.losses(36, 0.12, generator)  # The step of a search.

@@ -10,8 +10,8 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from anerf.evaluation import ScoringProtocol, score
 from anerf.capture.reading import find_capture
+from anerf.evaluation import ScoringProtocol, score
 from anerf.geometry.reading import read_surface
 from anerf.runs.checkpoint import load_checkpoint
 
@@ -94,4 +94,6 @@ def test_a_given_pattern_stays_fixed_and_helps_few_views(active, dented, train, 
     fixed = first["pattern.is_fixed"]
     assert fixed.sum() > 5000 and torch.equal(first["pattern.texels"][fixed], last["pattern.texels"][fixed])
     assert runs[1][1]["pattern_correlation"] > 0.8
-    assert runs[1][1]["accuracy_median_mm"] < train("data.views=4", "train.steps=150")[1]["accuracy_median_mm"]
+    assert (
+        runs[1][1]["accuracy_median_mm"] < train("data.views=4", "train.steps=150")[1]["accuracy_median_mm"]
+    )

@@ -17,12 +17,13 @@ model:
     poses: true
     projector: true # its position
     exposure: true  # of each view
-  rates:
+  rates: # at their highest
     shape: 4.2e-3
     pattern: 0.05
-  weights:
+  weights: # beside the active term's 1
     ambient: 0.3
     outline: 0.02
+    edges: 0.01
     eikonal: 0.05
     smoothness: 0.005
 train:

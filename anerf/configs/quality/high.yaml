@@ -1,0 +1,12 @@
+# @package _global_
+# For model=surface: a finer grid, more rays and more steps.
+model:
+  rays: 16384
+  size:
+    resolution: 144
+    levels: 5
+    feature_resolution: 64
+    width: 32
+    texels_per_pixel: 1.6
+train:
+  steps: 2400

@@ -1,0 +1,1 @@
+"""Measurements of accuracy and speed. docs/results.md and docs/performance.md hold their figures."""

@@ -1,0 +1,243 @@
+"""Where the time goes, side by side in one run. Run it on a quiet machine.
+
+python -m benchmarks.speed [CAPTURE] [--device cuda] [--parts steps kernels ...] [--against REVISION]
+
+Without a capture it renders the demo scene. Where Open3D is missing, the surfaces are written but not
+scored: `anerf eval pred=OUT/surfaces truth=CAPTURE/truth.ply data.path=CAPTURE out=DIR` does that elsewhere.
+"""
+
+import argparse
+import json
+import platform
+import shutil
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from anerf.capture.projector import projector_position
+from anerf.capture.reading import find_capture, load_views
+from anerf.capture.types import ViewFiles
+from anerf.configs import load_config
+from anerf.evaluation import ScoringProtocol, score
+from anerf.extraction.level_set import extract_level_set
+from anerf.geometry.reading import read_surface
+from anerf.geometry.writing import write_ply
+from anerf.kernels.launch import available_threads
+from anerf.rendering.surface import SurfaceModel
+from anerf.stages.config import TrainConfig
+from anerf.stages.fitting import survey
+from anerf.training.loop import Trainer
+from benchmarks.commands import ROOT, anerf, print_header, print_row, train
+from benchmarks.kernels import print_kernels
+
+CAN_SCORE = find_spec("open3d") is not None
+THRESHOLDS_MM = (0.5, 0.2, 0.15)
+
+
+@dataclass(frozen=True)
+class Bench:
+    capture: Path
+    device: str
+    out: Path
+    against: str | None
+
+    @property
+    def overrides(self) -> list[str]:
+        return [f"device={self.device}", f"score.truth={CAN_SCORE}"]
+
+    def trainer(self, *overrides: str) -> tuple[TrainConfig, Trainer]:
+        config = load_config(
+            TrainConfig, "train", [f"threads={available_threads()}", *self.overrides, *overrides]
+        )
+        device = config.prepare()
+        views = load_views(find_capture(self.capture).splits["train"], config.data.downscale)
+        torch.manual_seed(0)
+        model = config.method.build(survey(config, views, device), config.backend, device)
+        config.method.initialise(model, views)
+        return config, Trainer(model, config.method.objective(model, views, 0), config.train.steps, 0)
+
+
+def seconds_per_step(trainer: Trainer, count: int) -> float:
+    """From the middle of the schedule, where every part learns. Each step waits for its loss."""
+    trainer.step = trainer.steps // 2
+    steps = trainer.run()
+    next(steps)
+    start = time.perf_counter()
+    taken = len(list(islice(steps, count)))
+    return (time.perf_counter() - start) / taken
+
+
+def steps(bench: Bench) -> None:
+    print_header("model", "ms a step", "rays a second", "times the paper's")
+    baseline = None
+    for overrides, count in (
+        ("model=paper backend=torch", 2),
+        ("model=activenerf backend=torch", 8),
+        ("model=activenerf", 64),
+        ("model=surface backend=torch", 5),
+        ("model=surface threads=1", 80),
+        ("model=surface", 80),
+        ("model=surface quality=high", 20),
+    ):
+        config, trainer = bench.trainer(*overrides.split())
+        seconds = seconds_per_step(trainer, count)
+        rate = config.model.rays / seconds
+        baseline = baseline or rate
+        print_row([f"`{overrides}`", 1000 * seconds, rate, rate / baseline])
+
+
+def kernels(bench: Bench) -> None:
+    print_kernels(
+        load_config(TrainConfig, "train", [f"threads={available_threads()}", *bench.overrides]).prepare()
+    )
+
+
+def convergence(bench: Bench) -> None:
+    """The default schedule, scored twenty times on the way. The clock stops for that."""
+    capture = find_capture(bench.capture)
+    cameras = [view.camera for view in capture.splits["train"]]
+    truth = read_surface(capture.truth) if capture.truth and CAN_SCORE else None
+    seconds_per_step(bench.trainer()[1], 1)  # Compiles.
+    trainer, seconds, reached = bench.trainer()[1], 0.0, {}
+    model, remaining = trainer.model, trainer.run()
+    assert isinstance(model, SurfaceModel)
+    (bench.out / "surfaces").mkdir()
+    while trainer.step < trainer.steps and len(reached) < len(THRESHOLDS_MM):
+        start = time.perf_counter()
+        list(islice(remaining, trainer.steps // 20))
+        seconds += time.perf_counter() - start
+        mesh = extract_level_set(model.shape(), model.scene.bounds, cameras, 1)
+        write_ply(bench.out / "surfaces" / f"step-{trainer.step:05}-{seconds:.2f}s.ply", mesh)
+        if truth is not None:
+            quick = ScoringProtocol(min_samples=50_000, max_samples=50_000, voxel=0.02)
+            error = score(mesh, truth, quick, cameras=cameras).metrics["surface_mm"]
+            reached = {mm: (trainer.step, seconds) for mm in THRESHOLDS_MM if error <= mm} | reached
+    if truth is None:
+        print(f"\nTrained for {seconds:.1f} s. Its surfaces are in {bench.out / 'surfaces'}, unscored.")
+        return
+    print_header("surface_mm", "first at step", "seconds of training")
+    for mm in THRESHOLDS_MM:
+        print_row([mm, *reached.get(mm, ("never", None))])
+
+
+def command(bench: Bench) -> None:
+    """The whole of `anerf train`: with nothing compiled, then cached, then at another revision."""
+    print_header(
+        "`anerf train`",
+        "seconds",
+        "import, report",
+        "load",
+        "set-up",
+        "train",
+        "extract",
+        "score",
+        "GB",
+        "surface_mm",
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        arguments = (
+            "train",
+            f"data.path={bench.capture}",
+            *bench.overrides,
+            "train.steps=20",
+            "score.truth=false",
+        )
+        cold, warm = (
+            anerf(*arguments, f"out={bench.out / name}", variables={"NUMBA_CACHE_DIR": cache})[1]
+            for name in ("cold", "warm")
+        )
+    print_run("default", train(bench.capture, bench.out / "default", *bench.overrides))
+    if bench.against:
+        source = bench.out / "revision"
+        archive = subprocess.run(["git", "archive", bench.against], cwd=ROOT, capture_output=True, check=True)
+        (bench.out / "revision.tar").write_bytes(archive.stdout)
+        shutil.unpack_archive(bench.out / "revision.tar", source, filter="data")
+        anerf(
+            "train",
+            f"data.path={bench.capture}",
+            f"out={source / 'compile'}",
+            "train.steps=20",
+            source=source,
+        )
+        seconds = anerf("train", f"data.path={bench.capture}", f"out={source / 'run'}", source=source)[1]
+        (source / "run" / ".command_seconds").write_text(str(seconds))
+        print_run(bench.against, train(bench.capture, source / "run"))
+    print(
+        f"\nThe first run compiles for {cold - warm:.1f} s. `anerf --help` takes {anerf('--help')[1]:.2f} s."
+    )
+
+
+def print_run(name: str, metrics: dict[str, Any]) -> None:
+    parts, total = metrics["seconds"], metrics["command_seconds"]
+    split = [parts["load"], parts["set-up"], metrics["train_seconds"], parts["extract"], parts["score"]]
+    print_row([name, total, total - sum(split), *split, metrics["peak_memory_gb"], metrics.get("surface_mm")])
+
+
+def scaling(bench: Bench) -> None:
+    """Ten times the views, as links to the capture's own; and extraction on a grid of about 1024³."""
+    views = find_capture(bench.capture).splits["train"]
+    print_header("views", "load and set-up, s", "ms a step", "GB")
+    for copies in (1, 10):
+        folder = bench.out / f"views-{copies}"
+        write_linked_capture(folder, views * copies)
+        metrics = train(folder, bench.out / f"views-{copies}-run", *bench.overrides, "train.steps=200")
+        rows = (bench.out / f"views-{copies}-run" / "curves.csv").read_text().splitlines()
+        (first, began), (last, ended) = (map(float, row.split(",")[:2]) for row in (rows[51], rows[-1]))
+        loading = metrics["seconds"]["load"] + metrics["seconds"]["set-up"]
+        print_row(
+            [len(views) * copies, loading, 1000 * (ended - began) / (last - first), metrics["peak_memory_gb"]]
+        )
+    fine = "model.size.resolution=128", "extract.subdivisions=3", "train.steps=1", "score.truth=false"
+    metrics = train(bench.capture, bench.out / "fine", *bench.overrides, *fine)
+    seconds, gigabytes = metrics["seconds"]["extract"], metrics["peak_memory_gb"]
+    print(f"\nExtraction at 1024³ takes {seconds:.0f} s and {gigabytes:.1f} GB.")
+
+
+def write_linked_capture(folder: Path, views: list[ViewFiles]) -> None:
+    frames = []
+    for index, view in enumerate(views):
+        lens = view.camera.intrinsics
+        frame = {"fl_x": lens.fx, "fl_y": lens.fy, "cx": lens.cx + 0.5, "cy": lens.cy + 0.5}
+        links = {"file_path": view.off, "on_file_path": view.on, "mask_path": view.mask}
+        for key, target in links.items():
+            if target is not None:
+                (folder / key).mkdir(parents=True, exist_ok=True)
+                (folder / key / f"{index}{target.suffix}").symlink_to(target)
+        paths = {key: f"{key}/{index}{target.suffix}" for key, target in links.items() if target}
+        frames.append({**frame, **paths, "transform_matrix": view.camera.world_from_camera.tolist()})
+    position = projector_position(views[0].camera, views[0].projector).tolist()
+    transforms = {"poses": {"axes": "opencv"}, "projector_position": position, "frames": frames}
+    (folder / "transforms.json").write_text(json.dumps(transforms))
+
+
+PARTS = {part.__name__: part for part in (steps, kernels, convergence, command, scaling)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("capture", type=Path, nargs="?")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--against", help="a git revision whose whole command is timed too")
+    parser.add_argument("--out", type=Path, help="a new folder for the runs and surfaces")
+    options = parser.parse_args()
+    out = options.out or Path("runs", time.strftime("speed-%Y%m%d-%H%M%S"))
+    out.mkdir(parents=True)
+    capture = options.capture or Path(anerf("synth")[0].strip())
+    bench = Bench(capture.resolve(), options.device, out.resolve(), options.against)
+    on_gpu = options.device != "cpu" and torch.cuda.is_available()
+    hardware = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU"
+    print(f"{capture.name} on {hardware}, {available_threads()} threads, torch {torch.__version__}")
+    for part in options.parts:
+        PARTS[part](bench)
+
+
+if __name__ == "__main__":
+    main()
