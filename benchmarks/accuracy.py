@@ -61,7 +61,7 @@ def rough_masks(capture: CaptureFiles, scratch: Path) -> list[str]:
     generator, copy = np.random.default_rng(0), copied(capture, scratch)
     for view in copy.splits["train"]:
         if view.mask is not None:
-            growth = generator.integers(-3, 4)
+            growth = int(generator.integers(-3, 4))
             disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * abs(growth) + 1,) * 2)
             mask = (cv2.dilate if growth > 0 else cv2.erode)(iio.imread(view.mask), disc)
             iio.imwrite(view.mask, np.roll(mask, generator.integers(-2, 3, 2), (0, 1)))

@@ -105,7 +105,8 @@ def convergence(bench: Bench) -> None:
     cameras = [view.camera for view in capture.splits["train"]]
     truth = read_surface(capture.truth) if capture.truth and CAN_SCORE else None
     seconds_per_step(bench.trainer()[1], 1)  # Compiles.
-    trainer, seconds, reached = bench.trainer()[1], 0.0, {}
+    trainer, seconds = bench.trainer()[1], 0.0
+    reached: dict[float, tuple[int, float]] = {}
     model, remaining = trainer.model, trainer.run()
     assert isinstance(model, SurfaceModel)
     (bench.out / "surfaces").mkdir()

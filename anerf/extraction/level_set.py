@@ -17,6 +17,7 @@ from anerf.geometry.vectors import dot, unit
 from anerf.kernels.subdivide import subdivide_and_add
 
 _SLAB = 32  # Cells of the field that are meshed at once, which bounds the memory.
+_EDGE_ON = 0.1  # The cosine under which a camera does not see a surface, but only its outline.
 _CHUNK = 1 << 17
 
 
@@ -86,7 +87,7 @@ def _seen_by_any(
     seen = points.new_zeros(len(points), dtype=torch.bool)
     for camera in cameras:
         position = points.new_tensor(bounds.to_normalised(camera.position))
-        asked = (~seen & (dot(normals, position - points) > 0)).nonzero()[:, 0]
+        asked = (~seen & (dot(normals, unit(position - points)) > _EDGE_ON)).nonzero()[:, 0]
         pixels, _ = camera.project(bounds.to_world(points[asked].cpu().numpy()))
         asked = asked[torch.from_numpy(camera.intrinsics.contains(pixels)).to(asked.device)]
         seen[asked] = field.is_visible(points[asked], normals[asked], unit(position - points[asked]))

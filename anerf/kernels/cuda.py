@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from types import FunctionType
 from typing import Any
 
 import numpy as np
-from numba import cuda
 from torch import Tensor
 
 from anerf.kernels.source import add_to, helpers_of
 
+cuda: Any = import_module("numba.cuda")  # Its stubs describe the compiler's side of it, not a kernel's.
 _THREADS_PER_BLOCK = 128
 
 

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numba.extending import register_jitable
 
-# Not the whole of fastmath: that would assume away the NaNs that training must detect.
-CPU_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy"}
+# No fastmath. With it, a kernel rounds differently when just compiled than when read from the cache, and a
+# first run could not be resumed exactly.
+CPU_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,3 +32,8 @@ def helpers_of(function: FunctionType) -> dict[str, FunctionType]:
     """The device functions that `function` calls, by the names that it knows them by."""
     named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
     return {name: f for name, f in named.items() if isinstance(f, FunctionType) and f in _device_functions}
+
+
+def single(value: float) -> Any:
+    """A constant for kernels and their twins. A bare literal would turn a kernel's arithmetic into float64."""
+    return np.float32(value)

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from anerf.kernels import Backend
 from anerf.kernels.launch import add_to, device_function, gather_kernel, scatter_kernel
+from anerf.kernels.source import single
 
-# A bare literal would turn the arithmetic into float64.
-ZERO, HALF, THREE_QUARTERS = np.float32(0), np.float32(0.5), np.float32(0.75)
+ZERO, HALF, THREE_QUARTERS = single(0), single(0.5), single(0.75)
 
 Triple = tuple[Any, Any, Any]
 

@@ -9,13 +9,14 @@ from torch import Tensor
 
 from anerf.kernels import Backend
 from anerf.kernels.launch import device_function, gather_kernel
+from anerf.kernels.source import single
 from anerf.kernels.spline import HALF, ZERO, sample_spline_torch, spline_at
 
-_SHORTEST_STEP = np.float32(0.6)  # Nothing that the spline can hold is much thinner.
-_CAUTION = np.float32(0.9)  # A learned field is only roughly a distance.
-_FAR = np.float32(1.75)  # From this far, the nearest cell's value will do for the spline's.
-_SHADOW_STEP = np.float32(1.5)
-_TINY, _HUGE = np.float32(1e-9), np.float32(1e9)
+_SHORTEST_STEP = single(0.6)  # Nothing that the spline can hold is much thinner.
+_CAUTION = single(0.9)  # A learned field is only roughly a distance.
+_FAR = single(1.75)  # From this far, the nearest cell's value will do for the spline's.
+_SHADOW_STEP = single(1.5)
+_TINY, _HUGE = single(1e-9), single(1e9)
 _HIT_REFINEMENTS, _MISS_REFINEMENTS = 2, 3
 
 

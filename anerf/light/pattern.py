@@ -72,7 +72,7 @@ class Pattern(nn.Module):
         learned = (self.texels != self.first_value).cpu().numpy()
         seen = own.contains(positions)
         seen[seen] = learned[positions[seen][:, 1], positions[seen][:, 0]]
-        values = self(torch.tensor(tangents).to(self.texels)).cpu().numpy()
+        values = self(self.texels.new_tensor(tangents)).cpu().numpy()
         return np.where(seen, values, np.nan)
 
 

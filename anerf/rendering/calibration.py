@@ -5,6 +5,7 @@ import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from anerf.geometry.camera import Camera
 from anerf.geometry.rays import RigMotion
@@ -30,7 +31,8 @@ class Calibration(nn.Module):
         views = len(scene.cameras)
         self.turns = nn.Parameter(torch.zeros(views, 3))
         self.shifts = nn.Parameter(torch.zeros(views, 3))
-        self.projector_shift = nn.Parameter(torch.zeros(3))
+        self.across_baseline = nn.Parameter(torch.zeros(3))
+        self.along_baseline = nn.Parameter(torch.zeros(()))
         self.log_exposures = nn.Parameter(torch.zeros(views))
 
         positions = scene.bounds.to_normalised(np.array([camera.position for camera in scene.cameras]))
@@ -39,7 +41,7 @@ class Calibration(nn.Module):
             "outwards": outwards / np.linalg.norm(outwards),
             "projector_from_camera": scene.projectors[0].rotation.T @ scene.cameras[0].rotation,
             "baseline": (scene.projectors[0].position - scene.cameras[0].position)
-            @ scene.projectors[0].rotation
+            @ scene.cameras[0].rotation
             / scene.bounds.scale,
             "cross_product": np.cross(np.eye(3)[None], np.eye(3)[:, None]).reshape(3, 9),
         }
@@ -55,7 +57,12 @@ class Calibration(nn.Module):
         shifts = shifts - (shifts * self.outwards).sum() * self.outwards
         cross = (turns @ self.cross_product).view(-1, 3, 3)
         identity = torch.eye(3, device=cross.device)
-        return RigMotion(identity + cross + cross @ cross / 2, shifts, self.projector_shift)
+        return RigMotion(identity + cross + cross @ cross / 2, shifts, self.projector_shift())
+
+    def projector_shift(self) -> Float[Tensor, "3"]:
+        """In two parts, since only a shift along the baseline can be mistaken for a wrong shape."""
+        along = normalize(self.baseline, dim=0)
+        return self.across_baseline + (self.along_baseline - self.across_baseline @ along) * along
 
     def exposures(self) -> Float[Tensor, "views"]:
         return (self.log_exposures - self.log_exposures.mean()).exp()
@@ -66,8 +73,9 @@ class Calibration(nn.Module):
         They keep the dots still at the object's distance while the projector moves, or the whole surface
         inflates. Otherwise either would shift all dots at once, and the pattern so far would hold it back.
         """
-        shift = self.projector_from_camera @ self.projector_shift / self.distance
-        return 1 - shift[2], shift[:2] + inflation / _TYPICAL_INCIDENCE * self.baseline[:2] / self.distance**2
+        baseline = self.projector_from_camera @ self.baseline
+        shift = self.projector_from_camera @ self.projector_shift() / self.distance
+        return 1 - shift[2], shift[:2] + inflation / _TYPICAL_INCIDENCE * baseline[:2] / self.distance**2
 
     @torch.no_grad()
     def refined(self, view: int | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:

@@ -80,6 +80,7 @@ def differentiable_hits(
 
 class SurfaceModel(Model):
     rays_at_once = 32768
+    pattern: SplinePattern | None
     mask_misfit: Float[Tensor, "views"]
 
     def __init__(

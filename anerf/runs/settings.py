@@ -47,7 +47,7 @@ def with_changes(config: Config, changes: Mapping[str, Any]) -> Config:
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A plain config by dotted keys, as they are typed."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= (
             flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}

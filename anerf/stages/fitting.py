@@ -75,6 +75,7 @@ class Fitting:
             if saved is None:
                 config.method.initialise(model, views)
         objective = config.method.objective(model, views, config.seed)
+        self.model: Model = model
         self.trainer = Trainer(model, objective, config.train.steps, config.seed)
         self.curves = Curves(folder.curves, saved.curves if saved else [])
         self.seconds = saved.seconds if saved else 0.0
@@ -101,10 +102,10 @@ class Fitting:
                     bar.set_postfix(loss=f"{sum(losses.values()):.4f}", refresh=False)
                 if save:
                     checkpoint = self._save()
-        return TrainedRun(self.config, trainer.model, checkpoint)
+        return TrainedRun(self.config, self.model, checkpoint)
 
     def _save(self) -> Checkpoint:
-        scene, state = self.trainer.model.scene.to_plain(), self.trainer.state()
+        scene, state = self.model.scene.to_plain(), self.trainer.state()
         checkpoint = Checkpoint(
             plain_config(self.config), scene, self.digest, state, self.curves.rows, self.seconds
         )

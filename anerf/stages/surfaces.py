@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
+from tqdm import tqdm
 
 from anerf.errors import require
 from anerf.extraction.fusion import fuse_depth_maps
@@ -61,7 +62,8 @@ def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surf
     else:
         fusion = config.fusion
         maps = depth_maps(model, fusion.depth, fusion.threshold)
-        mesh = fuse_depth_maps(maps, model.scene.bounds, fusion.voxels, fusion.truncation)
+        shown = tqdm(maps, desc="fusing", total=len(model.scene.cameras), unit="view", mininterval=0.5)
+        mesh = fuse_depth_maps(shown, model.scene.bounds, fusion.voxels, fusion.truncation)
     if model.scene.solid is not None:
         mesh = without_surroundings(mesh, model.scene.solid)
     return mesh, sample_surface(mesh, config.points, seed=0)

@@ -127,7 +127,7 @@ class _Objective:
             "images": error.mean() if self.use_flash else error[:, 0].mean(),
             "spread": 0.02 * _spread(samples.weights).mean(),
             "opacity": 0.01 * (samples.weights * inner).sum(1).mean(),
-            "roughness": 2e-5 * sum(grid.diff(dim=axis).square().mean() for axis in range(3)),
+            "roughness": 2e-5 * torch.stack([grid.diff(dim=i).square().mean() for i in range(3)]).sum(),
         }
 
     @torch.no_grad()

@@ -27,7 +27,7 @@ _PATCH = (11, 11)  # Pixels: a few dots each way.
 _PIXELS_PER_DEPTH, _MOST_DEPTHS = 0.6, 160
 _LEAST_SHIFT = 3  # Pixels over the whole box. With less there is no wrong dot to lock on to.
 _LEAST_CORRELATION = 0.6
-_UNIQUENESS = 0.7  # The best match's mismatch, at most, as a share of its nearest rival's.
+_LEAD = 0.15  # Over the nearest rival. Equal peaks can differ by 0.1, by where the depths fall on them.
 _MOST_VIEWS = 16
 _BAND = 4  # Cells.
 
@@ -132,5 +132,5 @@ def _clear_peaks(
     position = inner + (after - before) / np.maximum(2 * (2 * peak - before - after), 1e-6)
     for step in range(-2, 3):
         np.put_along_axis(scores, (best[None] + step).clip(0, len(scores) - 1), -1, 0)
-    is_unique = 1.02 - peak < _UNIQUENESS * (1.02 - scores.max(0))
+    is_unique = peak > scores.max(0) + _LEAD
     return position, (best == inner) & (peak > _LEAST_CORRELATION) & is_unique

@@ -10,6 +10,7 @@ from anerf.training.objective import ParameterGroup
 SHAPE_STARTS = 0.05  # Until a first pattern has formed, the dots would push the surface anywhere.
 SEARCHES = (0.12, 0.25)
 MASKS_JUDGED = 0.35
+_RIG_STARTS = 0.3  # Any earlier, and the rig would bend to fit the dents that are not yet carved.
 _FINE_LEVELS_START = (0.35, 0.15)
 
 
@@ -36,8 +37,9 @@ def parameter_groups(model: SurfaceModel, rates: Rates, refine: Refinement) -> l
         ParameterGroup([*model.ambient.parameters(), *model.reflectance.parameters()], _schedule(5e-3)),
         # Late, because until the dents are carved their shading is a guide that it would explain away.
         ParameterGroup(model.stray_light.parameters(), _schedule(0.01, start=0.3)),
-        ParameterGroup([rig.turns, rig.shifts], _schedule(0.06 * pixel * refine.poses, start=0.2)),
-        ParameterGroup([rig.projector_shift], _schedule(0.15 * pixel * refine.projector, SHAPE_STARTS)),
+        ParameterGroup([rig.turns, rig.shifts], _schedule(0.06 * pixel * refine.poses, _RIG_STARTS)),
+        ParameterGroup([rig.along_baseline], _schedule(0.15 * pixel * refine.projector, _RIG_STARTS)),
+        ParameterGroup([rig.across_baseline], _schedule(0.15 * pixel * refine.projector, SHAPE_STARTS)),
         ParameterGroup([rig.log_exposures], _schedule(3e-3 * refine.exposure)),
         ParameterGroup([model.shape.inflation], _schedule(0.02 * pixel, SHAPE_STARTS)),
     ]

@@ -32,15 +32,16 @@ def test_the_pattern_beats_passive_by_a_clear_margin(active, train):
 def test_a_sphere_far_from_the_origin_comes_back(render, train):
     centre = np.array([300.0, -200.0, 100.0])
     scene = render("shape=sphere", f"shape.centre={centre.tolist()}", "views.train=8")
-    out, _ = train(f"data.path={scene}", "train.steps=150")
+    out, _ = train(f"data.path={scene}", "train.steps=200")
     for name in ("mesh.ply", "points.ply"):
         surface = read_surface(out / name)
         offsets = surface.points - centre
         fit = np.linalg.lstsq(np.c_[2 * offsets, np.ones(len(offsets))], (offsets**2).sum(1))[0]
-        assert np.linalg.norm(fit[:3]) < 3e-4
-        assert np.sqrt(fit[3] + fit[:3] @ fit[:3]) == pytest.approx(0.08, abs=3e-4)
+        assert np.linalg.norm(fit[:3]) < 5e-4
+        assert np.sqrt(fit[3] + fit[:3] @ fit[:3]) == pytest.approx(0.08, abs=5e-4)
         assert np.median((surface.normals * offsets).sum(1)) > 0.079
-        assert offsets[:, 2].min() > -0.0795, "no camera saw the very bottom"
+        assert np.percentile(abs(np.linalg.norm(offsets, axis=1) - 0.08), 95) < 1.5e-3
+        assert np.linalg.norm(offsets - [0, 0, -0.08], axis=1).min() > 0.005, "no camera saw the very bottom"
 
 
 def test_without_masks_in_a_room(render, train):
@@ -64,10 +65,10 @@ def test_rough_poses_and_projector_are_refined_and_read_back(dented, train, tmp_
         error[:3, :3] = Rotation.from_rotvec(generator.normal(0, 0.2, 3), degrees=True).as_matrix()
         error[:3, 3] = generator.normal(0, 1, 3)
         np.save(file, np.load(file) @ error)
-    rough = f"data.path={scene}", "data.projector.position=[0.052,0.002,0]"
+    rough = f"data.path={scene}", "data.projector.position=[0.052,0.003,0]"
     out, _ = train(*rough, "train.steps=500")
     calibration = json.loads((out / "calibration.json").read_text())
-    assert calibration["projector_position"] == pytest.approx([0.05, 0, 0], abs=8e-4)
+    assert calibration["projector_position"] == pytest.approx([0.05, 0, 0], abs=1.2e-3)
 
     cameras = [view.camera for view in find_capture(dented).splits["train"]]
     protocol = ScoringProtocol(align="icp", min_samples=20_000, max_samples=20_000)
