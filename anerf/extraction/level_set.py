@@ -90,5 +90,6 @@ def _seen_by_any(
         asked = (~seen & (dot(normals, unit(position - points)) > _EDGE_ON)).nonzero()[:, 0]
         pixels, _ = camera.project(bounds.to_world(points[asked].cpu().numpy()))
         asked = asked[torch.from_numpy(camera.intrinsics.contains(pixels)).to(asked.device)]
-        seen[asked] = field.is_visible(points[asked], normals[asked], unit(position - points[asked]))
+        towards = unit(position - points[asked])
+        seen[asked] = ~field.is_hidden(points[asked], normals[asked], towards, ~seen[asked])
     return seen.cpu().numpy()

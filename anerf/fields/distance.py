@@ -37,11 +37,17 @@ class DistanceField:
         )
         return distances * cell, hits
 
-    def is_visible(
-        self, points: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"], towards: Float[Tensor, "n 3"]
+    def is_hidden(
+        self,
+        points: Float[Tensor, "n 3"],
+        normals: Float[Tensor, "n 3"],
+        towards: Float[Tensor, "n 3"],
+        asked: Bool[Tensor, "n"],
     ) -> Bool[Tensor, "n"]:
-        """Whether a ray from each surface point, in the unit direction `towards`, gets away."""
-        return ~is_blocked(self.grid, self.layout.to_cells(points) + 0.1 * normals, towards, self.backend)
+        """Whether a ray from each asked surface point, in the unit direction `towards`, is blocked."""
+        return is_blocked(
+            self.grid, self.layout.to_cells(points) + 0.1 * normals, towards, asked, self.backend
+        )
 
 
 class DistancePyramid(nn.Module):

@@ -1,4 +1,8 @@
-"""Sphere tracing through a spline grid of signed distances. In cells, and not differentiable."""
+"""Sphere tracing through a grid of signed distances. In cells, and not differentiable.
+
+It reads the grid trilinearly, which is quicker than the spline and within a small part of a cell of it.
+One Newton step on the spline then finishes a hit.
+"""
 
 from typing import Any
 
@@ -8,16 +12,17 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from anerf.kernels import Backend
+from anerf.kernels.features import sample_features_torch
 from anerf.kernels.launch import device_function, gather_kernel
 from anerf.kernels.source import single
-from anerf.kernels.spline import HALF, ZERO, sample_spline_torch, spline_at
+from anerf.kernels.spline import HALF, ZERO
 
 _SHORTEST_STEP = single(0.6)  # Nothing that the spline can hold is much thinner.
 _CAUTION = single(0.9)  # A learned field is only roughly a distance.
-_FAR = single(1.75)  # From this far, the nearest cell's value will do for the spline's.
+_FAR = single(2)  # From this far, the nearest cell's value will do.
 _SHADOW_STEP = single(1.5)
 _TINY, _HUGE = single(1e-9), single(1e9)
-_HIT_REFINEMENTS, _MISS_REFINEMENTS = 2, 3
+_HALVINGS = 3
 
 
 def trace(
@@ -35,7 +40,7 @@ def trace(
     if backend == "torch":
         return trace_torch(grid, origins, directions, level)
     distances, hits = origins.new_empty(len(origins)), origins.new_empty(len(origins), dtype=torch.bool)
-    _trace(len(origins), grid, origins.contiguous(), directions.contiguous(), float(level), distances, hits)
+    _trace(len(origins), grid, _by_axis(origins), _by_axis(directions), float(level), distances, hits)
     return distances, hits
 
 
@@ -43,14 +48,15 @@ def is_blocked(
     grid: Float[Tensor, "x y z"],
     origins: Float[Tensor, "n 3"],
     directions: Float[Tensor, "n 3"],
+    asked: Bool[Tensor, "n"],
     backend: Backend,
 ) -> Bool[Tensor, "n"]:
-    """Whether each unit ray from the surface meets it again. Quicker than `trace`, and coarser."""
+    """Whether each asked unit ray from the surface meets it again. Quicker than `trace`, and coarser."""
     grid, origins, directions = grid.detach(), origins.detach(), directions.detach()
     if backend == "torch":
-        return trace_torch(grid, origins + _SHADOW_STEP * directions, directions, 0.0)[1]
-    blocked = origins.new_empty(len(origins), dtype=torch.bool)
-    _is_blocked(len(origins), grid, origins.contiguous(), directions.contiguous(), blocked)
+        return asked & trace_torch(grid, origins + _SHADOW_STEP * directions, directions, 0.0)[1]
+    blocked = asked.clone()
+    _is_blocked(len(origins), grid, _by_axis(origins), _by_axis(directions), blocked)
     return blocked
 
 
@@ -61,7 +67,7 @@ def trace_torch(
     level: float,
 ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
     def field(t: Tensor, rays: Tensor | slice = slice(None)) -> Tensor:
-        return sample_spline_torch(grid, origins[rays] + t[:, None] * directions[rays])[0]
+        return sample_features_torch(grid[..., None], origins[rays] + t[:, None] * directions[rays])[:, 0]
 
     inverse = 1 / torch.where(directions.abs() < _TINY, _TINY, directions)
     to_faces = torch.stack([0.5 - origins, origins.new_tensor(grid.shape) - 1.5 - origins]) * inverse
@@ -77,18 +83,12 @@ def trace_torch(
         least[closer], t_least[closer] = value[closer], t[closer]
         t_before[marching], before[marching] = t[marching], value[marching]
         t[marching] += (_CAUTION * value[marching]).clamp(min=_SHORTEST_STEP)
-        marching = marching[t[marching] <= t_exit[marching]]
-    hits, value, before = value <= level, value - level, before - level
+        marching = marching[(t_before[marching] < t[marching]) & (t[marching] <= t_exit[marching])]
+    hits = value <= level
+    t_hit = t_before + (t - t_before) * (before - level) / (before - value).clamp(min=_TINY)
 
-    for _ in range(_HIT_REFINEMENTS):  # False position, between the last two steps.
-        guess = t_before + (t - t_before) * before / (before - value).clamp(min=_TINY)
-        found = field(guess) - level
-        t_before, before = torch.where(found > 0, guess, t_before), torch.where(found > 0, found, before)
-        t, value = torch.where(found > 0, t, guess), torch.where(found > 0, value, found)
-    t_hit = t_before + (t - t_before) * before / (before - value).clamp(min=_TINY)
-
-    reach = (_CAUTION * least).clamp(_SHORTEST_STEP, _FAR)
-    for _ in range(_MISS_REFINEMENTS):
+    reach = (_CAUTION * least).clamp(_SHORTEST_STEP, 2 * _FAR)
+    for _ in range(_HALVINGS):
         reach = reach / 2
         for guess in (t_least - reach, t_least + reach):
             found = field(guess)
@@ -96,12 +96,8 @@ def trace_torch(
     return torch.where(hits, t_hit, t_least), hits
 
 
-@device_function
-def _span(origin: Any, direction: Any, size: int) -> tuple[Any, Any]:
-    if abs(direction) < _TINY:
-        direction = _TINY
-    low, high = (HALF - origin) / direction, (np.float32(size - 1) - HALF - origin) / direction
-    return min(low, high), max(low, high)
+def _by_axis(vectors: Float[Tensor, "n 3"]) -> Float[Tensor, "3 n"]:
+    return vectors.T.contiguous()
 
 
 @device_function
@@ -111,23 +107,43 @@ def _ray_in_grid(
     """The ray as (origin, direction), and where it enters and leaves the spline's domain."""
     t, t_exit = ZERO, _HUGE
     for axis in range(3):
-        enters, leaves = _span(origins[n, axis], directions[n, axis], grid.shape[axis])
-        t, t_exit = max(t, enters), min(t_exit, leaves)
-    x, y, z = origins[n, 0], origins[n, 1], origins[n, 2]
-    return (x, y, z, directions[n, 0], directions[n, 1], directions[n, 2]), t, t_exit
+        origin, direction = origins[axis, n], directions[axis, n]
+        inverse = np.float32(1) / (_TINY if abs(direction) < _TINY else direction)
+        low, high = (HALF - origin) * inverse, (np.float32(grid.shape[axis] - 1) - HALF - origin) * inverse
+        t, t_exit = max(t, min(low, high)), min(t_exit, max(low, high))
+    x, y, z = origins[0, n], origins[1, n], origins[2, n]
+    return (x, y, z, directions[0, n], directions[1, n], directions[2, n]), t, t_exit
 
 
 @device_function
-def _field(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
-    return spline_at(grid, ray[0] + t * ray[3], ray[1] + t * ray[4], ray[2] + t * ray[5])[0]
+def _cell_below(position: Any, cells: int) -> Any:
+    """In range even for a NaN. Unsigned, which spares Numba the test for a negative index."""
+    return np.uint32(max(min(np.int32(position), cells - 1), 0))
 
 
 @device_function
 def _nearest_cell(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
-    i = max(min(int(ray[0] + t * ray[3] + HALF), grid.shape[0] - 1), 0)
-    j = max(min(int(ray[1] + t * ray[4] + HALF), grid.shape[1] - 1), 0)
-    k = max(min(int(ray[2] + t * ray[5] + HALF), grid.shape[2] - 1), 0)
-    return grid[i, j, k]
+    i = _cell_below(ray[0] + HALF + t * ray[3], grid.shape[0])
+    j = _cell_below(ray[1] + HALF + t * ray[4], grid.shape[1])
+    return grid[i, j, _cell_below(ray[2] + HALF + t * ray[5], grid.shape[2])]
+
+
+@device_function
+def _between(first: Any, second: Any, share: Any) -> Any:
+    return first + share * (second - first)
+
+
+@device_function
+def _field(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
+    x, y, z = ray[0] + t * ray[3], ray[1] + t * ray[4], ray[2] + t * ray[5]
+    i, j = _cell_below(x, grid.shape[0] - 1), _cell_below(y, grid.shape[1] - 1)
+    k = _cell_below(z, grid.shape[2] - 1)
+    x, y, z = x - np.float32(i), y - np.float32(j), z - np.float32(k)
+    a = _between(grid[i, j, k], grid[i, j, k + 1], z)
+    b = _between(grid[i, j + 1, k], grid[i, j + 1, k + 1], z)
+    c = _between(grid[i + 1, j, k], grid[i + 1, j, k + 1], z)
+    d = _between(grid[i + 1, j + 1, k], grid[i + 1, j + 1, k + 1], z)
+    return _between(_between(a, b, y), _between(c, d, y), x)
 
 
 @gather_kernel
@@ -144,8 +160,9 @@ def _trace(
     t_before = t_least = t
     value = before = least = _HUGE
     while t <= t_exit:
-        value = _nearest_cell(grid, ray, t)
-        value = value - HALF if value > _FAR else _field(grid, ray, t)
+        value = _nearest_cell(grid, ray, t) - HALF if before > _FAR else ZERO
+        if value < _FAR:
+            value = _field(grid, ray, t)
         if not value > level:
             break
         if value < least:
@@ -157,24 +174,16 @@ def _trace(
 
     hits[n] = value <= level
     if value <= level:
-        value, before = value - level, before - level
-        for _ in range(_HIT_REFINEMENTS):
-            guess = t_before + (t - t_before) * before / max(before - value, _TINY)
-            found = _field(grid, ray, guess) - level
-            if found > ZERO:
-                t_before, before = guess, found
-            else:
-                t, value = guess, found
-        distances[n] = t_before + (t - t_before) * before / max(before - value, _TINY)
+        distances[n] = _between(t_before, t, (before - level) / max(before - value, _TINY))
         return
-    reach = max(_CAUTION * least, _SHORTEST_STEP)
-    least = _field(grid, ray, t_least)
-    for _ in range(_MISS_REFINEMENTS if least < 2 * _FAR else 0):
-        reach *= HALF
-        for guess in (t_least - reach, t_least + reach):
-            found = _field(grid, ray, guess)
-            if found < least:
-                least, t_least = found, guess
+    if least < _FAR + _FAR:
+        reach, least = max(_CAUTION * least, _SHORTEST_STEP), _field(grid, ray, t_least)
+        for _ in range(_HALVINGS):
+            reach *= HALF
+            for guess in (t_least - reach, t_least + reach):
+                found = _field(grid, ray, guess)
+                if found < least:
+                    least, t_least = found, guess
     distances[n] = t_least
 
 
@@ -182,13 +191,13 @@ def _trace(
 def _is_blocked(
     n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray, blocked: np.ndarray
 ) -> None:
+    if not blocked[n]:
+        return
     ray, _, t_exit = _ray_in_grid(n, grid, origins, directions)
     t, value = _SHADOW_STEP, _HUGE
     for _ in range(grid.shape[0] + grid.shape[1] + grid.shape[2]):
         if not (t <= t_exit and value > ZERO):
             break
-        value = _nearest_cell(grid, ray, t)
-        if value < _SHORTEST_STEP:
-            value = _field(grid, ray, t)
+        value = _field(grid, ray, t)
         t += max(value, _SHADOW_STEP)
     blocked[n] = value <= ZERO

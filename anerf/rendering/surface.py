@@ -58,6 +58,14 @@ class Hits:
     incidence: Float[Tensor, "n"]  # The cosine between the normal and the way back to the camera.
 
 
+@dataclass(frozen=True)
+class Clues:
+    """What a training view's own pixels add. A new view does without."""
+
+    texture: Float[Tensor, "n"]  # The log of captured over rendered off: detail too fine for the features.
+    active: Float[Tensor, "n"]  # The captured on − off.
+
+
 def differentiable_hits(
     rays: Rays,
     traced: Float[Tensor, "n"],
@@ -67,14 +75,14 @@ def differentiable_hits(
 ) -> Hits:
     """One Newton step from the traced `points`, given the field's `values` and `gradients` there.
 
-    It moves nothing, as the field is zero at a hit. But its derivative is that of the true intersection,
-    which is the sharp limit of volume rendering at one sample a ray.
+    It hardly moves them. But its derivative is that of the true intersection, which is the sharp limit of
+    volume rendering at one sample a ray.
     """
     directions, normal = rays.directions.detach(), unit(gradients)
     slope = -dot(gradients.detach(), directions)
     if points.requires_grad:
-        values = values + dot(gradients.detach(), points)
-    distance = traced + (values - values.detach()) / slope.clamp(min=_LEAST_INCIDENCE)
+        values = values + dot(gradients.detach(), points - points.detach())
+    distance = traced + values / slope.clamp(min=_LEAST_INCIDENCE)
     return Hits(distance, points.detach(), normal, -dot(normal.detach(), directions))
 
 
@@ -133,11 +141,12 @@ class SurfaceModel(Model):
             off = self.ambient_light(rays, hits, features)
             on = off
             if self.pattern is not None:
-                on = off + self.active_light(field, rays, hits, features, texture=torch.zeros_like(off))
+                on = off + self.active_light(field, rays, hits, features)
             channels = traced.new_zeros(len(traced), 5).index_copy(
                 0, seen, side_by_side([off, on, hits.normal])
             )
-            return Rendering(channels[:, 0], channels[:, 1], traced, channels[:, 2:], found.float())
+            distance = traced.index_copy(0, seen, hits.distance)
+            return Rendering(channels[:, 0], channels[:, 1], distance, channels[:, 2:], found.float())
 
         return render
 
@@ -154,16 +163,20 @@ class SurfaceModel(Model):
         rays: Rays,
         hits: Hits,
         features: Float[Tensor, "n features"],
-        texture: Float[Tensor, "n"],
+        clues: Clues | None = None,
     ) -> Float[Tensor, "n"]:
-        """What the projector adds to the off image. `texture` is the log of captured over rendered off."""
+        """What the projector adds to the off image."""
         assert self.pattern is not None
         to_light = rays.light_positions - hits.point
-        falloff = self.light_distance**2 / dot(to_light, to_light)
+        falloff = self.scene.active_level * self.light_distance**2 / dot(to_light, to_light)
         to_light = unit(to_light)
+        texture = torch.zeros_like(falloff) if clues is None else clues.texture
         material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
-        direct, bounce = self.reflectance(material, hits.normal, to_light, -rays.directions.detach())
-        unshadowed = field.is_visible(hits.point, hits.normal.detach(), to_light)
+        gain, bounce = self.reflectance(material, hits.normal, to_light, -rays.directions.detach())
         scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
-        pattern = self.pattern(rays.seen_from_projector(hits.distance) * scale + offset)
-        return self.scene.active_level * falloff * (pattern * direct * unshadowed + bounce)
+        direct = gain * self.pattern(rays.seen_from_projector(hits.distance) * scale + offset)
+        with torch.no_grad():
+            # A pixel that was captured bright is in no shadow, which spares most rays the test.
+            is_dim = falloff > 0 if clues is None else clues.active < falloff * (0.8 * direct + bounce)
+            lit = ~field.is_hidden(hits.point, hits.normal, to_light, is_dim)
+        return falloff * (direct * lit + bounce)

@@ -15,7 +15,7 @@ from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import dot, one_after_another, unit
 from anerf.rendering.scene import Scene
-from anerf.rendering.surface import Hits, SurfaceModel, differentiable_hits
+from anerf.rendering.surface import Clues, Hits, SurfaceModel, differentiable_hits
 from anerf.training import surface_schedule as schedule
 from anerf.training.edges import Edges, edge_errors
 from anerf.training.objective import ParameterGroup
@@ -134,11 +134,13 @@ class SurfaceObjective:
         )
         features = model.features(hits.point)
         off = exposure * model.ambient_light(rays, hits, features)
-        # Texture too fine for the features shows in the off image, and dims the dots alike.
         dark = 0.1 * scene.ambient_level
         texture = ((pixels.off.relu() + dark) / (off.detach() + dark)).log()
-        active = exposure * model.active_light(field, rays, hits, features, texture)
-        error = (active - (pixels.on - pixels.off)) / scene.active_level
+        captured = pixels.on - pixels.off
+        clues = Clues(texture, captured / exposure.detach())
+        error = (
+            exposure * model.active_light(field, rays, hits, features, clues) - captured
+        ) / scene.active_level
         error = error + model.stray_light(pixels.view, pixels.position)
         # A saturated pixel says only "at least this bright".
         error = torch.where(pixels.saturated, error.clamp(max=0), error)

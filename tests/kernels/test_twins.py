@@ -90,14 +90,14 @@ def rays_at_a_sphere(count=300):
 @pytest.mark.parametrize("backend", ["numba", "torch"])
 def test_trace_finds_a_sphere_and_the_closest_approach_to_it(backend, level, device):
     grid, origins, directions, along, passing = rays_at_a_sphere()
-    radius = 10 + level - 0.25 / (10 + level)  # The spline's blur shrinks it.
+    radius = 10 + level - 0.17 / (10 + level)  # Interpolation shrinks it.
     inputs = (x.to(device) for x in (grid, origins, directions))
     distances, hits = (x.cpu() for x in trace(*inputs, level, backend))
     inside, near_miss = passing < radius - 0.2, (passing > radius + 0.05) & (passing < radius + 1.5)
     assert min(inside.sum(), near_miss.sum()) > 10
     assert hits[inside].all() and not hits[passing > radius + 0.05].any()
-    assert_close(distances[inside], (along - (radius**2 - passing**2).sqrt())[inside], atol=0.01, rtol=0)
-    assert_close(distances[near_miss], along[near_miss], atol=0.15, rtol=0)
+    assert_close(distances[inside], (along - (radius**2 - passing**2).sqrt())[inside], atol=0.06, rtol=0)
+    assert_close(distances[near_miss], along[near_miss], atol=0.7, rtol=0)
 
 
 def test_trace_ends_on_nans_and_on_rays_that_never_enter():
@@ -111,6 +111,17 @@ def test_trace_ends_on_nans_and_on_rays_that_never_enter():
 def test_shadows_fall_behind_a_sphere(backend, device):
     grid, origins, directions, along, passing = rays_at_a_sphere()
     starts = origins + (along - 12)[:, None] * directions
-    blocked = is_blocked(*(x.to(device) for x in (grid, starts, directions)), backend).cpu()
-    assert blocked[passing < 9.7].all() and not blocked[passing > 10].any()
-    assert not is_blocked(*(x.to(device) for x in (grid, starts, -directions)), backend).any()
+    asked = torch.arange(len(starts)) % 4 > 0
+    blocked = is_blocked(*(x.to(device) for x in (grid, starts, directions, asked)), backend).cpu()
+    assert blocked[asked & (passing < 9.7)].all() and not blocked[~asked | (passing > 10)].any()
+    assert not is_blocked(*(x.to(device) for x in (grid, starts, -directions, asked)), backend).any()
+
+
+def test_trace_matches_twin(device):
+    grid, origins, directions, _, passing = rays_at_a_sphere()
+    distances, hits = (
+        x.cpu() for x in trace(*(x.to(device) for x in (grid, origins, directions)), 0.0, "numba")
+    )
+    twin_distances, twin_hits = trace(grid, origins, directions, 0.0, "torch")
+    assert torch.equal(hits, twin_hits)
+    assert_close(distances[passing < 9], twin_distances[passing < 9], atol=0.03, rtol=0)
