@@ -81,7 +81,7 @@ def spread_over_steps(
     depths = grid[cells.unbind(2)].where(middles.isfinite(), EMPTY)
     in_front = depths.clamp(min=0).cumsum(1).roll(1, 1)
     in_front[:, 0] = 0
-    passed = ((depths >= 0) & (in_front < _OPAQUE)).cumsum(1)
+    passed = ((depths >= 0) & (in_front < float(_OPAQUE))).cumsum(1)
     count = passed[:, -1:]
     places = (torch.arange(samples, device=grid.device) + offsets[:, None]) * (count / samples)
     ranks = torch.minimum(places.long(), count - 1)
