@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from anerf.capture.arrays import Capture
     from anerf.errors import AnerfError
 
-__version__ = "0.1.0"
 __all__ = ["AnerfError", "Capture", "reconstruct"]
 
 # Imported on first use: torch takes seconds to load.

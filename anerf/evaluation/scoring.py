@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from anerf import __version__
 from anerf.errors import AnerfError, require
 from anerf.evaluation.metrics import distance_metrics, paper_metrics
 from anerf.evaluation.neighbours import SurfaceIndex, index_surface
@@ -19,6 +18,7 @@ from anerf.evaluation.sizes import check_same_units
 from anerf.geometry.camera import Camera
 from anerf.geometry.reading import without_holes
 from anerf.geometry.surface import Surface
+from anerf.version import __version__
 
 logger = logging.getLogger(__name__)
 

@@ -135,4 +135,6 @@ def _digest(function: FunctionType) -> str:
     constants = [function.__globals__.get(name) for name in code.co_names]
     numbers = [value for value in (*code.co_consts, *constants) if isinstance(value, int | float | np.number)]
     helpers = [_digest(helper) for helper in helpers_of(function).values()]
-    return hashlib.sha256(repr((code.co_code, code.co_names, numbers, helpers, CPU_OPTIONS)).encode()).hexdigest()[:8]
+    return hashlib.sha256(
+        repr((code.co_code, code.co_names, numbers, helpers, CPU_OPTIONS)).encode()
+    ).hexdigest()[:8]

@@ -35,5 +35,5 @@ def helpers_of(function: FunctionType) -> dict[str, FunctionType]:
 
 
 def single(value: float) -> Any:
-    """A constant for kernels and their twins. A bare literal would turn a kernel's arithmetic into float64."""
+    """A constant for kernels and their twins: a bare literal would make a kernel work in float64."""
     return np.float32(value)

@@ -116,9 +116,10 @@ def _ray_in_grid(
 
 
 @device_function
-def _cell_below(position: Any, cells: int) -> Any:
+def _cell_below(position: Any, cells: Any) -> Any:
     """In range even for a NaN. Unsigned, which spares Numba the test for a negative index."""
-    return np.uint32(max(min(np.int32(position), cells - 1), 0))
+    cell: Any = np.int32(position)
+    return np.uint32(max(min(cell, cells - 1), 0))
 
 
 @device_function

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -23,7 +23,7 @@ def typed_config(schema: type[Config], values: Mapping[Any, Any]) -> Config:
     except dacite.DaciteError as error:
         if isinstance(error, dacite.UnionMatchError) and isinstance(error.value, Mapping):
             # All that dacite knows is that no member fits. The one that is named can say why.
-            for member in filter(is_dataclass, get_args(error.field_type)):
+            for member in get_args(error.field_type):
                 if error.value.get("name") in get_args(get_type_hints(member).get("name")):
                     typed_config(member, error.value)
         raise AnerfError(f"bad setting: {error}") from error

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from anerf import __version__
 from anerf.capture.calibration import as_array
 from anerf.capture.images import read_intensity
 from anerf.capture.reading import load_views
@@ -30,6 +29,7 @@ from anerf.runs.process import Stopwatch, peak_memory_gb
 from anerf.stages.config import TrainConfig
 from anerf.stages.fitting import TrainedRun
 from anerf.stages.pictures import pattern_picture
+from anerf.version import __version__
 
 Image = Float[np.ndarray, "height width"]
 
