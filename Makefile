@@ -21,9 +21,10 @@ lint: setup
 
 # On a GPU machine, with its own Python: make gpu CAPTURE=SCENE
 gpu:
+	@test -d '$(CAPTURE)' || { echo 'give a capture: make gpu CAPTURE=SCENE' >&2; exit 1; }
 	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch finds no GPU"'
 	$(PYTHON) -m pytest -m gpu tests/kernels tests/density tests/surface
-	$(PYTHON) -m benchmarks.speed $(CAPTURE) --device cuda
+	$(PYTHON) -m benchmarks.speed '$(CAPTURE)' --device cuda
 
 setup: $(INSTALLED)
 	@$(BIN)/python -c 'import open3d' 2>/dev/null || { \

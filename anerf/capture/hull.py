@@ -32,8 +32,13 @@ class VisualHull:
         self._cameras = [camera for camera, _ in masked]
         self._outlines = [outline_distance(mask) for _, mask in masked]
 
-    def signed_distance(self, bounds: Bounds, shape: Sequence[int]) -> Float[np.ndarray, "x y z"]:
-        """Metres to the hull at a grid's cells: the largest distance to any view's cone."""
+    def signed_distance(
+        self, bounds: Bounds, shape: Sequence[int], framed_by: int = 2
+    ) -> Float[np.ndarray, "x y z"]:
+        """Metres to the hull at a grid's cells: the largest distance to any view's cone.
+
+        What fewer views than `framed_by` have in their frame is outside, though no mask rules it out.
+        """
         voxels = Voxels(bounds, shape)
         distance, times_framed = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
         for camera, outline in zip(self._cameras, self._outlines, strict=True):
@@ -46,18 +51,19 @@ class VisualHull:
             unframed = -np.inf if _touches_border(outline) else pixels + beyond
             np.maximum(distance, np.where(framed, pixels, unframed) * depth / lens.focal, out=distance)
             times_framed += framed
-        # What few views frame is not the object, though no mask rules it out.
-        unobserved = times_framed < min(max(2, len(self._cameras) / 4), len(self._cameras))
+        unobserved = times_framed < min(framed_by, len(self._cameras))
         distance[unobserved] = np.maximum(distance[unobserved], 2 * voxels.cell)
         return distance.clip(-bounds.scale, bounds.scale)
 
     def bounds(self) -> Bounds:
         """Shrinks a box that reaches to the cameras onto the hull."""
         bounds = self._search_box()
+        # Neighbouring close-ups overlap far from the object too, and the more so the more there are.
+        framed_by = max(2, len(self._cameras) // 12)
         for _ in range(4):
             cell = 2 * bounds.half_size / _SEARCH_SHAPE
             # A part thinner than a cell still passes within half a diagonal of some cell's centre.
-            near = self.signed_distance(bounds, _SEARCH_SHAPE) < np.linalg.norm(cell) / 2
+            near = self.signed_distance(bounds, _SEARCH_SHAPE, framed_by) < np.linalg.norm(cell) / 2
             require(
                 near.any(),
                 "no point lies inside every mask: check that poses are camera-to-world, in the layout's "

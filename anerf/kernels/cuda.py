@@ -1,5 +1,6 @@
 """Runs the kernels' bodies on a GPU, a thread an element, through numba-cuda."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -17,8 +18,11 @@ _THREADS_PER_BLOCK = 128
 
 def launch(body: FunctionType, count: int, arguments: tuple[object, ...]) -> None:
     """Calls `body(i, *arguments)` for every i below `count`, on the default stream, which torch uses too."""
-    if count:
-        blocks = -(-count // _THREADS_PER_BLOCK)
+    if not count:
+        return
+    blocks = -(-count // _THREADS_PER_BLOCK)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*low occupancy")  # A batch of rays does not fill a GPU.
         cuda_kernel(body)[blocks, _THREADS_PER_BLOCK](count, tuple(map(_as_array, arguments)))
 
 

@@ -44,11 +44,10 @@ class VolumeModel(Model):
     def __init__(self, scene: Scene) -> None:
         super().__init__()
         self.scene = scene
-        views, lens = len(scene.cameras), scene.cameras[0].intrinsics
+        views, lenses = len(scene.cameras), [camera.intrinsics for camera in scene.cameras]
+        height, width = max(lens.height for lens in lenses), max(lens.width for lens in lenses)
         self.register_buffer("brdf_joined", torch.tensor(False))
-        self.register_buffer(
-            "packed_masks", torch.zeros(views, lens.height, -(-lens.width // 8), dtype=torch.uint8)
-        )
+        self.register_buffer("packed_masks", torch.zeros(views, height, -(-width // 8), dtype=torch.uint8))
         self.register_buffer("has_mask", torch.zeros(views, dtype=torch.bool))
 
     @abstractmethod
@@ -101,13 +100,16 @@ class VolumeModel(Model):
         for index, view in enumerate(views):
             if view.mask is not None:
                 self.has_mask[index] = True
-                self.packed_masks[index] = torch.from_numpy(np.packbits(view.mask > 0.5, axis=1))
+                packed = torch.from_numpy(np.packbits(view.mask > 0.5, axis=1))
+                self.packed_masks[index, : packed.shape[0], : packed.shape[1]] = packed
 
     def mask(self, view: int) -> Bool[np.ndarray, "height width"] | None:
         if not self.has_mask[view]:
             return None
-        width = self.scene.cameras[view].intrinsics.width
-        return np.unpackbits(self.packed_masks[view].cpu().numpy(), axis=1, count=width) > 0
+        lens = self.scene.cameras[view].intrinsics
+        return (
+            np.unpackbits(self.packed_masks[view, : lens.height].cpu().numpy(), axis=1, count=lens.width) > 0
+        )
 
     def _within_box(self, rays: Rays, samples: Samples) -> Samples:
         near, far = span_in_box(rays, self.scene.bounds)

@@ -70,7 +70,7 @@ class TrainConfig(Hardware):
 
 def is_circumstance(key: str) -> bool:
     """Whether a key says only where and how a run is carried out, so that it may change on resuming."""
-    return key.split(".")[0] in ("out", "device", "backend", "threads", "logger") or key in (
+    return key.split(".")[0] in ("out", "device", "backend", "threads", "logger", "score") or key in (
         "data.path",  # A capture may move: its digest says whether it is the same one.
         "train.checkpoints",
         "model.cuda.tinycudann",

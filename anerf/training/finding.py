@@ -48,7 +48,7 @@ def find_object(
     cube = Bounds(around.centre, np.full(3, 1.1 * around.scale))
     rough = rough_depths(views, cube, active, seed, backend, device)
     voxels = _voxels_in(box or cube)
-    solid, measured = carve(voxels, rough)
+    solid, measured = carve(voxels, rough, framed_by=2 if box else max(2, len(views) // 4))
     if masked:
         inside = VisualHull(masked).signed_distance(voxels.bounds, voxels.shape) < voxels.cell
         solid = Solid(solid.bounds, solid.filled & inside)
@@ -58,7 +58,9 @@ def find_object(
     return solid
 
 
-def carve(voxels: Voxels, rough: Sequence[RoughView]) -> tuple[Solid, Float[np.ndarray, "n 3"]]:
+def carve(
+    voxels: Voxels, rough: Sequence[RoughView], framed_by: int
+) -> tuple[Solid, Float[np.ndarray, "n 3"]]:
     """All that no view sees through, and the points of its surface that the views see well lit."""
     points = [_points(view.camera, view.depth) for view in rough]
     reach = [np.abs((cloud - voxels.bounds.centre) / voxels.bounds.half_size).max(-1) for cloud in points]
@@ -76,7 +78,7 @@ def carve(voxels: Voxels, rough: Sequence[RoughView]) -> tuple[Solid, Float[np.n
         times_framed += seen > 0
         times_lit += seen > 1
     # Space that hardly any view frames is not the object, though none sees through it.
-    framed = times_framed >= len(rough) / 4
+    framed = times_framed >= framed_by
     filled = framed & (
         voxels.signed_votes([(view.camera, view.depth) for view in rough], 3 * voxels.cell)[0] <= 0
     )

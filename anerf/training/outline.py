@@ -21,7 +21,7 @@ RIM = 1.5  # Pixels either side of the outline that mix object and background.
 _BEYOND = 8.0
 _SHARPNESS = 4.0  # A pixel's coverage is about sigmoid(−4 × its distance outside the outline).
 _AGREES, _DISAGREES = 0.3, 0.45  # The mean gap between surface and mask, in pixels.
-_MEMORY = 0.005  # How much each rim ray changes its view's mean gap.
+_REMEMBERED_RAYS = 4800  # Shared among the views, so that their mean gaps settle as fast however many.
 
 
 class Outlines:
@@ -59,4 +59,6 @@ class Outlines:
         misfit = (gaps - pixels.outline_distance).abs().clamp(max=1)
         change = (misfit - self.misfit.index_select(0, pixels.view)) * (pixels.outline_distance.abs() < 1)
         rays = torch.zeros_like(self.misfit).index_add_(0, pixels.view, torch.ones_like(change))
-        self.misfit += torch.zeros_like(self.misfit).index_add_(0, pixels.view, change) / (rays + 1 / _MEMORY)
+        self.misfit += torch.zeros_like(self.misfit).index_add_(0, pixels.view, change) / (
+            rays + _REMEMBERED_RAYS / len(rays)
+        )

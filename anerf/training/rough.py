@@ -119,7 +119,7 @@ class _Objective:
         predicted = looks.new_zeros(len(rays), 2).index_add(0, ray, looks)
         captured = torch.stack([pixels.off, pixels.on - pixels.off], 1) / self.levels
         # Square roots, so that a dark table counts too.
-        error = (predicted + 0.01).sqrt() - (captured + 0.01).sqrt()
+        error = (predicted + 0.01).sqrt() - (captured.relu() + 0.01).sqrt()
         error = (error.square() + 0.02**2).sqrt()
         grid = self.field.raw_density
         inner = samples.points.abs().amax(-1) < 1

@@ -108,14 +108,15 @@ def test_it_learns_a_sphere(new_trainer, small_config, sphere_views, masks, devi
         views[3:] = sphere_views(masked=False)[3:]
     trainer = new_trainer("activenerf", views=views, scene=survey_scene(views), steps=250, device=device)
     list(trainer.run())
+    images = render_images(trainer.model, views[0].camera, views[0].projector)
+    assert abs(images.off - views[0].off).mean() < 0.03
+    assert images.normal[19, 24] @ -views[0].camera.rotation[:, 2] > 0.5
+    pytest.importorskip("open3d", reason="fusion needs it, and a GPU machine may lack it")
     config = small_config("activenerf", "extract.fusion.voxels=32", "extract.points=2000")
     _, cloud = extract_surfaces(trainer.model, config.extract)
     radii = np.linalg.norm(cloud.points, axis=1)
     assert np.median(abs(radii - 0.05)) < 0.004  # A pixel is 0.003 wide there.
     assert np.median((cloud.normals * cloud.points).sum(1) / radii) > 0.9
-    images = render_images(trainer.model, views[0].camera, views[0].projector)
-    assert abs(images.off - views[0].off).mean() < 0.03
-    assert images.normal[19, 24] @ -views[0].camera.rotation[:, 2] > 0.5
 
 
 def test_a_checkpoint_renders_alike_on_every_back_end(new_trainer, views, device):
@@ -162,3 +163,15 @@ def test_the_paper_preset_has_the_authors_sizes(scene, views):
 def test_a_bad_setting_is_named(new_trainer, model, override):
     with pytest.raises(AnerfError, match=override.split("=")[0]):
         new_trainer(model, override)
+
+
+@pytest.mark.parametrize("model", ["activenerf", "surface"])
+def test_views_may_differ_in_size(new_trainer, views, model):
+    first, lens = views[0], views[0].camera.intrinsics
+    images = {name: getattr(first, name)[:-3, :-9] for name in ("on", "off", "saturated", "mask")}
+    camera = replace(first.camera, intrinsics=replace(lens, width=lens.width - 9, height=lens.height - 3))
+    mixed = [replace(first, camera=camera, **images), *views[1:]]
+    trainer = new_trainer(model, views=mixed, scene=survey_scene(mixed))
+    assert len(list(trainer.run())) == 10
+    if model == "activenerf":
+        assert all(np.array_equal(trainer.model.mask(i), view.mask > 0.5) for i, view in enumerate(mixed))

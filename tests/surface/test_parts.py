@@ -11,6 +11,9 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 from torch.testing import assert_close
 
+from anerf.capture.checks import diagnose
+from anerf.capture.conventions import PoseConvention
+from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.configs import load_config
 from anerf.extraction.level_set import extract_level_set
@@ -146,6 +149,24 @@ def test_a_table_is_told_from_an_objects_own_flat_faces():
     plane = find_table(turn.apply(np.vstack([block, table])), cameras, 0.05)
     np.testing.assert_allclose(plane, [*turn.apply([0, 0, 1]), 0], atol=0.02)
     assert find_table(turn.apply(block), cameras, 0.05) is None
+
+
+def test_the_bounds_hold_a_rod_that_every_frame_cuts():
+    lens, views = Intrinsics(100.0, 100.0, 31.5, 31.5, 64, 64), []
+    for index, height in enumerate(np.linspace(-0.12, 0.12, 48)):
+        position = np.array([0.2 * np.cos(2.4 * index), 0.2 * np.sin(2.4 * index), height])
+        camera = Camera(lens, look_at(position, np.array([0, 0, height])))
+        across, down, _ = np.moveaxis(0.2 * lens.unproject(lens.pixel_grid()), -1, 0)
+        mask = ((abs(across) < 0.02) & (abs(height - down) < 0.15)).astype(np.float32)
+        views.append(View(str(index), camera, camera, mask, mask, mask < 0, mask))
+    half_size = VisualHull(views).bounds().half_size
+    assert 0.15 < half_size[2] < 0.19 and half_size[:2].max() < 0.08
+    diagnose(
+        {"train": views, "val": [], "test": []},
+        PoseConvention("camera_to_world", "opencv", "m"),
+        [],
+        needs_on=False,
+    ).require_sound()
 
 
 def first_losses(backend, device):

@@ -93,6 +93,7 @@ def _better_reading_of_all(sights: list[_Sights]) -> int:
     # Inverting a ring of upright cameras makes them parallel, and parallel lines all face a distant point.
     surrounds_better = spreads > 4 * max(spreads[0], _PARALLEL)
     better = (misses < _WELL_AIMED) & (aims_better | surrounds_better)
+    better &= spreads > spreads[0] / 4
     return int(np.where(better, misses, np.inf).argmin())
 
 

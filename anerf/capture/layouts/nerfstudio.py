@@ -97,4 +97,9 @@ def _splits(transforms: Record, views: list[ViewFiles], folder: Path) -> dict[Sp
         splits[split] = [by_path[path] for path in paths]
     if "train_filenames" not in transforms:
         splits["train"] = [view for view in views if view not in splits["val"] + splits["test"]]
+    for view in splits["val"] + splits["test"]:
+        require(
+            view not in splits["train"],
+            f"{transforms.source} both trains on {view.off.name} and holds it out: list it once",
+        )
     return splits

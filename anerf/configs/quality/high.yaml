@@ -3,10 +3,12 @@
 model:
   rays: 16384
   size:
-    resolution: 144
+    resolution: 128
     levels: 5
     feature_resolution: 64
     width: 32
     texels_per_pixel: 1.6
+  weights:
+    smoothness: 0.007 # it acts over one cell, and the cells are smaller
 train:
-  steps: 2400
+  steps: 1600
