@@ -8,16 +8,14 @@ from typing import Any
 
 from anerf.capture.arrays import Capture
 from anerf.capture.of_run import STORED_CAPTURE
-from anerf.cli.arguments import quote_paths
-from anerf.cli.train import PATH_KEYS
-from anerf.configs import load_config
+from anerf.cli.train import train_config
 from anerf.errors import require
 from anerf.geometry.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.pipeline import train_run
 from anerf.runs.folder import RunFolder
 from anerf.runs.settings import plain_config
-from anerf.stages.config import TrainConfig, is_circumstance
+from anerf.stages.config import is_circumstance
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,7 @@ def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str)
     folder = RunFolder(Path(out).expanduser().resolve())
     path = folder.path / STORED_CAPTURE if isinstance(capture, Capture) else capture
     arguments = [*overrides, f"data.path={path}", f"out={folder.path}"]
-    config = load_config(TrainConfig, "train", quote_paths(arguments, PATH_KEYS))
+    config = train_config(arguments)
     if isinstance(capture, Capture):
         with folder.locked():
             folder.check_belongs_to(plain_config(config), may_differ=is_circumstance)

@@ -12,7 +12,6 @@ from anerf.capture.reading import find_capture, load_views
 from anerf.capture.selection import select_views
 from anerf.capture.types import SPLITS, CaptureFiles, Split, View
 from anerf.errors import require
-from anerf.evaluation.protocol import ScoringProtocol
 from anerf.reports.results import check_out_folder_for_run
 from anerf.runs.folder import RunFolder
 from anerf.runs.process import Stopwatch
@@ -44,10 +43,18 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
     logger.info("%d views of %s, on %s with %s kernels", len(views), capture.folder, device, config.backend)
 
     with folder.locked():
-        folder.check_belongs_to(plain_config(config), may_differ=is_circumstance)
+        stored = folder.stored_metrics()
+        # Until there are results, how to extract and score them may still be corrected.
+        unused = () if stored else ("extract.", "protocol.")
+        folder.check_belongs_to(
+            plain_config(config), lambda key: is_circumstance(key) or key.startswith(unused)
+        )
         with stopwatch("set-up"):
             fitting = Fitting(config, views, folder, device)
             keep_given_calibration(folder.path, config.data)
+        if stored.get("steps") == config.train.steps and folder.is_complete():
+            logger.info("%s is finished; `anerf eval run=` scores it again", folder.path)
+            return stored
         with tracking(config.logger, folder.path, plain_config(config)) as tracker:
             run = fitting.run(tracker)
             with stopwatch("extract"):
@@ -60,7 +67,7 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
 
 def evaluate_run(
     path: Path,
-    protocol: ScoringProtocol | None,
+    protocol: Mapping[str, Any],
     extract: Mapping[str, Any],
     capture: Path | None,
     out: Path | None,
@@ -68,27 +75,35 @@ def evaluate_run(
 ) -> dict[str, Any]:
     """Extracts and scores a checkpoint again, into `out` or else its own folder.
 
-    Without a `protocol`, by the run's own. `extract` holds any extraction settings to change.
+    `protocol` and `extract` hold any settings to change from the run's own.
     """
     run = load_run(RunFolder(path), hardware)
-    protocol = protocol or run.config.protocol
+    scoring = replace(run.config.protocol, **protocol)
     extraction = with_changes(run.config.extract, extract)
     folder = RunFolder(out or path)
     if folder.path == path:
         require(
-            (protocol, extraction) == (run.config.protocol, run.config.extract),
-            f"{path} holds results by another protocol or extraction: give out=DIR for these",
+            (scoring, extraction) == (run.config.protocol, run.config.extract),
+            f"{path} keeps the results of its own protocol and extraction: give out=DIR for others",
         )
     else:
         check_out_folder_for_run(folder.path, folder.products)
     stopwatch = Stopwatch()
     with stopwatch("load"):
         references = load_references(_capture_of(run, path, capture), run.config, with_truth=True)
+    source = references.capture.folder
+    require(
+        not folder.path.is_relative_to(source) or not out, f"{out} is inside the capture: give another out="
+    )
+    require(
+        references.truth is not None or "chamfer_mm" not in folder.stored_metrics(),
+        f"{source} has no truth.ply, so the run's scores would be lost: restore it, or give out=DIR",
+    )
     with folder.locked():
         run = replace(run, config=replace(run.config, extract=extraction))
         with stopwatch("extract"):
             mesh, cloud = write_products(run, folder)
-        return score_run(run, mesh, cloud, references, protocol, folder.path, stopwatch).metrics
+        return score_run(run, mesh, cloud, references, scoring, folder.path, stopwatch).metrics
 
 
 def render_run(
@@ -105,7 +120,10 @@ def render_run(
     require(files.splits[split], f"{files.folder} has no {split} views: choose another split")
     out = out or path / "renders" / split
     require(not out.is_relative_to(files.folder), f"{out} is inside the capture: give another out=")
-    write_views(run, files.splits[split], split, downscale or run.config.data.downscale, out)
+    downscale = downscale or run.config.data.downscale
+    sizes = [min(view.camera.intrinsics.width, view.camera.intrinsics.height) for view in files.splits[split]]
+    require(downscale <= min(sizes), f"data.downscale={downscale} leaves no pixels: lower it")
+    write_views(run, files.splits[split], split, downscale, out)
     return out
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from anerf.capture.types import View
 from anerf.errors import require
@@ -12,17 +12,15 @@ from anerf.geometry.bounds import Bounds, nearest_point_to_lines
 from anerf.geometry.voxels import Voxels, look_up
 
 _SEARCH_SHAPE = (40, 40, 40)
+_DEEPEST = 512  # Pixels. Up to here, float32 holds a distance well enough to round its square.
 _MARGIN = 0.04  # Of the longest half side, so that the surface never touches the box.
 
 
 def outline_distance(coverage: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
     """Signed distance to the mask's outline in pixels, negative inside. The image's border is no outline."""
     inside = coverage >= 0.5
-    depth_inside, depth_outside = (
-        cv2.distanceTransform(region.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-        for region in (inside, ~inside)
-    )
-    distance = np.where(inside, 0.5 - depth_inside, depth_outside - 0.5).clip(min=-max(coverage.shape))
+    depth_inside, depth_outside = _depth_within(inside), _depth_within(~inside)
+    distance = np.where(inside, 0.5 - depth_inside, depth_outside - 0.5)
     return np.where((coverage > 0) & (coverage < 1), 0.5 - coverage, distance).astype(np.float32)
 
 
@@ -81,6 +79,12 @@ class VisualHull:
         ]
         centre = nearest_point_to_lines(positions, np.array(towards_object))
         return Bounds(centre, np.full(3, 0.8 * np.median(np.linalg.norm(positions - centre, axis=1))))
+
+
+def _depth_within(region: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
+    depth = cv2.distanceTransform(region.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    # OpenCV's last bit depends on where its buffer lies, and runs must repeat. The square is a whole number.
+    return np.sqrt(np.rint(np.square(np.minimum(depth, _DEEPEST))))
 
 
 def _touches_border(outline: Float[np.ndarray, "height width"]) -> bool:

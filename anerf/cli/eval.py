@@ -87,7 +87,10 @@ def run(arguments: Sequence[str]) -> None:
             from anerf.stages.hardware import Hardware
 
             hardware = Hardware(config.device, config.backend, config.threads)
-            protocol = config.protocol if any("protocol" in a.partition("=")[0] for a in arguments) else None
+            typed = {argument.partition("=")[0].lstrip("+") for argument in arguments}
+            protocol = {
+                key: value for key, value in vars(config.protocol).items() if f"protocol.{key}" in typed
+            }
             _print(evaluate_run(folder, protocol, config.extract, config.data.path, config.out, hardware))
         case _:
             raise AnerfError(

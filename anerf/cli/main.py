@@ -25,14 +25,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command not in COMMANDS:
         print(f"anerf: there is no command {command!r}\n\n{_usage()}", file=sys.stderr)
         return 2
-    if {"-h", "--help"} & set(overrides):
-        print(import_module("anerf.cli.help").command_help(command, COMMANDS[command], overrides))
-        return 0
     _show_progress_messages()
     try:
-        import_module(f"anerf.cli.{command}").run(overrides)
-    except (AnerfError, OSError) as error:
+        if {"-h", "--help"} & set(overrides):
+            print(import_module("anerf.cli.help").command_help(command, COMMANDS[command], overrides))
+        else:
+            import_module(f"anerf.cli.{command}").run(overrides)
+    except AnerfError as error:
         print(f"anerf: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # Whoever was reading has had enough.
+        return 1
+    except OSError as error:
+        where = f"cannot use {error.filename}: {error.strerror}" if error.filename else error
+        print(
+            f"anerf: {where}: check the path, its permissions and the disk, or give another out=",
+            file=sys.stderr,
+        )
         return 1
     except KeyboardInterrupt:
         print("anerf: interrupted; the same command carries on from what was saved", file=sys.stderr)

@@ -21,8 +21,11 @@ def load_config(schema: type[Config], name: str, overrides: Sequence[str] = ()) 
     except MissingConfigException as error:
         choices = f": choose from {', '.join(error.options)}" if error.options else ""
         raise AnerfError(f"there is no config {error.missing_cfg_file}{choices}") from error
-    except (HydraException, OmegaConfBaseException) as error:
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
-        raise AnerfError(f"{reason}: `anerf {name} --help` lists the keys") from error
+        if reason.startswith("Ambiguous"):
+            raise AnerfError(f"{reason}: write a list in brackets, as [0,2,4]") from error
+        model = [override for override in overrides if override.startswith("model=")]
+        raise AnerfError(f"{reason}: `{' '.join(['anerf', name, *model])} --help` lists the keys") from error
     assert isinstance(values, dict)
     return typed_config(schema, values)

@@ -5,8 +5,9 @@ own outputs, `scatter_kernel` for those that add into a shared array.
 """
 
 import hashlib
+import logging
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from types import FunctionType
@@ -29,6 +30,8 @@ __all__ = [
     "use_threads",
 ]
 
+logger = logging.getLogger(__name__)
+
 # torch is loaded first, so Numba's OpenMP layer shares its threads instead of competing with them.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
 
@@ -42,7 +45,12 @@ class Kernel:
         # Both must be the body's, as all kernels share these loops. Its helpers may be in other files.
         loop.__qualname__ = f"{self.body.__name__}_{_digest(self.body)}"
         loop.__code__ = loop.__code__.replace(co_filename=self.body.__code__.co_filename)
-        return numba.njit(parallel=True, cache=True, **CPU_OPTIONS)(loop)
+        compiled = numba.njit(parallel=True, **CPU_OPTIONS)(loop)
+        try:
+            compiled.enable_caching()
+        except RuntimeError:
+            _say_that_nothing_is_cached()
+        return compiled
 
 
 class GatherKernel(Kernel):
@@ -110,6 +118,11 @@ def use_threads(count: int) -> None:
 
 def available_threads() -> int:
     return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+@cache
+def _say_that_nothing_is_cached() -> None:
+    logger.warning("no folder for compiled kernels is writable, so each run compiles: set NUMBA_CACHE_DIR")
 
 
 def _is_for_cuda(arguments: tuple[object, ...]) -> bool:

@@ -23,7 +23,7 @@ def check_out_folder(out: Path, inputs: Collection[Path] = ()) -> None:
     require(not is_run, f"{out} holds a run, whose own results would be overwritten: give another out")
     require(
         not taken or _is_evaluation(out / "metrics.json", "protocol"),
-        f"{out} has a {taken and taken[0].name} that no evaluation wrote: move it, or give another out",
+        f"{out} holds {taken and taken[0].name}, which no evaluation wrote: move it, or give another out",
     )
 
 

@@ -1,5 +1,6 @@
 """A run folder: its files, and who may write to them."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,6 +58,16 @@ class RunFolder:
     @property
     def products(self) -> list[Path]:
         return [self.mesh, self.points, self.pattern, self.calibration]
+
+    def is_complete(self) -> bool:
+        return all(path.exists() for path in (*self.products, self.metrics, self.report))
+
+    def stored_metrics(self) -> dict[str, Any]:
+        """Empty if there are none to read."""
+        try:
+            return dict(json.loads(self.metrics.read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return {}
 
     @contextmanager
     def locked(self) -> Iterator[None]:

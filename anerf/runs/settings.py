@@ -1,10 +1,11 @@
 """Typed configs from plain values, and back."""
 
 import json
+import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import dacite
 
@@ -13,19 +14,24 @@ from anerf.errors import AnerfError
 Config = TypeVar("Config")
 
 
-def typed_config(schema: type[Config], values: Mapping[Any, Any]) -> Config:
+def typed_config(schema: type[Config], values: Mapping[Any, Any], prefix: str = "") -> Config:
     """Plain values as the dataclass `schema`. Unknown keys and wrong types are refused."""
     hooks: dict[Any, Any] = {Path: _as_path, float: _as_float}
     try:
         return dacite.from_dict(schema, values, dacite.Config(type_hooks=hooks, strict=True))
     except dacite.UnexpectedDataError as error:
-        raise AnerfError(f"unknown key {', '.join(sorted(error.keys))}: remove it") from error
-    except dacite.DaciteError as error:
+        keys = [prefix + key for key in flattened(values) if error.keys & set(key.split("."))]
+        raise AnerfError(f"unknown key {', '.join(keys or sorted(error.keys))}: remove it") from error
+    except dacite.WrongTypeError as error:
+        key = f"{prefix}{error.field_path}"
         if isinstance(error, dacite.UnionMatchError) and isinstance(error.value, Mapping):
             # All that dacite knows is that no member fits. The one that is named can say why.
-            for member in get_args(error.field_type):
+            for member in filter(is_dataclass, get_args(error.field_type)):
                 if error.value.get("name") in get_args(get_type_hints(member).get("name")):
-                    typed_config(member, error.value)
+                    typed_config(cast(type, member), error.value, f"{key}.")
+        given = flattened(values).get(str(error.field_path), error.value)
+        raise AnerfError(f"{key}={given}: give {_described(error.field_type)}") from error
+    except dacite.DaciteError as error:
         raise AnerfError(f"bad setting: {error}") from error
 
 
@@ -55,8 +61,26 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _described(wanted: Any) -> str:
+    parts = get_args(wanted)
+    if get_origin(wanted) is Literal:
+        return f"one of {', '.join(map(str, parts))}"
+    if get_origin(wanted) is list:
+        return f"a list in [brackets], each {_described(parts[0])}"
+    words = {
+        int: "a whole number",
+        float: "a number",
+        bool: "true or false",
+        Path: "a path",
+        str: "text",
+        type(None): "null",
+    }
+    return ", or ".join(map(_described, parts)) or words.get(wanted, "what --help shows")
+
+
 def _as_path(value: object) -> object:
-    return Path(value).expanduser().resolve() if isinstance(value, str) else value
+    # Path.expanduser would raise on a folder named ~data.
+    return Path(os.path.expanduser(value)).resolve() if isinstance(value, str) else value  # noqa: PTH111
 
 
 def _as_float(value: object) -> object:

@@ -41,7 +41,8 @@ class SurfaceConfig:
         box = layout.world_bounds(scene.bounds)
         metres = gaussian_filter((scene.solid or VisualHull(views)).signed_distance(box, layout.shape), 0.6)
         require(
-            (metres < 0).any(), "nothing in the box lies inside every mask: check data.box, masks and poses"
+            (metres < 0).any(),
+            "nothing in the box lies inside every mask: check that data.box is in metres, and the poses",
         )
         model.shape.reset(torch.from_numpy(metres / scene.bounds.scale))
         if model.pattern is not None and self.pattern.path is not None:

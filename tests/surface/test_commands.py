@@ -86,6 +86,20 @@ def test_a_run_is_not_overwritten(active, arguments, dented, refused, tmp_path):
     assert contents(out) == before
 
 
+def test_scores_are_not_lost_to_a_rescoring_without_truth(active, arguments, dented, refused, tmp_path):
+    run, before = shutil.copytree(active[0], tmp_path / "run"), (active[0] / "metrics.json").read_bytes()
+    bare = shutil.copytree(dented.parent, tmp_path / "bare", ignore=shutil.ignore_patterns("truth.ply"))
+    assert "truth.ply" in refused("eval", f"run={run}", f"data.path={bare / dented.name}")
+    assert main(["train", *arguments(run, "score.truth=false")]) == 0
+    assert (run / "metrics.json").read_bytes() == before
+
+
+def test_a_wrong_protocol_can_be_corrected_without_training_again(arguments, refused, tmp_path):
+    assert "box" in refused("train", *arguments(tmp_path, "train.steps=5", "protocol.box=[5,5,5,6,6,6]"))
+    assert saved_step(tmp_path) == 5
+    assert main(["train", *arguments(tmp_path, "train.steps=5")]) == 0
+
+
 def test_other_files_are_not_overwritten(active, arguments, refused, tmp_path):
     (tmp_path / "mesh.ply").write_text("mine")
     assert "is not a run" in refused("train", *arguments(tmp_path))
@@ -121,9 +135,10 @@ def test_a_moved_run_scores_the_same_again(active, tmp_path, capfd):
         active[1]["surface_mm"], rel=1e-6
     )
 
-    fusion = "extract.method=fusion", "extract.fusion.voxels=96"
+    fusion = "extract.method=fusion", "extract.fusion.voxels=96", "protocol.voxel=0.004"
     assert main(["eval", f"run={moved}", f"out={tmp_path / 'fused'}", *fusion]) == 0
     fused = json.loads(capfd.readouterr().out)
+    assert (fused["protocol"]["voxel"], fused["protocol"]["min_samples"]) == (0.004, 30000)
     assert (
         fused["extract"]["method"] == "fusion"
         and 0 < abs(fused["surface_mm"] - active[1]["surface_mm"]) < 0.4
@@ -149,8 +164,11 @@ def test_rendered_depth_is_metric_z(active, dented, tmp_path):
     ("override", "named"),
     [
         ("model.ray=5", "model.ray"),
-        ("+model.size.colour=5", "colour"),
-        ("model.rays=many", "rays"),
+        ("+model.size.colour=5", "model.size.colour"),
+        ("model.rays=many", "model.rays=many: give a whole number"),
+        ("extract.method=tsdf", "one of auto, level_set, fusion"),
+        ("data.views=0,2", "brackets"),
+        ("logger=null", "--help"),
         ("model.size.levels=0", "model.size.levels"),
         ("model=nerf", "surface"),
         ("device=cuda:99", "device=cpu"),
@@ -186,6 +204,7 @@ def offline_wandb(monkeypatch, tmp_path):
 def test_wandb_gets_everything_and_a_resumed_run_keeps_its_id(arguments, tmp_path, offline_wandb):
     out = tmp_path / "run"
     for _ in range(2):
+        (out / "metrics.json").unlink(missing_ok=True)  # As if it had been killed just before the end.
         assert main(["train", *arguments(out, "train.steps=5", "logger=wandb")]) == 0
     logs = sorted(out.glob("wandb/offline-run-*/*.wandb"))
     assert len(logs) == 2 and logs[0].name == logs[1].name
