@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from anerf.capture.calibration import as_array
 from anerf.capture.images import read_intensity
@@ -130,7 +130,7 @@ def _score_views(
     for split, view in references.views:
         images = run.render(split, view.name, view.camera, view.projector)
         pairs = _image_pairs(view, images, active=run.model.pattern is not None)
-        inside = None if view.mask is None else view.mask >= view.mask.max()
+        inside = _compared_pixels(view, images, renders_room=run.model.scene.solid is None)
         row: dict[str, Any] = {"split": split, "view": view.name}
         for name, pair in pairs.items():
             row |= {f"psnr_{name}": psnr(*pair, inside), f"ssim_{name}": ssim(*pair, inside)}
@@ -138,6 +138,14 @@ def _score_views(
                 comparisons[f"{split} {view.name} {name}"] = pair
         rows.append(row | (depth_errors(images.depth, view.camera, true_scene) if true_scene else {}))
     return rows, comparisons
+
+
+def _compared_pixels(
+    view: View, images: Images, renders_room: bool
+) -> Bool[np.ndarray, "height width"] | None:
+    if view.mask is not None:
+        return view.mask >= view.mask.max()
+    return None if renders_room or not images.depth.any() else images.depth > 0
 
 
 def _image_pairs(view: View, images: Images, active: bool) -> dict[str, tuple[Image, Image]]:

@@ -1,5 +1,7 @@
 # @package _global_
-# For model=surface: a finer grid, more rays and more steps.
+# For model=surface: full resolution, a finer grid, more rays and more steps.
+data:
+  downscale: 1
 model:
   rays: 16384
   size:
@@ -7,7 +9,7 @@ model:
     levels: 5
     feature_resolution: 64
     width: 32
-    texels_per_pixel: 1.6
+    texels_per_pixel: 1.0
   weights:
     smoothness: 0.007 # it acts over one cell, and the cells are smaller
 train:
