@@ -10,6 +10,9 @@ from anerf.kernels import Backend
 from anerf.kernels.launch import available_threads, require_kernels_on, use_threads
 from anerf.runs.process import reuse_freed_memory
 
+# Read now, since an earlier run in this process may set fewer.
+_ALL_THREADS = min(torch.get_num_threads(), available_threads())
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -37,6 +40,6 @@ class Hardware:
             torch.cuda.set_device(device.index or 0)
         if self.backend == "numba":
             require_kernels_on(device)
-        use_threads(self.threads or min(torch.get_num_threads(), available_threads()))
+        use_threads(self.threads or _ALL_THREADS)
         reuse_freed_memory()
         return device

@@ -72,7 +72,7 @@ def test_no_such_folder_no_capture_and_no_such_key(scene, refusal):
     assert "nowhere is not a folder" in refusal(scene / "nowhere")
     assert "is not a capture" in refusal(scene.parent)
     assert "data.veiws" in refusal(scene, "data.veiws=3")
-    assert "unknown key veiws" in refusal(scene, "+data.veiws=3")
+    assert "unknown key data.veiws" in refusal(scene, "+data.veiws=3")
     assert "data.downscale=10" in refusal(scene, "data.downscale=10")
 
 

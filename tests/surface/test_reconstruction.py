@@ -61,7 +61,7 @@ def test_masks_that_are_too_wide_do_not_fatten_the_surface(active, dented, train
 def test_gamma_black_level_saturation_and_exposure_do_not_bend_the_surface(active, dented, train, tmp_path):
     scene, generator = copy_of(dented, tmp_path), np.random.default_rng(0)
     for view in sorted(scene.glob("train/*")):
-        gain = 1.8 * generator.uniform(0.8, 1.2) / 255
+        gain = 2.2 * generator.uniform(0.8, 1.2) / 255
         for path in view.glob("img_ir_*.png"):
             coded = 16 + 239 * (gain * iio.imread(path)).clip(0, 1) ** (1 / 2.2)
             iio.imwrite(path, coded.round().astype(np.uint8))

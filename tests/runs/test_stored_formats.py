@@ -1,0 +1,34 @@
+"""Runs that a release stored must open in every later one. Never regenerate these: add a migration."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from anerf.runs.folder import RunFolder
+from anerf.runs.settings import plain_config
+from anerf.stages.config import is_circumstance
+from anerf.stages.fitting import load_run
+from anerf.stages.hardware import Hardware
+from anerf.training.loop import Trainer
+from tests.spheres import sphere_views
+
+STORED = sorted(Path(__file__).parent.glob("format_*/*/"))
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_stored_run_renders_as_it_did_and_trains_on(stored, tmp_path):
+    folder, views = RunFolder(shutil.copytree(stored, tmp_path / "run")), sphere_views()
+    run = load_run(folder, Hardware("cpu", "numba", torch.get_num_threads()))
+    folder.check_belongs_to(plain_config(run.config), may_differ=is_circumstance)
+    images = run.render("train", "0", views[0].camera, views[0].projector)
+    for name, expected in np.load(stored / "view_0.npz").items():
+        assert np.isclose(getattr(images, name), expected, atol=1e-3).mean() > 0.99
+
+    trainer = Trainer(
+        run.model, run.config.method.objective(run.model, views, 0), run.config.train.steps + 2, 0
+    )
+    trainer.restore(run.checkpoint.state)
+    assert len(list(trainer.run())) == 2
