@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class Stopwatch:
@@ -23,8 +24,11 @@ class Stopwatch:
 
 
 def peak_memory_gb() -> float:
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+    # Linux's ru_maxrss starts from that of the process that launched this one.
+    kibibytes = Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]
+    return int(kibibytes) * 1024 / 1e9
 
 
 def reuse_freed_memory() -> None:
