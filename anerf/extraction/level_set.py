@@ -16,7 +16,7 @@ from anerf.geometry.surface import Surface
 from anerf.geometry.vectors import dot, unit
 from anerf.kernels.subdivide import subdivide_and_add
 
-_SLAB = 32  # Cells of the field that are meshed at once, which bounds the memory.
+_SLAB = 64  # Planes of the subdivided grid that are meshed at once, which bounds the memory.
 _EDGE_ON = 0.1  # The cosine under which a camera does not see a surface, but only its outline.
 _CHUNK = 1 << 17
 
@@ -30,9 +30,12 @@ def extract_level_set(
     Marching cubes runs on the field's grid, halved `subdivisions` times.
     """
     cells, faces = _march(field, subdivisions)
-    centred = (cells - (np.array(field.layout.shape) - 1) / 2) * field.layout.cell
-    settled = [_settle(field, chunk) for chunk in torch.tensor(centred).to(field.grid).split(_CHUNK)]
-    points, normals = (torch.cat(parts) for parts in zip(*settled, strict=True))
+    points, normals = field.grid.new_empty(2, len(cells), 3)
+    for start in range(0, len(cells), _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        centred = (cells[chunk] - (np.array(field.layout.shape) - 1) / 2) * field.layout.cell
+        points[chunk], normals[chunk] = _settle(field, field.grid.new_tensor(centred))
+    del cells
     mesh = Surface(bounds.to_world(points.cpu().numpy()), faces, normals.cpu().numpy())
     seen = _seen_by_any(field, bounds, cameras, points, normals)
     require(seen.any(), "no camera sees the learned surface: check the poses and masks")
@@ -43,9 +46,9 @@ def _march(field: DistanceField, subdivisions: int) -> tuple[Float[np.ndarray, "
     """Vertices in the field's cells, and faces wound outwards."""
     factor, rows = 2**subdivisions, field.layout.shape[0]
     vertices, faces, count = [], [], 0
-    for start in range(1, rows - 1, _SLAB):
+    for start in range(1, rows - 1, _SLAB // factor):
         # One more cell on each side, where subdivision has no neighbours to go by, is cut off again.
-        end = min(start + _SLAB, rows - 1)
+        end = min(start + _SLAB // factor, rows - 1)
         slab = field.grid[start - 1 : end + 2].contiguous()
         for _ in range(subdivisions):
             slab = subdivide_and_add(slab, slab.new_zeros([2 * size for size in slab.shape]), field.backend)
@@ -58,9 +61,9 @@ def _march(field: DistanceField, subdivisions: int) -> tuple[Float[np.ndarray, "
             count += len(points)
     require(vertices, "training left no surface: check the poses and masks")
     points = np.concatenate(vertices)
-    seams = np.flatnonzero(((points[:, 0] + 0.5) * factor - 0.5 - factor) % (_SLAB * factor) == 0)
+    seams = np.flatnonzero(((points[:, 0] + 0.5) * factor - 0.5 - factor) % _SLAB == 0)
     _, first, inverse = np.unique(points[seams], axis=0, return_index=True, return_inverse=True)
-    welded = np.arange(count)
+    welded = np.arange(count, dtype=np.int32)
     welded[seams] = seams[first][inverse]
     return points, welded[np.concatenate(faces)]
 

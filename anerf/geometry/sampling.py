@@ -30,8 +30,11 @@ def sample_surface_independently(mesh: Surface, count: int, seed: int) -> Surfac
 def face_vectors(mesh: Surface) -> Float[np.ndarray, "m 3"]:
     """Each face's normal, as long as its area."""
     assert mesh.faces is not None
-    a, b, c = (mesh.points.take(corner, axis=0) for corner in mesh.faces.T)
-    return np.cross(b - a, c - a) / 2
+    vectors = np.empty((len(mesh.faces), 3))
+    for start in range(0, len(vectors), BATCH):
+        a, b, c = (mesh.points.take(corner, axis=0) for corner in mesh.faces[start : start + BATCH].T)
+        vectors[start : start + BATCH] = np.cross(b - a, c - a) / 2
+    return vectors
 
 
 def surface_area(mesh: Surface) -> float:

@@ -21,4 +21,4 @@ class Surface:
         used = np.zeros(len(self.points), bool)
         used[faces] = True
         normals = None if self.normals is None else self.normals[used]
-        return Surface(self.points[used], (np.cumsum(used) - 1)[faces], normals)
+        return Surface(self.points[used], (np.cumsum(used, dtype=faces.dtype) - 1)[faces], normals)
