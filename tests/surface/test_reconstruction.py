@@ -58,7 +58,7 @@ def test_masks_that_are_too_wide_do_not_fatten_the_surface(active, dented, train
     assert train(f"data.path={scene}")[1]["surface_mm"] < active[1]["surface_mm"] + 0.3
 
 
-def test_gamma_black_level_saturation_and_exposure_do_not_bend_the_surface(active, dented, train, tmp_path):
+def test_gamma_black_level_saturation_and_exposure_do_not_bend_the_surface(dented, train, tmp_path):
     scene, generator = copy_of(dented, tmp_path), np.random.default_rng(0)
     for view in sorted(scene.glob("train/*")):
         gain = 2.2 * generator.uniform(0.8, 1.2) / 255
@@ -66,7 +66,9 @@ def test_gamma_black_level_saturation_and_exposure_do_not_bend_the_surface(activ
             coded = 16 + 239 * (gain * iio.imread(path)).clip(0, 1) ** (1 / 2.2)
             iio.imwrite(path, coded.round().astype(np.uint8))
     assert (iio.imread(view / "img_ir_on.png") == 255).sum() > 100
-    assert train(f"data.path={scene}")[1]["surface_mm"] < active[1]["surface_mm"] + 0.15
+    # The default length: in the other tests' 300 steps, the rig has not yet settled.
+    spoiled, clean = (train(f"data.path={path}", "train.steps=800")[1] for path in (scene, dented))
+    assert spoiled["surface_mm"] < clean["surface_mm"] + 0.15
 
 
 def test_rough_poses_and_projector_are_refined_and_read_back(dented, train, tmp_path):
