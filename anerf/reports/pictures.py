@@ -9,7 +9,7 @@ from plotly.colors import hex_to_rgb, sequential
 
 from anerf.capture.images import block_mean
 from anerf.evaluation.raycasting import MeshScene
-from anerf.geometry.camera import Camera, Intrinsics
+from anerf.geometry.camera import Camera
 from anerf.geometry.surface import Surface
 
 ERROR_COLOURS = sequential.Viridis
@@ -18,13 +18,12 @@ TOWARDS_LIGHT = np.array([-0.48, -0.6, -0.64])  # In the camera's frame: above l
 
 def shaded_picture(mesh: Surface, camera: Camera) -> UInt8[np.ndarray, "height width"]:
     """The mesh as grey clay on white, with four rays a pixel."""
-    k = camera.intrinsics
-    fine = Intrinsics(2 * k.fx, 2 * k.fy, 2 * k.cx + 0.5, 2 * k.cy + 0.5, 2 * k.width, 2 * k.height)
+    fine = camera.intrinsics.resized(2)
     depth, world_normals = MeshScene(mesh).view(Camera(fine, camera.world_from_camera))
     normals = world_normals @ camera.rotation
     normals *= -np.sign((normals * fine.unproject(fine.pixel_grid())).sum(-1, keepdims=True))
     shade = 0.12 + 0.2 * np.abs(normals[..., 2]) + 0.6 * np.maximum(normals @ TOWARDS_LIGHT, 0)
-    return _to_bytes(block_mean(np.where(depth > 0, shade, 1), 2))
+    return to_bytes(block_mean(np.where(depth > 0, shade, 1), 2))
 
 
 def error_colours(errors: Float[np.ndarray, "n"], full_scale: float) -> UInt8[np.ndarray, "n 3"]:
@@ -42,9 +41,9 @@ def bright_level(image: Float[np.ndarray, "height width"]) -> float:
 def png_uri(image: Float[np.ndarray, "height width"], max_pixels: int) -> str:
     """An image from 0 to 1 as a data URI, shrunk by a whole factor if it has too many pixels."""
     small = block_mean(image, int(np.ceil(np.sqrt(image.size / max_pixels))))
-    png = iio.imwrite("<bytes>", _to_bytes(small), extension=".png", compress_level=3)
+    png = iio.imwrite("<bytes>", to_bytes(small), extension=".png", compress_level=3)
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
-def _to_bytes(image: Float[np.ndarray, "height width"]) -> UInt8[np.ndarray, "height width"]:
+def to_bytes(image: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
     return (255 * np.nan_to_num(image).clip(0, 1)).round().astype(np.uint8)

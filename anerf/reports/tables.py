@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from anerf.runs.files import atomic_path
+from anerf.runs.settings import flattened
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -24,7 +25,7 @@ def metric_tables(metrics: Mapping[str, Any]) -> list[Table]:
     figures, tables = [], []
     for key, value in metrics.items():
         if isinstance(value, Mapping):
-            tables.append(Table(key, [], [[name, display(cell)] for name, cell in flatten(value).items()]))
+            tables.append(Table(key, [], [[name, display(cell)] for name, cell in flattened(value).items()]))
         elif isinstance(value, list) and value and isinstance(value[0], Mapping):
             header = _columns([{k: v for k, v in row.items() if not isinstance(v, Mapping)} for row in value])
             tables.append(
@@ -45,16 +46,8 @@ def display(value: object) -> str:
     return "none" if value is None else str(value)
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys joined by dots."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-    return flat
-
-
 def write_csv(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
-    rows = [flatten(record) for record in records]
+    rows = [flattened(record) for record in records]
     header = _columns(rows)
     with (
         atomic_path(path) as partial,

@@ -52,7 +52,7 @@ def with_changes(config: Config, changes: Mapping[str, Any]) -> Config:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A plain config by dotted keys, as they are typed."""
+    """Nested keys joined by dots, as overrides are typed."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= (

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from tqdm import tqdm
 
 from anerf.capture.types import Split, ViewFiles
+from anerf.reports.pictures import to_bytes
 from anerf.runs.files import atomic_path
 from anerf.stages.fitting import TrainedRun
 
@@ -26,7 +27,7 @@ def pattern_picture(run: TrainedRun) -> Float[np.ndarray, "height width"]:
 
 def write_png(path: Path, image: Float[np.ndarray, "height width *channels"]) -> None:
     with atomic_path(path) as partial:
-        iio.imwrite(partial, (255 * image.clip(0, 1)).round().astype(np.uint8), compress_level=3)
+        iio.imwrite(partial, to_bytes(image), compress_level=3)
 
 
 def write_views(run: TrainedRun, views: Sequence[ViewFiles], split: Split, downscale: int, out: Path) -> None:
