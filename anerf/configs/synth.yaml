@@ -4,12 +4,14 @@ defaults:
   - pattern: dots    # or stripes, image
   - material: matte  # or glossy, textured
   - _self_
+  - suite: null      # a scene of the benchmark: basins, plant, bracket, relief, gourd, chair, kettle, still_life
 
 out: null     # the scene folder to write; null puts it in the cache
-seed: 0       # moves the cameras, the dots, the textures and the noise
+seed: 0       # moves the cameras, the dots, the textures, the noise, and the details of a suite's shape
 room: false   # a textured table and backdrop; masks and truth still cover the object only
 ambient: 0.4  # the room's light, where a dot's peak at rig.distance is 1
 threads: null # null uses every core; the images do not depend on it
+variant: scalar # of Mitsuba. llvm is quicker, with other noise, and needs LLVM 19 or later; auto takes it if so
 
 views:
   train: 24

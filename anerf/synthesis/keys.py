@@ -17,7 +17,7 @@ Light = Literal["ambient", "projector"]
 def description(recipe: Recipe) -> dict[str, Any]:
     """All that decides the capture's files, as plain data. A user's file counts by content, not by name."""
     values = asdict(recipe) | {"renderer_version": RENDERER_VERSION}
-    del values["out"], values["threads"]
+    del values["out"], values["threads"], values["variant"]
     return json.loads(json.dumps(values, default=_content_hash))
 
 

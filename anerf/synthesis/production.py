@@ -30,7 +30,7 @@ class Production:
 
     def __init__(self, recipe: Recipe, light_folder: Path) -> None:
         self._recipe = recipe
-        self._truth = true_surface(recipe.shape)
+        self._truth = true_surface(recipe.shape, recipe.seed)
         self._slide = make_slide(recipe.pattern, recipe.rig.intrinsics, recipe.seed)
         self._stations = stations(recipe, box_centre(self._truth.points))
         self._ambient = LightStore(light_folder / light_key(recipe, "ambient"))

@@ -152,6 +152,7 @@ class Recipe:
     room: bool
     ambient: float
     threads: int | None
+    variant: Literal["scalar", "llvm", "auto"]
     out: Path | None
 
     def __post_init__(self) -> None:

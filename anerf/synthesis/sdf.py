@@ -5,11 +5,14 @@ from functools import reduce
 
 import numpy as np
 from jaxtyping import Float
+from scipy.spatial.transform import Rotation
 
 Points = Float[np.ndarray, "*batch 3"]
 Distances = Float[np.ndarray, "*batch"]
 Solid = Callable[[Points], Distances]
 Vector = tuple[float, float, float]
+
+_NEAR_A_BOUND = 0.05
 
 
 def sphere(centre: Vector, radius: float) -> Solid:
@@ -42,6 +45,46 @@ def torus(centre: Vector, axis: Vector, radius: float, tube_radius: float) -> So
         offset = points - centre
         height = offset @ normal
         return np.hypot(_length(offset - height[..., None] * normal) - radius, height) - tube_radius
+
+    return distance
+
+
+def cylinder(centre: Vector, radius: float, half_height: float, rounding: float = 0.0) -> Solid:
+    """Upright. `placed` turns it."""
+    section = box((0, 0, 0), (radius, np.inf, half_height), rounding)
+
+    def distance(points: Points) -> Distances:
+        offset = points - centre
+        offset[..., 0] = _length(offset[..., :2])
+        return section(offset)
+
+    return distance
+
+
+def ellipsoid(centre: Vector, radii: Vector) -> Solid:
+    """Exact on the surface, and an underestimate away from it."""
+    return lambda points: (_length((points - centre) / radii) - 1) * min(radii)
+
+
+def placed(solid: Solid, position: Vector, turn: Vector) -> Solid:
+    """Turned about the origin by a rotation vector, in radians, and then moved."""
+    rotation = Rotation.from_rotvec(turn).as_matrix()
+    return lambda points: solid((points - position) @ rotation)
+
+
+def displaced(solid: Solid, height: Callable[[Points], Distances]) -> Solid:
+    """With its surface raised by `height`, whose slope should be under 1."""
+    return lambda points: solid(points) - height(points)
+
+
+def bounded(solid: Solid, bound: Solid) -> Solid:
+    """The same surface, but quicker: far from `bound`, which must enclose it, only that is computed."""
+
+    def distance(points: Points) -> Distances:
+        distances = bound(points)
+        near = distances < _NEAR_A_BOUND
+        distances[near] = solid(points[near])
+        return distances
 
     return distance
 

@@ -1,5 +1,10 @@
 """The procedural shapes. Each fits in [-1, 1]³, with z up."""
 
+from collections.abc import Callable
+
+from numpy.random import Generator
+
+from anerf.synthesis import suite_shapes
 from anerf.synthesis.sdf import Solid, box, capsule, carved, intersection, sphere, torus
 
 
@@ -14,4 +19,15 @@ def worn_die() -> Solid:
     return carved(body, *bowl_in_a_ring, wide_bowl, *pips, *flutes, *hole_in_a_dish, blend=0.06)
 
 
-SHAPES: dict[str, Solid] = {"demo": worn_die(), "sphere": sphere((0, 0, 0), 1)}
+SHAPES: dict[str, Callable[[Generator], Solid]] = {
+    "demo": lambda _: worn_die(),
+    "sphere": lambda _: sphere((0, 0, 0), 1),
+    "basins": suite_shapes.basins,
+    "plant": suite_shapes.plant,
+    "bracket": suite_shapes.bracket,
+    "relief": suite_shapes.relief,
+    "gourd": suite_shapes.gourd,
+    "chair": suite_shapes.chair,
+    "kettle": suite_shapes.kettle,
+    "still_life": suite_shapes.still_life,
+}

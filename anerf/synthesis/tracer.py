@@ -8,6 +8,7 @@ import mitsuba as mi
 import numpy as np
 from jaxtyping import Float
 
+from anerf.errors import require
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.surface import Surface
 from anerf.synthesis import scenery
@@ -19,14 +20,14 @@ from anerf.synthesis.truth import box_centre
 from anerf.synthesis.window import Window, object_window, whole_window
 
 OPENCV_FROM_MITSUBA = np.diag([-1.0, -1.0, 1.0, 1.0])
+_OLDEST_LLVM = 19  # With 14 and 15, path tracing aborts the process.
 
 
 class Tracer:
     """The scene under the projector that holds `slide`, or under the ambient light if that is None."""
 
     def __init__(self, recipe: Recipe, truth: Surface, slide: Slide | None) -> None:
-        # The vectorised variants abort the process with some versions of LLVM.
-        mi.set_variant("scalar_rgb")
+        mi.set_variant(_variant(recipe))
         mi.set_log_level(mi.LogLevel.Error)  # Its notes would go to standard output, beside our result.
         drjit.set_thread_count(recipe.threads or _available_cores())
         self._recipe, self._truth, self._projects = recipe, truth, slide is not None
@@ -98,6 +99,17 @@ class Tracer:
         pose = world_from_device @ OPENCV_FROM_MITSUBA
         pose[:3, 3] = (pose[:3, 3] - self._centre) / self._recipe.rig.distance
         return mi.ScalarTransform4f(pose.tolist())
+
+
+def _variant(recipe: Recipe) -> str:
+    if recipe.variant == "scalar":
+        return "scalar_rgb"
+    works = drjit.has_backend(drjit.JitBackend.LLVM) and drjit.detail.llvm_version()[0] >= _OLDEST_LLVM
+    require(
+        works or recipe.variant == "auto",
+        f"variant=llvm needs LLVM {_OLDEST_LLVM} or later: install it (libllvm19), or use variant=scalar",
+    )
+    return "llvm_ad_mono" if works else "scalar_rgb"
 
 
 def _mesh(surface: Surface, bsdf: scenery.Plugin) -> Any:

@@ -9,16 +9,19 @@ from anerf.geometry.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.synthesis.recipe import Shape
 from anerf.synthesis.sdf import Solid
+from anerf.synthesis.seeds import random_stream
 from anerf.synthesis.shapes import SHAPES
 
 Z_UP_FROM_Y_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+_BLOCK = 4  # Cells each way that one coarse sample stands for.
+_NEAR = 6  # Cells. A block's own reach, one for its neighbours, and a margin for inexact distances.
 
 
-def true_surface(shape: Shape) -> Surface:
+def true_surface(shape: Shape, seed: int) -> Surface:
     """The shape at its size and place in the world."""
     if shape.path is None:
         assert shape.cells is not None
-        mesh = meshed(SHAPES[shape.kind], shape.cells)
+        mesh = meshed(SHAPES[shape.kind](random_stream(seed, "shape")), shape.cells)
     else:
         mesh = read_surface(shape.path)
         require(mesh.faces is not None, f"{shape.path} has no triangles: shape.path needs a mesh")
@@ -36,8 +39,14 @@ def meshed(solid: Solid, cells: int) -> Surface:
     step = 2 / cells
     # Half a cell off, or the flat faces at ±1 would run through grid points and give empty triangles.
     axis = (np.arange(cells + 2) - 0.5) * step - 1
-    slabs = [solid(np.stack(np.meshgrid([x], axis, axis, indexing="ij"), -1)) for x in axis]
-    points, faces, _, _ = marching_cubes(np.concatenate(slabs), 0)
+    blocks = np.arange(len(axis)) // _BLOCK
+    centres = axis[::_BLOCK] + (_BLOCK - 1) / 2 * step
+    coarse = solid(np.stack(np.meshgrid(centres, centres, centres, indexing="ij"), -1))
+    volume = coarse.astype(np.float32)[np.ix_(blocks, blocks, blocks)]
+    for x, plane in zip(axis, volume, strict=True):
+        rows, columns = np.nonzero(np.abs(plane) < _NEAR * step)
+        plane[rows, columns] = solid(np.column_stack([np.full(len(rows), x), axis[rows], axis[columns]]))
+    points, faces, _, _ = marching_cubes(volume, 0)
     return Surface(points.astype(float) * step + axis[0], faces)
 
 

@@ -69,7 +69,7 @@ def test_mask_is_the_pixels_over_half_covered(tiny):
 
 def test_traced_silhouette_is_where_the_camera_projects_it(tiny):
     recipe = tiny(*FAR_SPHERE, "tracing.samples=1", "tracing.bounces=0", "rig.baseline=0", "pattern.floor=1")
-    truth, station = true_surface(recipe.shape), stations(recipe, CENTRE)[0]
+    truth, station = true_surface(recipe.shape, 0), stations(recipe, CENTRE)[0]
     tracer = Tracer(recipe, truth, make_slide(recipe.pattern, recipe.rig.intrinsics, 0))
     # With one sample a pixel, each image is lit or not: their mean is the coverage.
     repeats = [type(station)("train", n, station.camera, station.world_from_projector) for n in range(48)]
@@ -82,7 +82,7 @@ def test_traced_silhouette_is_where_the_camera_projects_it(tiny):
 def test_depth_is_z_at_the_pixel_centre(tiny):
     recipe = tiny(*FAR_SPHERE)
     camera = stations(recipe, CENTRE)[0].camera
-    depth = OutlineCaster(true_surface(recipe.shape)).outline(camera).depth
+    depth = OutlineCaster(true_surface(recipe.shape, 0)).outline(camera).depth
     expected = camera.project(sphere_hits(camera, camera.intrinsics.pixel_grid()))[1]
     assert np.nanmedian(np.abs(depth - expected)) < 5e-5
 
@@ -124,7 +124,7 @@ def test_dots_land_where_the_projector_throws_them(tiny, rig):
 def test_truth_file_is_the_traced_mesh_facing_outwards(tiny):
     recipe = tiny(*FAR_SPHERE)
     saved = trimesh.load(rendered_capture(recipe) / "truth.ply", process=False)
-    assert np.array_equal(saved.vertices, true_surface(recipe.shape).points)
+    assert np.array_equal(saved.vertices, true_surface(recipe.shape, 0).points)
     assert np.abs(np.linalg.norm(saved.vertices - CENTRE, axis=1) - RADIUS).max() < 6e-5
     assert saved.is_watertight
     assert saved.volume == pytest.approx(4 / 3 * np.pi * RADIUS**3, rel=0.005)

@@ -78,7 +78,7 @@ def test_a_users_mesh_is_fitted_or_kept(tiny, tmp_path):
     block = trimesh.creation.box(bounds=[[1, 1, 1], [1.1, 1.2, 1.05]])
     block.export(tmp_path / "block.obj")
     mesh = ["shape=mesh", f"shape.path={tmp_path}/block.obj"]
-    fitted = true_surface(tiny(*mesh, "shape.up=y").shape).points
+    fitted = true_surface(tiny(*mesh, "shape.up=y").shape, 0).points
     assert fitted.max(0) == pytest.approx([0.04, 0.02, 0.08], abs=1e-6)
     kept = tiny(*mesh, "shape.size=null", "shape.centre=null")
     assert trimesh.load(rendered_capture(kept) / "truth.ply").bounds == pytest.approx(block.bounds)
@@ -87,7 +87,7 @@ def test_a_users_mesh_is_fitted_or_kept(tiny, tmp_path):
 
 
 def test_demo_has_dents_that_no_silhouette_shows(tiny):
-    truth = true_surface(tiny("shape.cells=40").shape)
+    truth = true_surface(tiny("shape.cells=40").shape, 0)
     hull = trimesh.convex.convex_hull(truth.points)
     planes = np.sum(hull.face_normals * hull.triangles_center, 1)
     depth = (planes - truth.points[::4] @ hull.face_normals.T).min(1)
