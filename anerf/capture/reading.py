@@ -56,6 +56,14 @@ def find_capture(folder: Path, config: ReadingConfig | None = None, needs_on: bo
     return capture
 
 
+def captures_in(folder: Path, depth: int = 3) -> list[Path]:
+    """`folder` if it is a capture, or else those within it, down to `depth` levels."""
+    if any(reader.recognises(folder) for reader in _READERS.values()):
+        return [folder]
+    inner = sorted(folder.glob("[!.]*/")) if depth else []
+    return [capture for path in inner for capture in captures_in(path, depth - 1)]
+
+
 def load_views(views: Sequence[ViewFiles], downscale: int) -> list[View]:
     lenses = [view.camera.intrinsics.downscaled(downscale) for view in views]
     pixels = sum(lens.width * lens.height for lens in lenses)

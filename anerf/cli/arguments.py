@@ -6,6 +6,17 @@ from collections.abc import Collection, Sequence
 from hydra.core.override_parser.types import Quote, QuotedString
 
 
+def key_of(argument: str) -> str:
+    return argument.partition("=")[0].lstrip("+~")
+
+
+def split_off(arguments: Sequence[str], keys: Collection[str]) -> tuple[list[str], list[str]]:
+    """The arguments that set one of `keys` or something inside it, and the others."""
+    prefixes = tuple(key + separator for key in keys for separator in "./")
+    chosen = [argument for argument in arguments if f"{key_of(argument)}.".startswith(prefixes)]
+    return chosen, [argument for argument in arguments if argument not in chosen]
+
+
 def quote_paths(arguments: Sequence[str], path_keys: Collection[str]) -> list[str]:
     """Keeps paths as typed. Unquoted, Hydra would split at commas and read `2024_01_05` as a number."""
     overrides = []

@@ -14,7 +14,9 @@ COMMANDS = {
     "eval": "score a run again, or any cloud or mesh against another",
     "render": "write off, on, depth and normal images from a run",
     "synth": "path-trace a capture, with its true surface",
+    "sweep": "run a study's grid of runs, and write its tables and plots",
 }
+_MULTIRUN = {"-m", "--multirun"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if {"-h", "--help"} & set(overrides):
             print(import_module("anerf.cli.help").command_help(command, COMMANDS[command], overrides))
+        elif command == "train" and _MULTIRUN & set(overrides):
+            import_module("anerf.cli.multirun").run([word for word in overrides if word not in _MULTIRUN])
         else:
             import_module(f"anerf.cli.{command}").run(overrides)
     except AnerfError as error:

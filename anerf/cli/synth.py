@@ -11,4 +11,8 @@ PATH_KEYS = ("out", "shape.path", "pattern.path")
 
 
 def run(arguments: Sequence[str]) -> None:
-    print(rendered_capture(load_config(Recipe, "synth", quote_paths(arguments, PATH_KEYS))))
+    print(rendered_capture(synth_recipe(arguments)))
+
+
+def synth_recipe(arguments: Sequence[str]) -> Recipe:
+    return load_config(Recipe, "synth", quote_paths(arguments, PATH_KEYS))

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from hydra import compose, initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from anerf.errors import AnerfError
+from anerf.errors import AnerfError, require
 from anerf.runs.settings import Config, typed_config
 
 
@@ -24,8 +26,23 @@ def load_config(schema: type[Config], name: str, overrides: Sequence[str] = ()) 
     except (HydraException, OmegaConfBaseException, ValueError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
         if reason.startswith("Ambiguous"):
-            raise AnerfError(f"{reason}: write a list in brackets, as [0,2,4]") from error
+            raise AnerfError(f"{reason}: write a list as [0,2,4], or sweep with `anerf train -m`") from error
         model = [override for override in overrides if override.startswith("model=")]
         raise AnerfError(f"{reason}: `{' '.join(['anerf', name, *model])} --help` lists the keys") from error
     assert isinstance(values, dict)
     return typed_config(schema, values)
+
+
+def swept_values(override: str) -> list[str]:
+    """One override for each value of a sweep such as `seed=0,1`, `seed=range(3)` or `model=glob(*)`."""
+    try:
+        with initialize_config_module("anerf.configs", version_base="1.3"):
+            parsed = OverridesParser.create(GlobalHydra.instance().config_loader()).parse_override(override)
+            if not parsed.is_sweep_override():
+                return [override]
+            require(parsed.is_discrete_sweep(), f"{override} has no end: list the values")
+            values = [f"{parsed.get_key_element()}={value}" for value in parsed.sweep_string_iterator()]
+    except HydraException as error:
+        raise AnerfError(f"cannot read the argument {override!r}: write key=value,value") from error
+    require(values, f"{override} has no values: list some")
+    return values

@@ -26,6 +26,10 @@ COMPARISON_PIXELS = 3_000_000
 PLOT_OPTIONS = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
 
 
+def templates() -> Environment:
+    return Environment(loader=PackageLoader("anerf.reports"), autoescape=True, undefined=StrictUndefined)
+
+
 def write_report(
     folder: Path,
     title: str,
@@ -52,8 +56,8 @@ def write_report(
     if curves:
         plots["curves"] = figures.curves_figure(curves)
 
-    templates = Environment(loader=PackageLoader("anerf.reports"), autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("report.html").render(
+    template = templates().get_template("report.html")
+    page = template.render(
         title=title,
         headlines={key: display(metrics[key]) for key in HEADLINES if key in metrics},
         registered="registration" in metrics,

@@ -1,6 +1,7 @@
-"""This process's memory, and where its time goes."""
+"""This process's cores and memory, and where its time goes."""
 
 import ctypes
+import os
 import platform
 import resource
 import sys
@@ -21,6 +22,11 @@ class Stopwatch:
         start = time.perf_counter()
         yield
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+
+
+def available_cores() -> list[int]:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return sorted(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
 
 
 def peak_memory_gb() -> float:

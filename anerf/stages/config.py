@@ -58,13 +58,16 @@ class TrainConfig(Hardware):
     def method(self) -> Method[Any]:
         return self.model
 
+    def settings(self) -> dict[str, Any]:
+        """All that decides the result, beside the capture."""
+        return {
+            key: value for key, value in flattened(plain_config(self)).items() if not is_circumstance(key)
+        }
+
     def default_out(self) -> Path:
         """A folder for this capture and these settings alone, so that the same command resumes."""
         assert self.data.path is not None
-        settings = {
-            key: value for key, value in flattened(plain_config(self)).items() if not is_circumstance(key)
-        }
-        digest = hashlib.sha256(json.dumps([str(self.data.path), settings]).encode()).hexdigest()[:8]
+        digest = hashlib.sha256(json.dumps([str(self.data.path), self.settings()]).encode()).hexdigest()[:8]
         return Path("runs", f"{self.data.path.name}-{digest}").resolve()
 
 

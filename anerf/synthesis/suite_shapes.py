@@ -54,9 +54,7 @@ def plant(random: Generator) -> Solid:
         length = random.uniform(0.5, 0.65) * (1 - 0.45 * max(height, 0))
         twig = [capsule(_ORIGIN, (length, 0, 0), random.uniform(0.01, 0.014))]
         for share, turn in ((0.5, -1.0), (0.7, 1.0), (1.0, 0.0)):
-            twig.append(
-                placed(leaf, (share * length, 0, 0), _vector([0, 0, turn] + random.normal(0, 0.4, 3)))
-            )
+            twig.append(placed(leaf, (share * length, 0, 0), _vector(random.normal([0, 0, turn], 0.4))))
         leafy = bounded(union(*twig), capsule(_ORIGIN, (length, 0, 0), 0.28))
         raised = placed(leafy, _ORIGIN, (0, -random.uniform(0.15, 0.5), 0))
         parts.append(placed(raised, (0, 0, height), (0, 0, heading)))

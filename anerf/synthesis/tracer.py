@@ -1,6 +1,5 @@
 """Path tracing with Mitsuba, one light at a time: light adds, so on = ambient + projector."""
 
-import os
 from typing import Any
 
 import drjit
@@ -11,6 +10,7 @@ from jaxtyping import Float
 from anerf.errors import require
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.surface import Surface
+from anerf.runs.process import available_cores
 from anerf.synthesis import scenery
 from anerf.synthesis.patterns import Slide
 from anerf.synthesis.poses import Station
@@ -29,7 +29,7 @@ class Tracer:
     def __init__(self, recipe: Recipe, truth: Surface, slide: Slide | None) -> None:
         mi.set_variant(_variant(recipe))
         mi.set_log_level(mi.LogLevel.Error)  # Its notes would go to standard output, beside our result.
-        drjit.set_thread_count(recipe.threads or _available_cores())
+        drjit.set_thread_count(recipe.threads or len(available_cores()))
         self._recipe, self._truth, self._projects = recipe, truth, slide is not None
         self._centre = box_centre(truth.points)
         points = (truth.points - self._centre) / recipe.rig.distance
@@ -136,7 +136,3 @@ def _projector(slide: Slide) -> scenery.Plugin:
 
 def _degrees_across(width: int, lens: Intrinsics) -> float:
     return float(np.degrees(2 * np.arctan(width / 2 / lens.fx)))
-
-
-def _available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

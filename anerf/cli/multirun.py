@@ -1,0 +1,66 @@
+"""`anerf train -m`: Hydra's sweep syntax, run as a study of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from anerf.cli.arguments import key_of, split_off
+from anerf.cli.launching import launch
+from anerf.cli.planning import composed, job_for
+from anerf.cli.train import PATH_KEYS
+from anerf.configs import swept_values
+from anerf.errors import require
+from anerf.sweeps.jobs import Job
+from anerf.sweeps.plan import Plan, SweepFolder
+from anerf.sweeps.study import Point
+
+
+def run(arguments: Sequence[str]) -> None:
+    places, arguments = split_off(arguments, ["out", "hydra.sweep.dir"])
+    launcher, arguments = split_off(arguments, ["hydra"])
+    place = {key_of(argument): argument.partition("=")[2] for argument in places}
+    each_out = place.pop("out") if "${" in place.get("out", "") else None
+    folder = place.get("out") or place.get("hydra.sweep.dir") or "runs/multirun"
+
+    choices = [_choices(argument) for argument in arguments]
+    swept = [index for index, options in enumerate(choices) if len(options) > 1]
+    jobs = [_job(list(chosen), [chosen[index] for index in swept], each_out) for chosen in product(*choices)]
+    jobs = list({repr(job.row): job for job in jobs}.values())
+    outs = {job.row.out: job.row.name for job in jobs}
+    require(
+        each_out is None or len(outs) == len({job.row.name for job in jobs}),
+        f"out={each_out} is the same folder for several runs: name every swept key in it",
+    )
+    labels = jobs[0].row.labels
+    axes = [key for key in labels if all(type(job.row.labels[key]) in (int, float) for job in jobs)]
+    plan = Plan("multirun", " ".join(arguments), axes[:1], [job.row for job in jobs])
+    launch(SweepFolder(Path(folder).expanduser().resolve()), plan, jobs, launcher)
+
+
+def _choices(argument: str) -> list[str]:
+    """Paths are kept as typed, but for the commas between them."""
+    key, _, value = argument.partition("=")
+    if key_of(argument) in PATH_KEYS and not value.startswith(("'", '"')):
+        return [f"{key}={path}" for path in value.split(",")]
+    return swept_values(argument)
+
+
+def _job(overrides: list[str], swept: Sequence[str], each_out: str | None) -> Job:
+    config = composed(*overrides)
+    labels = {key_of(override): _label(override.partition("=")[2]) for override in swept}
+    capture = config.data.path
+    scene = str(labels.pop("data.path", capture.name if capture else "demo"))
+    labels.pop("seed", None)
+    job = job_for(Point(scene, labels, [], overrides, capture))
+    if each_out is None:
+        return job
+    quoted = each_out if each_out.startswith(("'", '"')) else f"'{each_out}'"  # So that Hydra fills it in.
+    return replace(job, row=replace(job.row, out=str(composed(*overrides, f"out={quoted}").out)))
+
+
+def _label(text: str) -> str | float:
+    try:
+        return text if "_" in text else int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text

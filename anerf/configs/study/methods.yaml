@@ -1,0 +1,10 @@
+name: methods
+question: What do the projector's images add to each model?
+synth: [] # for every scene
+models: # each one's scenes, and how many seeds it gets at the default point
+  surface: {scenes: [basins, plant, bracket, relief, gourd, chair, kettle, still_life], seeds: 1}
+  activenerf: {scenes: "${..surface.scenes}", seeds: 1}
+variants: # each is run at every value of every axis
+  active: []
+  passive: [experiment=passive]
+axes: []
