@@ -7,7 +7,7 @@ from anerf.fields.mlp import SmallMlp
 from anerf.geometry.vectors import side_by_side
 
 # A weak view direction allows highlights, but makes it hard to explain a wrong shape away.
-_VIEW_STRENGTH = 0.2
+VIEW_STRENGTH = 0.2
 
 
 class AmbientRadiance(nn.Module):
@@ -22,4 +22,4 @@ class AmbientRadiance(nn.Module):
         directions: Float[Tensor, "n 3"],
     ) -> Float[Tensor, "n"]:
         """Radiance relative to the capture's mean."""
-        return self.mlp(side_by_side([features, normals, _VIEW_STRENGTH * directions]))[:, 0].exp()
+        return self.mlp(side_by_side([features, normals, VIEW_STRENGTH * directions]))[:, 0].exp()

@@ -10,7 +10,9 @@ from anerf.fields.grid import GridLayout
 from anerf.kernels import Backend
 from anerf.kernels.spline import sample_spline
 from anerf.kernels.subdivide import subdivide_and_add
-from anerf.kernels.trace import is_blocked, trace
+from anerf.kernels.trace import SHORTEST_STEP, is_blocked, trace
+
+SHADOW_LIFT = 0.1  # Cells above the surface at which a shadow ray starts.
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,19 @@ class DistanceField:
 
     @torch.no_grad()
     def trace(
-        self, origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], level: float = 0.0
+        self,
+        origins: Float[Tensor, "n 3"],
+        directions: Float[Tensor, "n 3"],
+        level: float = 0.0,
+        shortest_step: float = SHORTEST_STEP,
     ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
-        """The distance to the first hit, or else to the closest approach, and which of the two it is."""
+        """The distance to the first hit, or else to the closest approach, and which of the two it is.
+
+        `shortest_step` is in cells.
+        """
         cell = self.layout.cell
         distances, hits = trace(
-            self.grid, self.layout.to_cells(origins), directions, level / cell, self.backend
+            self.grid, self.layout.to_cells(origins), directions, level / cell, self.backend, shortest_step
         )
         return distances * cell, hits
 
@@ -46,7 +55,7 @@ class DistanceField:
     ) -> Bool[Tensor, "n"]:
         """Whether a ray from each asked surface point, in the unit direction `towards`, is blocked."""
         return is_blocked(
-            self.grid, self.layout.to_cells(points) + 0.1 * normals, towards, asked, self.backend
+            self.grid, self.layout.to_cells(points) + SHADOW_LIFT * normals, towards, asked, self.backend
         )
 
 

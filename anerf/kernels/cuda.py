@@ -8,7 +8,6 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from anerf.kernels.source import add_to, helpers_of
 
@@ -23,7 +22,7 @@ def launch(body: FunctionType, count: int, arguments: tuple[object, ...]) -> Non
     blocks = -(-count // _THREADS_PER_BLOCK)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*low occupancy")  # A batch of rays does not fill a GPU.
-        cuda_kernel(body)[blocks, _THREADS_PER_BLOCK](count, tuple(map(_as_array, arguments)))
+        cuda_kernel(body)[blocks, _THREADS_PER_BLOCK](count, arguments)
 
 
 @cache
@@ -50,9 +49,3 @@ def _device_copy(function: FunctionType) -> Callable[..., Any]:
 
 def _add_atomically(array: np.ndarray, index: tuple[int, ...], value: float) -> None:
     cuda.atomic.add(array, index, value)
-
-
-def _as_array(argument: object) -> object:
-    if isinstance(argument, Tensor):
-        return cuda.as_cuda_array(argument, sync=False)
-    return argument

@@ -13,6 +13,7 @@ from torch.nn.functional import grid_sample
 
 from anerf.kernels import Backend
 from anerf.kernels.launch import add_to, device_function, gather_kernel, scatter_kernel
+from anerf.kernels.triples import Triple, put
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
@@ -46,8 +47,8 @@ def _taps(position: Any, size: int) -> tuple[int, tuple[Any, Any], tuple[Any, An
     return first, (_ONE - t, t), (-slope, slope)
 
 
-@gather_kernel
-def _forward(n: int, grid: np.ndarray, points: np.ndarray, features: np.ndarray) -> None:
+@device_function
+def features_at(n: int, grid: np.ndarray, points: np.ndarray, features: np.ndarray) -> None:
     i, wx, _ = _taps(points[n, 0], grid.shape[0])
     j, wy, _ = _taps(points[n, 1], grid.shape[1])
     k, wz, _ = _taps(points[n, 2], grid.shape[2])
@@ -60,11 +61,16 @@ def _forward(n: int, grid: np.ndarray, points: np.ndarray, features: np.ndarray)
         features[n, channel] = total
 
 
+_forward = gather_kernel(features_at)
+
+
 @scatter_kernel
-def _backward_to_grid(
+def scatter_to_features(
     n: int, first_row: int, end_row: int, d_grid: np.ndarray, points: np.ndarray, d_features: np.ndarray
 ) -> None:
     i, wx, _ = _taps(points[n, 0], d_grid.shape[0])
+    if i + 2 <= first_row or i >= end_row:
+        return
     j, wy, _ = _taps(points[n, 1], d_grid.shape[1])
     k, wz, _ = _taps(points[n, 2], d_grid.shape[2])
     for a in range(2):
@@ -80,6 +86,11 @@ def _backward_to_grid(
 def _backward_to_points(
     n: int, grid: np.ndarray, points: np.ndarray, d_features: np.ndarray, d_points: np.ndarray
 ) -> None:
+    put(d_points, n, 0, pull_on_point(n, grid, points, d_features))
+
+
+@device_function
+def pull_on_point(n: int, grid: np.ndarray, points: np.ndarray, d_features: np.ndarray) -> Triple:
     i, wx, dx = _taps(points[n, 0], grid.shape[0])
     j, wy, dy = _taps(points[n, 1], grid.shape[1])
     k, wz, dz = _taps(points[n, 2], grid.shape[2])
@@ -92,7 +103,7 @@ def _backward_to_points(
                     along_x += pull * dx[a] * wy[b] * wz[c]
                     along_y += pull * wx[a] * dy[b] * wz[c]
                     along_z += pull * wx[a] * wy[b] * dz[c]
-    d_points[n, 0], d_points[n, 1], d_points[n, 2] = along_x, along_y, along_z
+    return along_x, along_y, along_z
 
 
 class _SampleFeatures(torch.autograd.Function):
@@ -108,7 +119,7 @@ class _SampleFeatures(torch.autograd.Function):
         grid, points = ctx.saved_tensors
         d_features = d_features.contiguous()
         d_grid, d_points = torch.zeros_like(grid), None
-        _backward_to_grid(len(points), d_grid, points, d_features)
+        scatter_to_features(len(points), d_grid, points, d_features)
         if ctx.needs_input_grad[1]:
             d_points = torch.empty_like(points)
             _backward_to_points(len(points), grid, points, d_features, d_points)

@@ -25,6 +25,7 @@ __all__ = [
     "add_to",
     "device_function",
     "gather_kernel",
+    "record_kernel",
     "require_kernels_on",
     "scatter_kernel",
     "use_threads",
@@ -45,12 +46,7 @@ class Kernel:
         # Both must be the body's, as all kernels share these loops. Its helpers may be in other files.
         loop.__qualname__ = f"{self.body.__name__}_{_digest(self.body)}"
         loop.__code__ = loop.__code__.replace(co_filename=self.body.__code__.co_filename)
-        compiled = numba.njit(parallel=True, **CPU_OPTIONS)(loop)
-        try:
-            compiled.enable_caching()
-        except RuntimeError:
-            _say_that_nothing_is_cached()
-        return compiled
+        return cached_on_cpu(loop)
 
 
 class GatherKernel(Kernel):
@@ -99,7 +95,50 @@ class ScatterKernel(Kernel):
         return self._compiled(loop)
 
 
-gather_kernel, scatter_kernel = GatherKernel, ScatterKernel
+class RecordKernel(Kernel):
+    """A gather kernel with too many arguments to list: `kernel(count, record)` calls `body(i, record)`.
+
+    The record is a named tuple of `kernel_array`s and numbers.
+    """
+
+    def __call__(self, count: int, record: tuple[object, ...]) -> None:
+        if _is_for_cuda(record[:1]):
+            import_module("anerf.kernels.cuda").launch(self.body, count, (record,))
+        else:
+            self._on_cpu(count, record)
+
+    @cached_property
+    def _on_cpu(self) -> Callable[..., None]:
+        body = self.body
+
+        def loop(count: int, record: tuple[Any, ...]) -> None:
+            for i in numba.prange(count):
+                body(np.int64(i), record)
+
+        return self._compiled(loop)
+
+
+gather_kernel, scatter_kernel, record_kernel = GatherKernel, ScatterKernel, RecordKernel
+
+
+def cached_on_cpu(loop: Callable[..., None]) -> Callable[..., None]:
+    compiled = numba.njit(parallel=True, **CPU_OPTIONS)(loop)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        _say_that_nothing_is_cached()
+    return compiled
+
+
+def kernel_array(tensor: Tensor) -> Any:
+    """The same memory, as kernels take it. They take tensors too, but convert them at every call."""
+    if tensor.is_cuda:
+        return import_module("anerf.kernels.cuda").cuda.as_cuda_array(tensor.detach(), sync=False)
+    return tensor.detach().numpy()
+
+
+def is_simulated() -> bool:
+    return numba.config.ENABLE_CUDASIM  # type: ignore[attr-defined]
 
 
 def require_kernels_on(device: torch.device) -> None:
@@ -126,8 +165,11 @@ def _say_that_nothing_is_cached() -> None:
 
 
 def _is_for_cuda(arguments: tuple[object, ...]) -> bool:
-    simulated = numba.config.ENABLE_CUDASIM  # type: ignore[attr-defined]
-    return simulated or any(isinstance(argument, Tensor) and argument.is_cuda for argument in arguments)
+    """By the first argument, which is always an array."""
+    first = arguments[0]
+    return is_simulated() or (
+        first.is_cuda if isinstance(first, Tensor) else not isinstance(first, np.ndarray)
+    )
 
 
 def _launch_on_cuda(body: FunctionType, count: int, arguments: tuple[object, ...]) -> None:
@@ -137,7 +179,7 @@ def _launch_on_cuda(body: FunctionType, count: int, arguments: tuple[object, ...
 def _for_numba(arguments: tuple[object, ...]) -> tuple[object, ...]:
     def convert(argument: object) -> object:
         if isinstance(argument, Tensor):
-            return argument.detach() if argument.is_cuda else argument.detach().numpy()
+            return kernel_array(argument)
         return np.float32(argument) if isinstance(argument, float) else argument
 
     return tuple(map(convert, arguments))

@@ -18,6 +18,8 @@ _device_functions: set[Callable[..., Any]] = set()
 
 def device_function(function: Function) -> Function:
     """Marks a helper that kernels may call. It may use scalars, tuples, `math` and indexing."""
+    if function in _device_functions:
+        return function
     _device_functions.add(function)
     return register_jitable(forceinline=True, **CPU_OPTIONS)(function)
 

@@ -14,10 +14,9 @@ from torch import Tensor
 from anerf.kernels import Backend
 from anerf.kernels.launch import add_to, device_function, gather_kernel, scatter_kernel
 from anerf.kernels.source import single
+from anerf.kernels.triples import Triple
 
 ZERO, HALF, THREE_QUARTERS = single(0), single(0.5), single(0.75)
-
-Triple = tuple[Any, Any, Any]
 
 
 def sample_spline(
@@ -85,7 +84,7 @@ def _forward(n: int, grid: np.ndarray, points: np.ndarray, values: np.ndarray, s
 
 
 @scatter_kernel
-def _backward(
+def scatter_to_spline(
     n: int,
     first_row: int,
     end_row: int,
@@ -122,5 +121,5 @@ class _SampleSpline(torch.autograd.Function):
     def backward(ctx: Any, d_values: Tensor, d_slopes: Tensor) -> tuple[Tensor, None]:
         (points,) = ctx.saved_tensors
         d_grid = points.new_zeros(ctx.shape)
-        _backward(len(points), d_grid, points, d_values.contiguous(), d_slopes.contiguous())
+        scatter_to_spline(len(points), d_grid, points, d_values.contiguous(), d_slopes.contiguous())
         return d_grid, None

@@ -32,23 +32,26 @@ def _parents(child: int, size: int) -> tuple[int, int]:
     return near, min(max(near + 2 * (child % 2) - 1, 0), size - 1)
 
 
-@device_function
-def _across(coarse: np.ndarray, rows: tuple[int, int], columns: tuple[int, int], k: int) -> Any:
-    near = _NEAR * coarse[rows[0], columns[0], k] + _OTHER * coarse[rows[0], columns[1], k]
-    other = _NEAR * coarse[rows[1], columns[0], k] + _OTHER * coarse[rows[1], columns[1], k]
-    return _NEAR * near + _OTHER * other
+@gather_kernel
+def _forward_along(line: int, coarse: np.ndarray, halved: np.ndarray) -> None:
+    """Subdivides the last axis first, so that the larger pass runs over whole rows, which vectorises."""
+    i, j, last = line // coarse.shape[1], line % coarse.shape[1], coarse.shape[2] - 1
+    previous = current = coarse[i, j, 0]
+    for k in range(last + 1):
+        following = coarse[i, j, min(k + 1, last)]
+        halved[i, j, 2 * k] = _NEAR * current + _OTHER * previous
+        halved[i, j, 2 * k + 1] = _NEAR * current + _OTHER * following
+        previous, current = current, following
 
 
 @gather_kernel
-def _forward(line: int, coarse: np.ndarray, detail: np.ndarray, fine: np.ndarray) -> None:
+def _forward_across(line: int, halved: np.ndarray, detail: np.ndarray, fine: np.ndarray) -> None:
     i, j = line // fine.shape[1], line % fine.shape[1]
-    rows, columns, last = _parents(i, coarse.shape[0]), _parents(j, coarse.shape[1]), coarse.shape[2] - 1
-    previous = current = _across(coarse, rows, columns, 0)
-    for k in range(last + 1):
-        following = _across(coarse, rows, columns, min(k + 1, last))
-        fine[i, j, 2 * k] = detail[i, j, 2 * k] + _NEAR * current + _OTHER * previous
-        fine[i, j, 2 * k + 1] = detail[i, j, 2 * k + 1] + _NEAR * current + _OTHER * following
-        previous, current = current, following
+    (a, b), (c, d) = _parents(i, halved.shape[0]), _parents(j, halved.shape[1])
+    for k in range(fine.shape[2]):
+        near = _NEAR * halved[a, c, k] + _OTHER * halved[a, d, k]
+        other = _NEAR * halved[b, c, k] + _OTHER * halved[b, d, k]
+        fine[i, j, k] = detail[i, j, k] + _NEAR * near + _OTHER * other
 
 
 @device_function
@@ -82,8 +85,10 @@ def _backward_along(line: int, d_halved: np.ndarray, d_coarse: np.ndarray) -> No
 class _SubdivideAndAdd(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, coarse: Tensor, detail: Tensor) -> Tensor:
-        fine = torch.empty_like(detail)
-        _forward(fine.shape[0] * fine.shape[1], coarse, detail, fine)
+        x, y, z = coarse.shape
+        halved, fine = coarse.new_empty(x, y, 2 * z), torch.empty_like(detail)
+        _forward_along(x * y, coarse, halved)
+        _forward_across(4 * x * y, halved, detail, fine)
         return fine
 
     @staticmethod

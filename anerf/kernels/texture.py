@@ -11,7 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from anerf.kernels import Backend
-from anerf.kernels.launch import add_to, gather_kernel, scatter_kernel
+from anerf.kernels.launch import add_to, device_function, gather_kernel, scatter_kernel
 from anerf.kernels.spline import HALF, ZERO, spline_taps
 
 
@@ -39,7 +39,12 @@ def sample_texture_torch(
 def _forward(
     n: int, image: np.ndarray, positions: np.ndarray, values: np.ndarray, slopes: np.ndarray
 ) -> None:
-    x, y = positions[n, 0], positions[n, 1]
+    values[n], slopes[n, 0], slopes[n, 1] = texture_at(image, positions[n, 0], positions[n, 1])
+
+
+@device_function
+def texture_at(image: np.ndarray, x: Any, y: Any) -> tuple[Any, Any, Any]:
+    """The value, and its slopes along x and y."""
     column, wx, dx = spline_taps(x, image.shape[1])
     row, wy, dy = spline_taps(y, image.shape[0])
     value = along_x = along_y = ZERO
@@ -49,17 +54,19 @@ def _forward(
             value += texel * wy[a] * wx[b]
             along_x += texel * wy[a] * dx[b]
             along_y += texel * dy[a] * wx[b]
-    values[n] = value
-    slopes[n, 0] = along_x if HALF <= x <= np.float32(image.shape[1] - 1) - HALF else ZERO
-    slopes[n, 1] = along_y if HALF <= y <= np.float32(image.shape[0] - 1) - HALF else ZERO
+    along_x = along_x if HALF <= x <= np.float32(image.shape[1] - 1) - HALF else ZERO
+    along_y = along_y if HALF <= y <= np.float32(image.shape[0] - 1) - HALF else ZERO
+    return value, along_x, along_y
 
 
 @scatter_kernel
-def _backward(
+def scatter_to_texture(
     n: int, first_row: int, end_row: int, d_image: np.ndarray, positions: np.ndarray, d_values: np.ndarray
 ) -> None:
-    column, wx, _ = spline_taps(positions[n, 0], d_image.shape[1])
     row, wy, _ = spline_taps(positions[n, 1], d_image.shape[0])
+    if row + 3 <= first_row or row >= end_row:
+        return
+    column, wx, _ = spline_taps(positions[n, 0], d_image.shape[1])
     for a in range(3):
         if first_row <= row + a < end_row:
             for b in range(3):
@@ -79,5 +86,5 @@ class _SampleTexture(torch.autograd.Function):
     def backward(ctx: Any, d_values: Tensor) -> tuple[Tensor, Tensor]:
         positions, slopes = ctx.saved_tensors
         d_image = positions.new_zeros(ctx.shape)
-        _backward(len(positions), d_image, positions, d_values.contiguous())
+        scatter_to_texture(len(positions), d_image, positions, d_values.contiguous())
         return d_image, d_values[:, None] * slopes

@@ -13,16 +13,19 @@ from torch import Tensor
 
 from anerf.kernels import Backend
 from anerf.kernels.features import sample_features_torch
-from anerf.kernels.launch import device_function, gather_kernel
+from anerf.kernels.launch import device_function, gather_kernel, kernel_array
 from anerf.kernels.source import single
 from anerf.kernels.spline import HALF, ZERO
+from anerf.kernels.triples import Triple, along, triple
 
-_SHORTEST_STEP = single(0.6)  # Nothing that the spline can hold is much thinner.
+SHORTEST_STEP = 0.6  # Nothing that the spline can hold is much thinner.
 _CAUTION = single(0.9)  # A learned field is only roughly a distance.
-_FAR = single(2)  # From this far, the nearest cell's value will do.
+_FAR = single(4)  # A ray that passes no nearer needs no exact closest approach.
 _SHADOW_STEP = single(1.5)
 _TINY, _HUGE = single(1e-9), single(1e9)
 _HALVINGS = 3
+_PACKET = 64
+_NEXT, _EXIT, _T, _VALUE, _T_BEFORE, _BEFORE, _T_LEAST, _LEAST = range(8)  # The columns of a ray's state.
 
 
 def trace(
@@ -31,6 +34,7 @@ def trace(
     directions: Float[Tensor, "n 3"],
     level: float,
     backend: Backend,
+    shortest_step: float = SHORTEST_STEP,
 ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
     """How far each unit ray goes until the field falls to `level` (zero or less), and whether it does.
 
@@ -38,9 +42,10 @@ def trace(
     """
     grid, origins, directions = grid.detach(), origins.detach(), directions.detach()
     if backend == "torch":
-        return trace_torch(grid, origins, directions, level)
+        return trace_torch(grid, origins, directions, level, shortest_step)
     distances, hits = origins.new_empty(len(origins)), origins.new_empty(len(origins), dtype=torch.bool)
-    _trace(len(origins), grid, _by_axis(origins), _by_axis(directions), float(level), distances, hits)
+    rays = torch.cat([origins, directions], 1).contiguous()
+    Tracing(len(rays), rays.device).run(grid, rays, distances, hits, level, shortest_step)
     return distances, hits
 
 
@@ -54,9 +59,11 @@ def is_blocked(
     """Whether each asked unit ray from the surface meets it again. Quicker than `trace`, and coarser."""
     grid, origins, directions = grid.detach(), origins.detach(), directions.detach()
     if backend == "torch":
-        return asked & trace_torch(grid, origins + _SHADOW_STEP * directions, directions, 0.0)[1]
+        return (
+            asked & trace_torch(grid, origins + _SHADOW_STEP * directions, directions, 0.0, SHORTEST_STEP)[1]
+        )
     blocked = asked.clone()
-    _is_blocked(len(origins), grid, _by_axis(origins), _by_axis(directions), blocked)
+    _is_blocked(len(origins), grid, torch.cat([origins, directions], 1).contiguous(), blocked)
     return blocked
 
 
@@ -65,6 +72,7 @@ def trace_torch(
     origins: Float[Tensor, "n 3"],
     directions: Float[Tensor, "n 3"],
     level: float,
+    shortest_step: float,
 ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
     def field(t: Tensor, rays: Tensor | slice = slice(None)) -> Tensor:
         return sample_features_torch(grid[..., None], origins[rays] + t[:, None] * directions[rays])[:, 0]
@@ -82,12 +90,12 @@ def trace_torch(
         closer = marching[value[marching] < least[marching]]
         least[closer], t_least[closer] = value[closer], t[closer]
         t_before[marching], before[marching] = t[marching], value[marching]
-        t[marching] += (_CAUTION * value[marching]).clamp(min=_SHORTEST_STEP)
+        t[marching] += (_CAUTION * value[marching]).clamp(min=shortest_step)
         marching = marching[(t_before[marching] < t[marching]) & (t[marching] <= t_exit[marching])]
     hits = value <= level
     t_hit = t_before + (t - t_before) * (before - level) / (before - value).clamp(min=_TINY)
 
-    reach = (_CAUTION * least).clamp(_SHORTEST_STEP, 2 * _FAR)
+    reach = (_CAUTION * least).clamp(min=shortest_step) * (least < _FAR)
     for _ in range(_HALVINGS):
         reach = reach / 2
         for guess in (t_least - reach, t_least + reach):
@@ -96,23 +104,32 @@ def trace_torch(
     return torch.where(hits, t_hit, t_least), hits
 
 
-def _by_axis(vectors: Float[Tensor, "n 3"]) -> Float[Tensor, "3 n"]:
-    return vectors.T.contiguous()
+class Tracing:
+    """`trace`'s kernel and its scratch space, for a caller that brings its own arrays."""
+
+    def __init__(self, count: int, device: torch.device) -> None:
+        self._packet_size = _PACKET if device.type == "cpu" else 1
+        self._queue = kernel_array(torch.empty(count, dtype=torch.int64, device=device))
+        self._state = kernel_array(torch.zeros(count, 8, device=device))
+
+    def run(
+        self, grid: Any, rays: Any, distances: Any, hits: Any, level: float = 0.0, step: float = SHORTEST_STEP
+    ) -> None:
+        """`rays` has each one's origin and direction in a row."""
+        packets, scratch = -(-len(rays) // self._packet_size), (self._queue, self._state)
+        _trace(packets, grid, rays, float(level), float(step), self._packet_size, *scratch, distances, hits)
 
 
 @device_function
-def _ray_in_grid(
-    n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray
-) -> tuple[tuple[Any, ...], Any, Any]:
-    """The ray as (origin, direction), and where it enters and leaves the spline's domain."""
+def _span_in_grid(grid: np.ndarray, origin: Triple, direction: Triple) -> tuple[Any, Any]:
+    """Where the ray enters and leaves the spline's domain."""
     t, t_exit = ZERO, _HUGE
     for axis in range(3):
-        origin, direction = origins[axis, n], directions[axis, n]
-        inverse = np.float32(1) / (_TINY if abs(direction) < _TINY else direction)
-        low, high = (HALF - origin) * inverse, (np.float32(grid.shape[axis] - 1) - HALF - origin) * inverse
+        inverse = np.float32(1) / (_TINY if abs(direction[axis]) < _TINY else direction[axis])
+        low = (HALF - origin[axis]) * inverse
+        high = (np.float32(grid.shape[axis] - 1) - HALF - origin[axis]) * inverse
         t, t_exit = max(t, min(low, high)), min(t_exit, max(low, high))
-    x, y, z = origins[0, n], origins[1, n], origins[2, n]
-    return (x, y, z, directions[0, n], directions[1, n], directions[2, n]), t, t_exit
+    return t, t_exit
 
 
 @device_function
@@ -123,20 +140,13 @@ def _cell_below(position: Any, cells: Any) -> Any:
 
 
 @device_function
-def _nearest_cell(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
-    i = _cell_below(ray[0] + HALF + t * ray[3], grid.shape[0])
-    j = _cell_below(ray[1] + HALF + t * ray[4], grid.shape[1])
-    return grid[i, j, _cell_below(ray[2] + HALF + t * ray[5], grid.shape[2])]
-
-
-@device_function
 def _between(first: Any, second: Any, share: Any) -> Any:
     return first + share * (second - first)
 
 
 @device_function
-def _field(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
-    x, y, z = ray[0] + t * ray[3], ray[1] + t * ray[4], ray[2] + t * ray[5]
+def _field(grid: np.ndarray, origin: Triple, direction: Triple, t: Any) -> Any:
+    x, y, z = along(origin, t, direction)
     i, j = _cell_below(x, grid.shape[0] - 1), _cell_below(y, grid.shape[1] - 1)
     k = _cell_below(z, grid.shape[2] - 1)
     x, y, z = x - np.float32(i), y - np.float32(j), z - np.float32(k)
@@ -149,56 +159,86 @@ def _field(grid: np.ndarray, ray: tuple[Any, ...], t: Any) -> Any:
 
 @gather_kernel
 def _trace(
-    n: int,
+    packet: int,
     grid: np.ndarray,
-    origins: np.ndarray,
-    directions: np.ndarray,
+    rays: np.ndarray,
     level: Any,
+    shortest_step: Any,
+    packet_size: int,
+    queue: np.ndarray,
+    state: np.ndarray,
     distances: np.ndarray,
     hits: np.ndarray,
 ) -> None:
-    ray, t, t_exit = _ray_in_grid(n, grid, origins, directions)
-    t_before = t_least = t
-    value = before = least = _HUGE
-    while t <= t_exit:
-        value = _nearest_cell(grid, ray, t) - HALF if before > _FAR else ZERO
-        if value < _FAR:
-            value = _field(grid, ray, t)
-        if not value > level:
-            break
-        if value < least:
-            least, t_least = value, t
-        t_before, before = t, value
-        t += max(_CAUTION * value, _SHORTEST_STEP)
-        if t == t_before:  # So far away that float32 cannot take the step.
-            break
+    """Each step of a ray waits for the last, so a packet's rays take turns, and a core overlaps their waits."""
+    first = waiting = packet * packet_size
+    end = min(first + packet_size, len(rays))
+    for n in range(first, end):
+        t, state[n, _EXIT] = _span_in_grid(grid, triple(rays, n, 0), triple(rays, n, 3))
+        state[n, _NEXT] = state[n, _T] = state[n, _T_LEAST] = t
+        state[n, _VALUE] = state[n, _LEAST] = _HUGE
+        queue[waiting] = n
+        waiting += t <= state[n, _EXIT]
+    while waiting > first:
+        left = first
+        for turn in range(first, waiting):
+            ray = queue[turn]
+            queue[left] = ray
+            left += _advance(ray, grid, rays, level, shortest_step, state)
+        waiting = left
+    for n in range(first, end):
+        hits[n] = state[n, _VALUE] <= level
+        if hits[n]:
+            share = (state[n, _BEFORE] - level) / max(state[n, _BEFORE] - state[n, _VALUE], _TINY)
+            distances[n] = _between(state[n, _T_BEFORE], state[n, _T], share)
+        else:
+            distances[n] = _closest_approach(n, grid, rays, shortest_step, state)
 
-    hits[n] = value <= level
-    if value <= level:
-        distances[n] = _between(t_before, t, (before - level) / max(before - value, _TINY))
-        return
-    if least < _FAR + _FAR:
-        reach, least = max(_CAUTION * least, _SHORTEST_STEP), _field(grid, ray, t_least)
+
+@device_function
+def _advance(
+    n: int, grid: np.ndarray, rays: np.ndarray, level: Any, shortest_step: Any, state: np.ndarray
+) -> Any:
+    """Takes one step, and says whether the ray goes on. It has no branch for a core to guess wrong."""
+    t, least, t_least = state[n, _NEXT], state[n, _LEAST], state[n, _T_LEAST]
+    value = _field(grid, triple(rays, n, 0), triple(rays, n, 3), t)
+    following = t + max(_CAUTION * value, shortest_step)
+    state[n, _T_BEFORE], state[n, _BEFORE] = state[n, _T], state[n, _VALUE]
+    state[n, _T], state[n, _VALUE], state[n, _NEXT] = t, value, following
+    state[n, _LEAST], state[n, _T_LEAST] = min(value, least), _between(t_least, t, np.float32(value < least))
+    # From very far away, float32 cannot take the step.
+    return (value > level) & (t < following) & (following <= state[n, _EXIT])
+
+
+@device_function
+def _closest_approach(
+    n: int, grid: np.ndarray, rays: np.ndarray, shortest_step: Any, state: np.ndarray
+) -> Any:
+    least, t_least = state[n, _LEAST], state[n, _T_LEAST]
+    if least < _FAR:
+        reach = max(_CAUTION * least, shortest_step)
         for _ in range(_HALVINGS):
             reach *= HALF
             for guess in (t_least - reach, t_least + reach):
-                found = _field(grid, ray, guess)
+                found = _field(grid, triple(rays, n, 0), triple(rays, n, 3), guess)
                 if found < least:
                     least, t_least = found, guess
-    distances[n] = t_least
+    return t_least
 
 
 @gather_kernel
-def _is_blocked(
-    n: int, grid: np.ndarray, origins: np.ndarray, directions: np.ndarray, blocked: np.ndarray
-) -> None:
-    if not blocked[n]:
-        return
-    ray, _, t_exit = _ray_in_grid(n, grid, origins, directions)
+def _is_blocked(n: int, grid: np.ndarray, rays: np.ndarray, blocked: np.ndarray) -> None:
+    if blocked[n]:
+        blocked[n] = meets_surface_again(grid, triple(rays, n, 0), triple(rays, n, 3))
+
+
+@device_function
+def meets_surface_again(grid: np.ndarray, origin: Triple, direction: Triple) -> bool:
+    _, t_exit = _span_in_grid(grid, origin, direction)
     t, value = _SHADOW_STEP, _HUGE
     for _ in range(grid.shape[0] + grid.shape[1] + grid.shape[2]):
         if not (t <= t_exit and value > ZERO):
             break
-        value = _field(grid, ray, t)
+        value = _field(grid, origin, direction, t)
         t += max(value, _SHADOW_STEP)
-    blocked[n] = value <= ZERO
+    return value <= ZERO

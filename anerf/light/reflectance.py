@@ -6,8 +6,9 @@ from torch import Tensor, nn
 from anerf.fields.mlp import SmallMlp
 from anerf.geometry.vectors import dot, side_by_side, unit
 
-_HIGHLIGHT_EXPONENTS = (16.0, 128.0)
-_FIRST_BOUNCE = 0.1
+HIGHLIGHT_EXPONENTS = (16.0, 128.0)
+FIRST_BOUNCE = 0.1
+LEAST_HALFWAY, LEAST_FACING = 0.6, 0.1  # Cosines: the first has no highlight left, and the second divides.
 
 
 class Reflectance(nn.Module):
@@ -16,7 +17,7 @@ class Reflectance(nn.Module):
     def __init__(self, features: int, width: int, brdf: bool) -> None:
         super().__init__()
         self.brdf = brdf
-        self.mlp = SmallMlp(features + (2 + len(_HIGHLIGHT_EXPONENTS) if brdf else 0), width, 2)
+        self.mlp = SmallMlp(features + (2 + len(HIGHLIGHT_EXPONENTS) if brdf else 0), width, 2)
 
     def forward(
         self,
@@ -31,10 +32,10 @@ class Reflectance(nn.Module):
         """
         facing_light = dot(normals, to_light)
         if self.brdf:
-            log_halfway = dot(normals, unit(to_light + to_camera)).clamp(min=0.6).log()
-            highlights = [(exponent * log_halfway).exp() for exponent in _HIGHLIGHT_EXPONENTS]
+            log_halfway = dot(normals, unit(to_light + to_camera)).clamp(min=LEAST_HALFWAY).log()
+            highlights = [(exponent * log_halfway).exp() for exponent in HIGHLIGHT_EXPONENTS]
             # The pattern's stretch in the image, which sets how much the lens blurs it.
-            stretch = (facing_light / dot(normals, to_camera).clamp(min=0.1)).clamp(0, 2) - 1
+            stretch = (facing_light / dot(normals, to_camera).clamp(min=LEAST_FACING)).clamp(0, 2) - 1
             features = side_by_side([features, facing_light, stretch.detach(), *highlights])
         gain, bounce = self.mlp(features).T.exp()
-        return gain * facing_light.clamp(min=0), _FIRST_BOUNCE * bounce
+        return gain * facing_light.clamp(min=0), FIRST_BOUNCE * bounce

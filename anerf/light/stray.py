@@ -10,8 +10,8 @@ from anerf.geometry.camera import Camera
 from anerf.kernels import Backend
 from anerf.kernels.texture import sample_texture
 
-_PIXELS_PER_TEXEL = 12
-_PADDING = 2
+PIXELS_PER_TEXEL = 12
+PADDING = 2
 
 
 class StrayLight(nn.Module):
@@ -24,13 +24,11 @@ class StrayLight(nn.Module):
     def __init__(self, cameras: Sequence[Camera], backend: Backend) -> None:
         super().__init__()
         self.backend = backend
-        self.rows = (
-            max(camera.intrinsics.height for camera in cameras) // _PIXELS_PER_TEXEL + 2 * _PADDING + 1
-        )
-        columns = max(camera.intrinsics.width for camera in cameras) // _PIXELS_PER_TEXEL + 2 * _PADDING + 1
+        self.rows = max(camera.intrinsics.height for camera in cameras) // PIXELS_PER_TEXEL + 2 * PADDING + 1
+        columns = max(camera.intrinsics.width for camera in cameras) // PIXELS_PER_TEXEL + 2 * PADDING + 1
         self.atlas = nn.Parameter(torch.zeros(len(cameras) * self.rows, columns))
 
     def forward(self, views: Int[Tensor, "n"], pixels: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
-        positions = pixels / _PIXELS_PER_TEXEL + _PADDING
+        positions = pixels / PIXELS_PER_TEXEL + PADDING
         positions[:, 1] += views * self.rows
         return sample_texture(self.atlas, positions, self.backend)

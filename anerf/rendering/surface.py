@@ -29,7 +29,8 @@ from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 
 _FEATURES_PER_HEAD = 2
-_LEAST_INCIDENCE = 0.25  # Caps how far a grazing hit slides when the field changes.
+LEAST_SLOPE = 0.25  # Caps how far a grazing hit slides when the field changes.
+DIM = 0.6  # Of the direct light. A pixel that was captured brighter is in no shadow, and is spared the test.
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,8 @@ def differentiable_hits(
     slope = -dot(gradients.detach(), directions)
     if points.requires_grad:
         values = values + dot(gradients.detach(), points - points.detach())
-    distance = traced + values / slope.clamp(min=_LEAST_INCIDENCE)
-    return Hits(distance, points.detach(), normal, -dot(normal.detach(), directions))
+    distance = traced + values / slope.clamp(min=LEAST_SLOPE)
+    return Hits(distance, rays.points_at(distance).detach(), normal, -dot(normal.detach(), directions))
 
 
 class SurfaceModel(Model):
@@ -176,7 +177,6 @@ class SurfaceModel(Model):
         scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
         direct = gain * self.pattern(rays.seen_from_projector(hits.distance) * scale + offset)
         with torch.no_grad():
-            # A pixel that was captured bright is in no shadow, which spares most rays the test.
-            is_dim = falloff > 0 if clues is None else clues.active < falloff * (0.8 * direct + bounce)
+            is_dim = falloff > 0 if clues is None else clues.active < falloff * (DIM * direct + bounce)
             lit = ~field.is_hidden(hits.point, hits.normal, to_light, is_dim)
         return falloff * (direct * lit + bounce)

@@ -83,7 +83,7 @@ class ActiveNerfObjective:
         scene, device = model.scene, model.has_mask.device
         self.rig = Rig(scene.cameras, scene.projectors, scene.bounds).to(device)
         self.pixel_size = scene.pixel_size
-        self.pixels = PixelTable(views, [self._training_pixels(view) for view in views], device)
+        self.pixels = PixelTable.of_views(views, [self._training_pixels(view) for view in views], device)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates = self.model, self.recipe.rates

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from anerf.capture.types import View
+from anerf.training.pixels import PixelTable
 
 Image = Float[np.ndarray, "height width"]
 
@@ -20,20 +21,14 @@ _BAND = 6.0  # Pixels either side of the rough outline.
 _LEAST_SLOPE = 0.05  # Of the ambient level, per pixel.
 
 
-class Edges:
-    def __init__(
-        self, views: Sequence[View], distances: Sequence[Image], level: float, device: torch.device
-    ) -> None:
-        """`distances` are to each view's rough outline, and `level` is the ambient level."""
-        found = [find_edges(view.off / level, d) for view, d in zip(views, distances, strict=True)]
-        self._positions = torch.tensor(np.concatenate(found), dtype=torch.float32, device=device)
-        self._views = torch.tensor(np.repeat(np.arange(len(views)), [len(f) for f in found]), device=device)
-
-    def batch(self, size: int, generator: torch.Generator) -> tuple[Int[Tensor, "n"], Float[Tensor, "n 2"]]:
-        """Views and positions. A few stray edges make a small batch, and so have little say."""
-        count, device = len(self._views), self._views.device
-        chosen = torch.randint(max(count, 1), (min(size, count // 4),), generator=generator, device=device)
-        return self._views[chosen], self._positions[chosen]
+def edge_table(
+    views: Sequence[View], distances: Sequence[Image], level: float, device: torch.device
+) -> PixelTable:
+    """Only views and positions. `distances` are to each view's rough outline, and `level` is the ambient one."""
+    found = [find_edges(view.off / level, distance) for view, distance in zip(views, distances, strict=True)]
+    rows = np.full((sum(map(len, found)), 8), np.nan, np.float32)
+    rows[:, 0], rows[:, 1:3] = np.repeat(np.arange(len(views)), list(map(len, found))), np.concatenate(found)
+    return PixelTable(rows, device)
 
 
 def edge_errors(gaps: Float[Tensor, "n"], reach: float) -> Float[Tensor, "n"]:

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from anerf.errors import AnerfError
+from anerf.training.adam import Adam
 from anerf.training.objective import Objective
 from anerf.training.pixels import derived_seed
 
@@ -26,23 +27,19 @@ class Trainer:
     step: int = 0  # How many are done.
 
     def __post_init__(self) -> None:
-        self._groups = self.objective.parameter_groups()
-        self._optimiser = torch.optim.Adam(
-            [{"params": list(g.parameters), "betas": g.betas, "eps": g.epsilon} for g in self._groups],
-            fused=True,
-        )
+        self._optimiser = Adam(self.objective.parameter_groups())
         self._generator = torch.Generator(next(self.model.parameters()).device)
 
     def run(self) -> Iterator[dict[str, float]]:
         """Takes the remaining steps, and yields the losses of each."""
         while self.step < self.steps:
             progress = self.step / self.steps
-            self._set_rates(progress)
+            self._optimiser.begin_step(progress)
             self._generator.manual_seed(derived_seed(self.seed, self.step))
             losses = self.objective.losses(self.step, progress, self._generator)
             stacked = torch.stack(list(losses.values()))
-            self._optimiser.zero_grad()
-            stacked.sum().backward()
+            if stacked.requires_grad:
+                stacked.sum().backward()
             values = dict(zip(losses, stacked.tolist(), strict=True))
             if not math.isfinite(sum(values.values())):
                 raise self._diverged()
@@ -54,19 +51,12 @@ class Trainer:
         """Tensors and numbers only. Refuses a state that a NaN has reached."""
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise self._diverged()
-        moments = self._optimiser.state_dict()["state"]
-        return {"step": self.step, "model": self.model.state_dict(), "optimiser": moments}
+        return {"step": self.step, "model": self.model.state_dict(), "optimiser": self._optimiser.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.step = state["step"]
         self.model.load_state_dict(state["model"])
-        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": state["optimiser"]})
-
-    def _set_rates(self, progress: float) -> None:
-        for group, settings in zip(self._groups, self._optimiser.param_groups, strict=True):
-            settings["lr"] = group.rate(progress)
-            for parameter in settings["params"]:
-                parameter.requires_grad_(settings["lr"] > 0)
+        self._optimiser.restore(state["optimiser"])
 
     def _diverged(self) -> DivergedError:
         return DivergedError(

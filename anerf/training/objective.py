@@ -30,7 +30,10 @@ class Objective(Protocol):
     def parameter_groups(self) -> list[ParameterGroup]: ...
 
     def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Float[Tensor, ""]]:
-        """Named and already weighted. All randomness comes from `generator` and `step`."""
+        """Named and already weighted. All randomness comes from `generator` and `step`.
+
+        Losses without an autograd graph mean that the objective has set the parameters' gradients itself.
+        """
         ...
 
 

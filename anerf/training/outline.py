@@ -14,12 +14,12 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from anerf.capture.types import View
-from anerf.training.pixels import Pixels, PixelTable, joined
+from anerf.training.pixels import Pixels, PixelTable
 
 SLACK = 3.0  # Pixels by which a doubted mask may be off at no cost.
 RIM = 1.5  # Pixels either side of the outline that mix object and background.
 _BEYOND = 8.0
-_SHARPNESS = 4.0  # A pixel's coverage is about sigmoid(−4 × its distance outside the outline).
+SHARPNESS = 4.0  # A pixel's coverage is about sigmoid(−4 × its distance outside the outline).
 _AGREES, _DISAGREES = 0.3, 0.45  # The mean gap between surface and mask, in pixels.
 _REMEMBERED_RAYS = 4800  # Shared among the views, so that their mean gaps settle as fast however many.
 
@@ -34,11 +34,10 @@ class Outlines:
         """`distances` are to each view's outline. `misfit` belongs to the model, and is updated in place."""
         self.misfit = misfit
         known = [np.where(view.mask is None, np.inf, d) for view, d in zip(views, distances, strict=True)]
-        self.rim = PixelTable(views, [abs(d) <= RIM for d in known], misfit.device, distances)
-        self.beyond = PixelTable(views, [(d > RIM) & (d < _BEYOND) for d in known], misfit.device, distances)
-
-    def batch(self, size: int, step: int, seed: int) -> Pixels:
-        return joined([self.rim.batch(3 * size // 4, step, seed), self.beyond.batch(size // 4, step, seed)])
+        self.rim = PixelTable.of_views(views, [abs(d) <= RIM for d in known], misfit.device, distances)
+        self.beyond = PixelTable.of_views(
+            views, [(d > RIM) & (d < _BEYOND) for d in known], misfit.device, distances
+        )
 
     def doubt(self, trust: bool | None) -> Float[Tensor, "views"]:
         """From 0 to 1, by each mask's misfit unless `trust` settles it for all. No mask is all doubt."""
@@ -49,16 +48,18 @@ class Outlines:
         self, pixels: Pixels, gaps: Float[Tensor, "n"], doubt: Float[Tensor, "views"]
     ) -> Float[Tensor, ""]:
         """Cross-entropy between coverage and the gap, in pixels, by which each ray clears the surface."""
-        self._note_misfit(pixels, gaps.detach())
+        self.note_misfit(*self._misfit_by_view(pixels, gaps.detach()))
         slack = SLACK * doubt.index_select(0, pixels.view)
-        too_thin, too_fat = softplus(_SHARPNESS * (gaps - slack)), softplus(-_SHARPNESS * (gaps + slack))
+        too_thin, too_fat = softplus(SHARPNESS * (gaps - slack)), softplus(-SHARPNESS * (gaps + slack))
         return torch.lerp(too_fat, too_thin, pixels.coverage).mean()
 
-    def _note_misfit(self, pixels: Pixels, gaps: Float[Tensor, "n"]) -> None:
+    def note_misfit(self, changes: Float[Tensor, "views"], rays: Float[Tensor, "views"]) -> None:
+        """Moves each view's running mean, by the sum over its `rays` of their differences from it."""
+        self.misfit.addcdiv_(changes, rays + _REMEMBERED_RAYS / len(rays))
+
+    def _misfit_by_view(self, pixels: Pixels, gaps: Float[Tensor, "n"]) -> Float[Tensor, "2 views"]:
         # Capped, so that a stretch of outline where the surface is still wrong does not condemn the mask.
         misfit = (gaps - pixels.outline_distance).abs().clamp(max=1)
         change = (misfit - self.misfit.index_select(0, pixels.view)) * (pixels.outline_distance.abs() < 1)
-        rays = torch.zeros_like(self.misfit).index_add_(0, pixels.view, torch.ones_like(change))
-        self.misfit += torch.zeros_like(self.misfit).index_add_(0, pixels.view, change) / (
-            rays + _REMEMBERED_RAYS / len(rays)
-        )
+        sums = change.new_zeros(2, len(self.misfit))
+        return sums.index_add_(1, pixels.view, torch.stack([change, torch.ones_like(change)]))

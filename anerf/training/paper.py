@@ -63,7 +63,7 @@ class PaperObjective:
         self.model, self.config, self.seed = model, config, seed
         scene, device = model.scene, model.has_mask.device
         self.rig = Rig(scene.cameras, scene.projectors, scene.bounds).to(device)
-        self.pixels = PixelTable(views, [np.ones(view.off.shape, bool) for view in views], device)
+        self.pixels = PixelTable.of_views(views, [np.ones(view.off.shape, bool) for view in views], device)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         def rate(progress: float) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 import torch
@@ -28,27 +29,39 @@ def joined(batches: Sequence[Pixels]) -> Pixels:
 
 
 class PixelTable:
-    def __init__(
-        self,
+    def __init__(self, rows: Float[np.ndarray, "n 8"], device: torch.device) -> None:
+        """The columns are those of `Pixels`."""
+        self.rows = torch.from_numpy(rows).to(device)
+        self._drawn: tuple[object, Tensor] = None, torch.empty(0)
+
+    @classmethod
+    def of_views(
+        cls,
         views: Sequence[View],
         chosen: Sequence[Bool[np.ndarray, "height width"]],
         device: torch.device,
         outline_distances: Sequence[Float[np.ndarray, "height width"]] | None = None,
-    ) -> None:
+    ) -> Self:
         chosen = [c if view.valid is None else c & view.valid for view, c in zip(views, chosen, strict=True)]
         ends = np.cumsum([0, *(np.count_nonzero(pixels) for pixels in chosen)])
         table = np.empty((ends[-1], 8), np.float32)
         for index, (view, pixels) in enumerate(zip(views, chosen, strict=True)):
-            rows, columns = np.nonzero(pixels)
+            places = np.flatnonzero(pixels)
             outline = None if outline_distances is None else outline_distances[index]
             images = view.on, view.off, view.saturated, view.mask, outline
-            values = index, columns, rows, *(np.nan if image is None else image[pixels] for image in images)
-            for column, value in enumerate(values):
-                table[ends[index] : ends[index + 1], column] = value
-        self._table = torch.from_numpy(table).to(device)
+            row, column = np.divmod(places, pixels.shape[1])
+            values = (
+                index,
+                column,
+                row,
+                *(np.nan if image is None else image.take(places) for image in images),
+            )
+            for position, value in enumerate(values):
+                table[ends[index] : ends[index + 1], position] = value
+        return cls(table, device)
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self.rows)
 
     def batch(self, size: int, step: int, seed: int) -> Pixels:
         """One pixel from each of `size` equal runs of the table, going through each run without repeats.
@@ -56,16 +69,24 @@ class PixelTable:
         That is less noisy than drawing at random, and neighbouring rays read neighbouring memory.
         """
         size = size if len(self) else 0
+        offsets, shift, run = self.draw(size, step, seed)
+        starts = torch.arange(size, device=offsets.device) * len(self) // size
+        rows = self.rows.index_select(0, (starts + (offsets + shift) % run) % len(self))
+        view, _, _, on, off, saturated, coverage, outline = rows.T.contiguous()
+        return Pixels(view.long(), rows[:, 1:3], on, off, saturated > 0, coverage, outline)
+
+    def draw(self, size: int, step: int, seed: int) -> tuple[Int[Tensor, "size"], int, int]:
+        """Where each run is entered in this epoch, how far all have moved on by this step, and their length."""
         run = -(-len(self) // size) if size else 1
         epoch, turn = divmod(step, run)
         stride = next(n for n in range(round(0.618 * run), 2 * run + 1) if math.gcd(n, run) == 1)
-        device = self._table.device
-        generator = torch.Generator(device).manual_seed(derived_seed(seed, epoch, len(self)))
-        offsets = torch.randint(run, (size,), generator=generator, device=device)
-        starts = torch.arange(size, device=device) * len(self) // size
-        rows = self._table.index_select(0, (starts + (offsets + turn * stride) % run) % len(self))
-        view, _, _, on, off, saturated, coverage, outline = rows.T.contiguous()
-        return Pixels(view.long(), rows[:, 1:3], on, off, saturated > 0, coverage, outline)
+        if self._drawn[0] != (size, epoch, seed):
+            generator = torch.Generator(self.rows.device).manual_seed(derived_seed(seed, epoch, len(self)))
+            self._drawn = (
+                (size, epoch, seed),
+                torch.randint(run, (size,), generator=generator, device=self.rows.device),
+            )
+        return self._drawn[1], turn * stride, run
 
 
 def derived_seed(*numbers: int) -> int:

@@ -92,7 +92,9 @@ class _Objective:
         self.field, self.use_flash, self.seed, self.samples = field, use_flash, seed, 0
         self.device = field.raw_density.device
         self.rig = Rig([v.camera for v in views], [v.projector for v in views], cube).to(self.device)
-        self.pixels = PixelTable(views, [np.ones(view.off.shape, bool) for view in views], self.device)
+        self.pixels = PixelTable.of_views(
+            views, [np.ones(view.off.shape, bool) for view in views], self.device
+        )
         # What fills the cube is usually the brightest thing under the flash, and sets the scale.
         bright = np.mean([np.percentile([v.off, v.on - v.off], 95, axis=(1, 2)) for v in views], 0)
         self.levels = torch.tensor(

@@ -14,6 +14,8 @@ from anerf.kernels import Backend
 from anerf.light.given import GivenPattern
 from anerf.rendering.scene import Scene
 from anerf.rendering.surface import SurfaceModel, SurfaceShape
+from anerf.training.fused.objective import FusedObjective, can_be_fused
+from anerf.training.objective import Objective
 from anerf.training.surface_objective import LossWeights, SurfaceObjective
 from anerf.training.surface_schedule import Rates, Refinement, parameter_groups
 
@@ -49,6 +51,9 @@ class SurfaceConfig:
             projector, focal = scene.projectors[0].intrinsics, scene.pattern_window.focal
             model.pattern.start_from(self.pattern.resampled(projector, model.pattern.intrinsics, focal))
 
-    def objective(self, model: SurfaceModel, views: Sequence[View], seed: int) -> SurfaceObjective:
+    def objective(self, model: SurfaceModel, views: Sequence[View], seed: int) -> Objective:
         groups = parameter_groups(model, self.rates, self.refine)
-        return SurfaceObjective(model, views, self.rays, groups, self.weights, seed)
+        objective = SurfaceObjective(model, views, self.rays, groups, self.weights, seed)
+        return (
+            FusedObjective(objective) if model.shape.backend == "numba" and can_be_fused(model) else objective
+        )

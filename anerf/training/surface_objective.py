@@ -1,4 +1,4 @@
-"""The signed-distance model's losses."""
+"""The signed-distance model's losses. `fused/` computes the same numbers, faster."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,16 +17,22 @@ from anerf.geometry.vectors import dot, one_after_another, unit
 from anerf.rendering.scene import Scene
 from anerf.rendering.surface import Clues, Hits, SurfaceModel, differentiable_hits
 from anerf.training import surface_schedule as schedule
-from anerf.training.edges import Edges, edge_errors
+from anerf.training.edges import edge_errors, edge_table
 from anerf.training.objective import ParameterGroup
 from anerf.training.outline import RIM, SLACK, Outlines
-from anerf.training.pixels import Pixels, PixelTable
+from anerf.training.pixels import Pixels, PixelTable, derived_seed, joined
 from anerf.training.stereo import recut_by_search
 
 Scalar = Float[Tensor, ""]
 
-_LEAST_INCIDENCE = 0.1  # A pixel that sees the surface more edge-on than this covers too much of it.
-_NOISE = 0.05  # Of the mean of on − off. Errors under it are squared, and larger ones are not.
+LEAST_INCIDENCE = 0.1  # A pixel that sees the surface more edge-on than this covers too much of it.
+NOISE = 0.05  # Of the mean of on − off. Errors under it are squared, and larger ones are not.
+DARK = 0.1  # Of the ambient level. Darker pixels say little about the surface's texture.
+SMALL_BEND = 1e-3  # Of a normal's squared turn. Less counts as its square, and more as itself.
+HOLE_WEIGHT = 4  # Of rays inside a mask that miss the surface, beside the outline's 1.
+SKIMMING_STEP = 1.2  # Cells. These rays look for the field's least value, which needs fewer steps than a hit.
+_FAR_EVERY, _FAR_CELLS = 4, 4.0  # The other companions lie about one cell from their points.
+_COMPANION_CHOICES = 1 << 14  # They are drawn once, and each step takes its own stretch of them.
 _TELLING_BASELINE = 0.02  # Of the distance. With less, the dots cannot judge a mask.
 
 
@@ -59,64 +65,92 @@ class SurfaceObjective:
         self.pixel_size = scene.pixel_size
         distances = [outline_distance(_region(view, scene)) for view in views]
         self.regions = [distance < 0 for distance in distances]
-        self.interior = PixelTable(views, [distance < -RIM for distance in distances], device)
-        require(len(self.interior), "the object is too small in the images: lower data.downscale")
+        interior = PixelTable.of_views(views, [distance < -RIM for distance in distances], device)
+        require(len(interior), "the object is too small in the images: lower data.downscale")
         self.outlines = Outlines(views, distances, model.mask_misfit)
-        self.edges = Edges(views, distances, scene.ambient_level, device)
         baseline = float(self.rig.light_in_camera[:, :2].norm(dim=1).mean()) / scene.camera_distance
         self.dots_tell_depth = model.pattern is not None and baseline > _TELLING_BASELINE
+
+        # Most rays are aimed at the object. The others skim its silhouette, at the masks or at the edges.
+        rims = (self.outlines.rim, 3 * rays // 32), (self.outlines.beyond, rays // 32)
+        edges, self.most_edge_rays = edge_table(views, distances, scene.ambient_level, device), rays // 16
+        # A few stray edges make a small batch, and so have little say.
+        edge_rays = min(self.most_edge_rays, len(edges) // 4) * self.dots_tell_depth
+        self.draws = [
+            (interior, rays),
+            *((rim, size * bool(len(rim))) for rim, size in rims),
+            (edges, edge_rays),
+        ]
+        self.skimming_level = -(SLACK + 1) * self.pixel_size
+
+        is_far = torch.arange(2 * rays + _COMPANION_CHOICES * _FAR_EVERY) % _FAR_EVERY == 0
+        normal = torch.randn(len(is_far), 3, generator=torch.Generator().manual_seed(seed))
+        spread = model.shape.layout.cell * torch.where(is_far, _FAR_CELLS, 1.0)
+        self._companions = (normal * spread[:, None]).to(device)
+        self.smoothness_weights = (weights.smoothness * ~is_far[:rays] / (~is_far[:rays]).sum()).to(device)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         return self._groups
 
-    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
+    @torch.no_grad()
+    def prepare(self, step: int, progress: float) -> None:
+        """What only a few steps begin with."""
         if self.dots_tell_depth and any(schedule.passes(time, step, progress) for time in schedule.SEARCHES):
             recut_by_search(self.model, self.views, self.regions)
-        field = self.model.shape()
+        if step == 0:
+            pixels = self.draws[0][0].batch(self.rays, step, self.seed)
+            rays = self.rig.rays(pixels.view, pixels.position)
+            traced, found = self.model.shape().trace(rays.origins, rays.directions)
+            if found.any():
+                self.model.calibration.distance.copy_((traced * rays.z_per_distance)[found].median())
 
-        # Most rays are aimed at the object. The others skim its silhouette.
-        pixels = self.interior.batch(self.rays, step, self.seed)
-        rim = self.outlines.batch(self.rays // 8, step, self.seed)
-        edge_views, edge_positions = self.edges.batch(self.rays // 16 * self.dots_tell_depth, generator)
-        all_rays = self.rig.rays(
-            torch.cat([pixels.view, rim.view, edge_views]),
-            torch.cat([pixels.position, rim.position, edge_positions]),
-            self.model.calibration.motion(),
-        )
+    def companions(self, step: int) -> Float[Tensor, "n 3"]:
+        """From each ray's point to a second one. Near ones smooth the normals; far ones keep a distance field."""
+        first = derived_seed(self.seed, step) % _COMPANION_CHOICES * _FAR_EVERY
+        return self._companions[first : first + sum(size for _, size in self.draws)]
+
+    def doubt(self, progress: float) -> Float[Tensor, "views"]:
+        """In each view's mask."""
+        is_judged = progress > schedule.MASKS_JUDGED
+        return self.outlines.doubt(trust=(None if is_judged else False) if self.dots_tell_depth else True)
+
+    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
+        self.prepare(step, progress)
+        field = self.model.shape()
+        pixels, *rims, edges = (table.batch(size, step, self.seed) for table, size in self.draws)
+        rim = joined(rims)
+        everything = joined([pixels, rim, edges])
+        all_rays = self.rig.rays(everything.view, everything.position, self.model.calibration.motion())
         rays, skimming = all_rays[: self.rays], all_rays[self.rays :]
         traced, found = field.trace(rays.origins, rays.directions)
-        deepest, _ = field.trace(skimming.origins, skimming.directions, level=-(SLACK + 1) * self.pixel_size)
-        if step == 0 and found.any():
-            self.model.calibration.distance.copy_((traced * rays.z_per_distance)[found].median())
+        deepest, _ = field.trace(skimming.origins, skimming.directions, self.skimming_level, SKIMMING_STEP)
 
         points, skimmed = rays.points_at(traced), skimming.points_at(deepest)
-        jitter = field.layout.cell * torch.randn(3, self.rays, generator=generator, device=points.device).T
-        near, far = points.detach() + jitter, points.detach()[:-3:4] + 4 * jitter[3::4]
-        values, gradients, eikonal = _query(field, [points, skimmed, near, far])
+        companions = one_after_another([points, skimmed]) + self.companions(step)
+        values, gradients, eikonal = _query(field, [points, skimmed, companions])
 
         hits = differentiable_hits(rays, traced, points, values[0], gradients[0])
-        usable = found & (hits.incidence > _LEAST_INCIDENCE)
+        usable = found & (hits.incidence > LEAST_INCIDENCE)
         errors = self._image_errors(field, rays, hits, pixels, progress)
         losses = {name: (error * usable).mean() for name, error in errors.items()}
-        bend = hits.normal - unit(gradients[2])
-        losses["smoothness"] = self.weights.smoothness * (dot(bend, bend) + 1e-3).sqrt().mean()
+        bend = hits.normal - unit(gradients[2][: self.rays])
+        losses["smoothness"] = (dot(bend, bend) + SMALL_BEND).sqrt() @ self.smoothness_weights
         losses["eikonal"] = self.weights.eikonal * eikonal
 
-        is_judged = progress > schedule.MASKS_JUDGED
-        doubt = self.outlines.doubt(trust=(None if is_judged else False) if self.dots_tell_depth else True)
+        doubt = self.doubt(progress)
         by_pose = dot(gradients[1].detach(), skimmed - skimmed.detach())
         count = len(rim.view)
         if count:
             outline = self.outlines.loss(rim, (values[1] + by_pose)[:count] / self.pixel_size, doubt)
             missed_by = (values[0] / self.pixel_size - SLACK * doubt.index_select(0, pixels.view)).relu()
             holes = (missed_by * (~found & (pixels.coverage > 0))).mean()
-            losses["outline"] = self.weights.outline * (outline + 4 * holes)
-        if len(edge_views):
+            losses["outline"] = self.weights.outline * (outline + HOLE_WEIGHT * holes)
+        if len(edges.view):
             # Some edges are the background's. They would raise spikes, so all move only the whole surface.
             inflation = self.model.shape.inflation
             gaps = (values[1].detach() + (inflation.detach() - inflation) + by_pose)[count:] / self.pixel_size
-            misses = edge_errors(gaps, schedule.edge_reach(progress)) * doubt.index_select(0, edge_views)
-            losses["edges"] = self.weights.edges * misses.sum() / (self.rays // 16)
+            misses = edge_errors(gaps, schedule.edge_reach(progress)) * doubt.index_select(0, edges.view)
+            losses["edges"] = self.weights.edges * misses.sum() / self.most_edge_rays
         return losses
 
     def _image_errors(
@@ -134,7 +168,7 @@ class SurfaceObjective:
         )
         features = model.features(hits.point)
         off = exposure * model.ambient_light(rays, hits, features)
-        dark = 0.1 * scene.ambient_level
+        dark = DARK * scene.ambient_level
         texture = ((pixels.off.relu() + dark) / (off.detach() + dark)).log()
         captured = pixels.on - pixels.off
         clues = Clues(texture, captured / exposure.detach())
@@ -145,7 +179,7 @@ class SurfaceObjective:
         # A saturated pixel says only "at least this bright".
         error = torch.where(pixels.saturated, error.clamp(max=0), error)
         return {
-            "active": (error.square() + _NOISE**2).sqrt(),
+            "active": (error.square() + NOISE**2).sqrt(),
             "ambient": self.weights.ambient / scene.ambient_level * (off - pixels.off).abs(),
         }
 

@@ -107,7 +107,9 @@ def test_poses_cannot_move_or_scale_the_whole_scene():
 @given(st.integers(1, 400), st.integers(1, 60), st.integers(0, 9))
 def test_an_epoch_of_batches_visits_every_pixel(count, size, seed):
     image = np.arange(400, dtype=np.float32).reshape(20, 20)
-    table = PixelTable([View("0", *rig_at([1, 0, 0]), image, image, image < 0, None)], [image < count], CPU)
+    table = PixelTable.of_views(
+        [View("0", *rig_at([1, 0, 0]), image, image, image < 0, None)], [image < count], CPU
+    )
     batches = [table.batch(size, step, seed) for step in range(-(-count // size))]
     assert set(torch.cat([batch.on for batch in batches]).tolist()) == set(range(count))
     assert_close(batches[0].position @ torch.tensor([1.0, 20]), batches[0].on)

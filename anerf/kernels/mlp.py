@@ -1,0 +1,122 @@
+"""`SmallMlp` and its gradients without autograd, on buffers that last. `SmallMlp` is its twin.
+
+The batch is cut into blocks that fit a core's cache, and each thread takes a block through all the layers.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from anerf.kernels.launch import cached_on_cpu, device_function, is_simulated, kernel_array
+
+BLOCK = 256
+
+
+class BlockedMlp:
+    """Fill `inputs`, call `forward` and read `outputs`; fill `d_outputs`, call `backward` and read `d_inputs`.
+
+    Element n of the batch is at `[n // BLOCK, :, n % BLOCK]` in each.
+    """
+
+    def __init__(self, parameters: Sequence[Tensor], count: int) -> None:
+        """`parameters` are the weight and the bias of each of three layers."""
+        self._parameters, blocks, like = parameters, -(-count // BLOCK), parameters[0].detach()
+        sizes = [like.shape[1], *(len(bias) for bias in parameters[1::2])]
+        self._values, self._d_values = (
+            [like.new_zeros(blocks, size, BLOCK) for size in sizes] for _ in range(2)
+        )
+        self._uses_torch = like.is_cuda or is_simulated()
+        ends = self._values[0], self._values[-1], self._d_values[0], self._d_values[-1]
+        self.arrays = dict(
+            zip(("inputs", "outputs", "d_inputs", "d_outputs"), map(kernel_array, ends), strict=True)
+        )
+
+        # Each block has its own row of gradients, so that their sum is the same for any number of threads.
+        self._sizes = [parameter.numel() for parameter in parameters]
+        self._by_block = like.new_zeros(blocks, sum(self._sizes))
+        weights, biases = parameters[::2], parameters[1::2]
+        groups = weights, biases, self._values, self._d_values
+        self._weights, self._biases, self._arrays, self._d_arrays = (
+            tuple(map(kernel_array, g)) for g in groups
+        )
+
+    @torch.no_grad()
+    def forward(self) -> None:
+        if not self._uses_torch:
+            _compiled(_forward)(self._weights, self._biases, self._arrays)
+            return
+        for layer, (weight, bias) in enumerate(
+            zip(self._parameters[::2], self._parameters[1::2], strict=True)
+        ):
+            result = weight @ self._values[layer] + bias[:, None]
+            self._values[layer + 1].copy_(result.relu_() if layer < 2 else result)
+
+    @torch.no_grad()
+    def backward(self) -> None:
+        """Also sets the parameters' gradients."""
+        if self._uses_torch:
+            gradients = self._backward_in_torch()
+        else:
+            _compiled(_backward)(self._weights, self._arrays, self._d_arrays, self._by_block.numpy())
+            gradients = list(self._by_block.sum(0).split(self._sizes))
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            parameter.grad = gradient.view_as(parameter)
+
+    def _backward_in_torch(self) -> list[Tensor]:
+        gradients, d_values = [], self._d_values[-1]
+        for layer in (2, 1, 0):
+            inputs = self._values[layer]
+            gradients[:0] = (d_values @ inputs.mT).sum(0), d_values.sum((0, 2))
+            d_values = self._parameters[2 * layer].T @ d_values
+            d_values = d_values * (inputs > 0) if layer else self._d_values[0].copy_(d_values)
+        return gradients
+
+
+@cache
+def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
+    return cached_on_cpu(loop)
+
+
+def _forward(weights: Any, biases: Any, values: Any) -> None:
+    for block in numba.prange(len(values[0])):
+        _forward_block(np.int64(block), weights, biases, values)
+
+
+def _backward(weights: Any, values: Any, d_values: Any, by_block: np.ndarray) -> None:
+    for block in numba.prange(len(by_block)):
+        _backward_block(np.int64(block), weights, values, d_values, by_block[block])
+
+
+@device_function
+def _forward_block(block: int, weights: Any, biases: Any, values: Any) -> None:
+    for layer in range(3):
+        result, floor = values[layer + 1][block], np.float32(0 if layer < 2 else -np.inf)
+        np.dot(weights[layer], values[layer][block], result)
+        for row in range(len(result)):
+            bias = biases[layer][row]
+            for slot in range(BLOCK):
+                value = result[row, slot] + bias
+                result[row, slot] = floor if value < floor else value
+
+
+@device_function
+def _backward_block(block: int, weights: Any, values: Any, d_values: Any, gradients: np.ndarray) -> None:
+    end, ones = len(gradients), np.empty(BLOCK, np.float32)
+    for slot in range(BLOCK):
+        ones[slot] = 1
+    for layer in range(2, -1, -1):
+        weight, inputs = weights[layer], values[layer][block]
+        d_result, d_inputs = d_values[layer + 1][block], d_values[layer][block]
+        middle = end - len(weight)
+        np.dot(d_result, ones, gradients[middle:end])
+        end = middle - weight.size
+        np.dot(d_result, inputs.T, gradients[end:middle].reshape(weight.shape))
+        np.dot(weight.T, d_result, d_inputs)
+        for row in range(len(inputs) if layer else 0):
+            for slot in range(BLOCK):
+                d_inputs[row, slot] = d_inputs[row, slot] if inputs[row, slot] > 0 else np.float32(0)

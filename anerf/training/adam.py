@@ -1,0 +1,62 @@
+"""torch's fused Adam, without `torch.optim.Adam`: that class takes over a second to load its compiler."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from anerf.training.objective import ParameterGroup
+
+
+class Adam:
+    def __init__(self, groups: Sequence[ParameterGroup]) -> None:
+        self._groups = [(group, list(group.parameters)) for group in groups]
+        self._parameters = [parameter for _, parameters in self._groups for parameter in parameters]
+        self._moments: dict[Tensor, dict[str, Tensor]] = {}
+        self._rates: list[float] = []
+
+    def begin_step(self, progress: float) -> None:
+        """Clears the gradients, and freezes the groups whose rate is zero."""
+        self._rates = [group.rate(progress) for group, _ in self._groups]
+        for (_, parameters), rate in zip(self._groups, self._rates, strict=True):
+            for parameter in parameters:
+                parameter.grad = None
+                parameter.requires_grad_(rate > 0)
+
+    @torch.no_grad()
+    def step(self) -> None:
+        for (group, parameters), rate in zip(self._groups, self._rates, strict=True):
+            moved = [parameter for parameter in parameters if rate > 0 and parameter.grad is not None]
+            if not moved:
+                continue
+            moments = [self._moments_of(parameter) for parameter in moved]
+            means, squares, steps = (
+                [one[key] for one in moments] for key in ("exp_avg", "exp_avg_sq", "step")
+            )
+            gradients: list[Any] = [parameter.grad for parameter in moved]
+            settings = {"beta1": group.betas[0], "beta2": group.betas[1], "lr": rate, "eps": group.epsilon}
+            plain: dict[str, Any] = {"amsgrad": False, "weight_decay": 0.0, "maximize": False}
+            adam(list(moved), gradients, means, squares, [], steps, fused=True, **settings | plain)
+
+    def state(self) -> dict[int, dict[str, Tensor]]:
+        """By each parameter's position, as `torch.optim` has it."""
+        return {
+            index: self._moments[one] for index, one in enumerate(self._parameters) if one in self._moments
+        }
+
+    def restore(self, state: dict[int, dict[str, Tensor]]) -> None:
+        for index, moments in state.items():
+            parameter = self._parameters[index]
+            self._moments[parameter] = {key: value.to(parameter, copy=True) for key, value in moments.items()}
+
+    def _moments_of(self, parameter: Tensor) -> dict[str, Tensor]:
+        if parameter not in self._moments:
+            means, squares = torch.zeros_like(parameter), torch.zeros_like(parameter)
+            self._moments[parameter] = {
+                "step": parameter.new_zeros(()),
+                "exp_avg": means,
+                "exp_avg_sq": squares,
+            }
+        return self._moments[parameter]
