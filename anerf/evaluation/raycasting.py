@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 
 from anerf.geometry.camera import Camera
 from anerf.geometry.open3d_import import require_open3d
@@ -14,6 +14,7 @@ SEEN_BY = 2  # One camera alone cannot fix a point's depth.
 GRAZING_COSINE = 0.17  # 80 degrees.
 OWN_SURFACE = 1e-4  # A hit within this share of a ray's end is the point's own surface.
 BATCH = 65_536
+SCOUTS_EVERY, FEW_RAYS = 16, 100_000
 
 
 class MeshScene:
@@ -55,22 +56,40 @@ class MeshScene:
     def _seen(
         self, points: Float[np.ndarray, "n 3"], normals: Float[np.ndarray, "n 3"], cameras: Sequence[Camera]
     ) -> Bool[np.ndarray, "n"]:
-        positions = np.array([camera.position for camera in cameras])
-        heights = (positions - self._centre).astype(np.float32) @ normals.T
-        heights -= np.einsum("ij,ij->i", self._local(points), normals)
-        votes = np.zeros(len(points), np.uint8)
-        # Either side of a face counts. Its front nearly always settles it, so trying that first saves rays.
-        for side in (1, -1):
-            for camera, height in zip(cameras, side * heights, strict=True):
-                asked = np.flatnonzero((votes < SEEN_BY) & (height > 0))
-                targets = points.take(asked, axis=0)
-                directions = targets - camera.position
-                in_view = height[asked] > GRAZING_COSINE * lengths(directions)
-                in_view &= camera.intrinsics.contains(camera.project(targets)[0])
-                if in_view.any():
-                    rays = self._rays(camera, directions.compress(in_view, axis=0))
-                    votes[asked[in_view]] += ~self._scene.test_occlusions(rays, tfar=1 - OWN_SURFACE).numpy()
+        # Either side of a face counts, and its front nearly always settles it.
+        votes = self._votes(points, normals, cameras, np.zeros(len(points), np.uint8))
+        doubtful = np.flatnonzero(votes < SEEN_BY)
+        # An underside costs a ray for every camera, only to be hidden by its own solid. Scouts try it first.
+        scouts = doubtful[::SCOUTS_EVERY]
+        has_backs = len(doubtful) * len(cameras) < FEW_RAYS or (
+            self._votes(points[scouts], -normals[scouts], cameras, np.zeros(len(scouts), np.uint8)).any()
+        )
+        if has_backs:
+            votes[doubtful] = self._votes(points[doubtful], -normals[doubtful], cameras, votes[doubtful])
         return votes >= SEEN_BY
+
+    def _votes(
+        self,
+        points: Float[np.ndarray, "n 3"],
+        normals: Float[np.ndarray, "n 3"],
+        cameras: Sequence[Camera],
+        votes: UInt8[np.ndarray, "n"],
+    ) -> UInt8[np.ndarray, "n"]:
+        """Adds the cameras that see each point from its normal's side, until it has enough."""
+        waiting, offsets = np.arange(len(points)), np.einsum("ij,ij->i", self._local(points), normals)
+        for camera in cameras:
+            heights = normals @ self._local(camera.position) - offsets
+            facing = np.flatnonzero(heights > 0)
+            targets = points.take(waiting[facing], axis=0)
+            directions = targets - camera.position
+            in_view = heights[facing] > GRAZING_COSINE * lengths(directions)
+            in_view &= camera.intrinsics.contains(camera.project(targets)[0])
+            if in_view.any():
+                rays = self._rays(camera, directions.compress(in_view, axis=0))
+                votes[waiting[facing[in_view]]] += ~self._scene.test_occlusions(rays, tfar=1 - OWN_SURFACE).numpy()
+                short = np.flatnonzero(votes[waiting] < SEEN_BY)
+                waiting, normals, offsets = waiting[short], normals.take(short, axis=0), offsets[short]
+        return votes
 
     def _rays(
         self, camera: Camera, directions: Float[np.ndarray, "*batch 3"]
