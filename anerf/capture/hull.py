@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from anerf.capture.types import View
 from anerf.errors import require
@@ -12,23 +12,14 @@ from anerf.geometry.bounds import Bounds, nearest_point_to_lines
 from anerf.geometry.voxels import Voxels, look_up
 
 _SEARCH_SHAPE = (40, 40, 40)
-_DEEPEST = 512  # Pixels. Up to here, float32 holds a distance well enough to round its square.
 _MARGIN = 0.04  # Of the longest half side, so that the surface never touches the box.
-
-
-def outline_distance(coverage: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
-    """Signed distance to the mask's outline in pixels, negative inside. The image's border is no outline."""
-    inside = coverage >= 0.5
-    depth_inside, depth_outside = _depth_within(inside), _depth_within(~inside)
-    distance = np.where(inside, 0.5 - depth_inside, depth_outside - 0.5)
-    return np.where((coverage > 0) & (coverage < 1), 0.5 - coverage, distance).astype(np.float32)
 
 
 class VisualHull:
     def __init__(self, views: Sequence[View]) -> None:
-        masked = [(view.camera, view.mask) for view in views if view.mask is not None]
-        self._cameras = [camera for camera, _ in masked]
-        self._outlines = [outline_distance(mask) for _, mask in masked]
+        masked = [view for view in views if view.mask is not None]
+        self._cameras = [view.camera for view in masked]
+        self._outlines = [view.outline_distance for view in masked]
 
     def signed_distance(
         self, bounds: Bounds, shape: Sequence[int], framed_by: int = 2
@@ -37,8 +28,10 @@ class VisualHull:
 
         What fewer views than `framed_by` have in their frame is outside, though no mask rules it out.
         """
-        voxels = Voxels(bounds, shape)
-        distance, times_framed = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
+        return self.distance_at(Voxels(bounds, shape), framed_by)
+
+    def distance_at(self, voxels: Voxels, framed_by: int = 2) -> Float[np.ndarray, "*voxels"]:
+        distance, times_framed = np.full(voxels.shape, -np.inf, np.float32), np.zeros(voxels.shape, np.int32)
         for camera, outline in zip(self._cameras, self._outlines, strict=True):
             lens = camera.intrinsics
             u, v, depth = voxels.project(camera)
@@ -51,7 +44,7 @@ class VisualHull:
             times_framed += framed
         unobserved = times_framed < min(framed_by, len(self._cameras))
         distance[unobserved] = np.maximum(distance[unobserved], 2 * voxels.cell)
-        return distance.clip(-bounds.scale, bounds.scale)
+        return distance.clip(-voxels.bounds.scale, voxels.bounds.scale)
 
     def bounds(self) -> Bounds:
         """Shrinks a box that reaches to the cameras onto the hull."""
@@ -79,12 +72,6 @@ class VisualHull:
         ]
         centre = nearest_point_to_lines(positions, np.array(towards_object))
         return Bounds(centre, np.full(3, 0.8 * np.median(np.linalg.norm(positions - centre, axis=1))))
-
-
-def _depth_within(region: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
-    depth = cv2.distanceTransform(region.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    # OpenCV's last bit depends on where its buffer lies, and runs must repeat. The square is a whole number.
-    return np.sqrt(np.rint(np.square(np.minimum(depth, _DEEPEST))))
 
 
 def _touches_border(outline: Float[np.ndarray, "height width"]) -> bool:

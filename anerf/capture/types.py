@@ -1,6 +1,7 @@
 """What a capture is: on disk, before any image is decoded, and in memory."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -11,6 +12,7 @@ from anerf.capture.config import Layout
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.distortion import Distortion
 from anerf.capture.images import Sensor
+from anerf.capture.outlines import outline_distance
 from anerf.geometry.camera import Camera
 
 Split = Literal["train", "val", "test"]
@@ -62,3 +64,8 @@ class View:
     saturated: Bool[np.ndarray, "height width"]  # Some of the on pixel was clipped.
     mask: Float[np.ndarray, "height width"] | None  # The share of each pixel that the object covers.
     valid: Bool[np.ndarray, "height width"] | None = None  # False where undistortion left no data.
+
+    @cached_property
+    def outline_distance(self) -> Float[np.ndarray, "height width"]:
+        assert self.mask is not None
+        return outline_distance(self.mask)

@@ -86,7 +86,9 @@ class MeshScene:
             in_view &= camera.intrinsics.contains(camera.project(targets)[0])
             if in_view.any():
                 rays = self._rays(camera, directions.compress(in_view, axis=0))
-                votes[waiting[facing[in_view]]] += ~self._scene.test_occlusions(rays, tfar=1 - OWN_SURFACE).numpy()
+                votes[waiting[facing[in_view]]] += ~self._scene.test_occlusions(
+                    rays, tfar=1 - OWN_SURFACE
+                ).numpy()
                 short = np.flatnonzero(votes[waiting] < SEEN_BY)
                 waiting, normals, offsets = waiting[short], normals.take(short, axis=0), offsets[short]
         return votes

@@ -18,7 +18,7 @@ class GridLayout:
     cell: float
 
     @classmethod
-    def covering(cls, bounds: Bounds, resolution: int, multiple_of: int = 1) -> Self:
+    def covering(cls, bounds: Bounds, resolution: float, multiple_of: int = 1) -> Self:
         """About `resolution`³ cells over `bounds`, whatever its proportions."""
         size = 2 * bounds.normalised_half_size
         cell = float(np.prod(size) ** (1 / 3) / resolution)

@@ -16,13 +16,20 @@ Volume = Float[np.ndarray, "x y z"]
 
 
 class Voxels:
-    """The centres of the cells that fill a box."""
+    """The centres of the cells that fill a box; or, as one row, of those that are `chosen`."""
 
-    def __init__(self, bounds: Bounds, shape: Sequence[int]) -> None:
-        self.bounds, self.shape = bounds, tuple(shape)
-        self.cell = float(np.max(2 * bounds.half_size / self.shape))
-        offsets = Bounds(np.zeros(3), bounds.half_size).cell_centres(shape)
-        self._offsets = offsets.reshape(shape[0], -1, 3).astype(np.float32)
+    def __init__(
+        self, bounds: Bounds, shape: Sequence[int], chosen: Bool[np.ndarray, "x y z"] | None = None
+    ) -> None:
+        sides = 2 * bounds.half_size / shape
+        self.bounds, self.cell = bounds, float(sides.max())
+        indices = np.indices(shape, sparse=True) if chosen is None else [i[None] for i in chosen.nonzero()]
+        axes = [
+            ((i + 0.5) * side - half).astype(np.float32)
+            for i, side, half in zip(indices, sides, bounds.half_size, strict=True)
+        ]
+        offsets = np.stack(np.broadcast_arrays(*axes), -1)
+        self.shape, self._offsets = offsets.shape[:-1], offsets.reshape(len(offsets), -1, 3)
 
     def project(self, camera: Camera) -> tuple[Volume, Volume, Volume]:
         """Each voxel's column, row and z-depth. Those behind the camera land far outside the image."""

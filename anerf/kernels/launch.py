@@ -28,6 +28,7 @@ __all__ = [
     "record_kernel",
     "require_kernels_on",
     "scatter_kernel",
+    "single_kernel",
     "use_threads",
 ]
 
@@ -37,16 +38,22 @@ logger = logging.getLogger(__name__)
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
 
 
+@device_function
+def _index(i: int) -> Any:
+    """By way of an unsigned type, so that the compiler can drop every test for a negative index."""
+    return np.int64(np.uint32(i))
+
+
 class Kernel:
     def __init__(self, body: Any) -> None:
         self.body: FunctionType = device_function(body)
 
-    def _compiled(self, loop: Any) -> Callable[..., None]:
+    def _compiled(self, loop: Any, parallel: bool = True) -> Callable[..., None]:
         # Numba names a cache entry after the function, and expires it with the function's file.
         # Both must be the body's, as all kernels share these loops. Its helpers may be in other files.
         loop.__qualname__ = f"{self.body.__name__}_{_digest(self.body)}"
         loop.__code__ = loop.__code__.replace(co_filename=self.body.__code__.co_filename)
-        return cached_on_cpu(loop)
+        return cached_on_cpu(loop, parallel)
 
 
 class GatherKernel(Kernel):
@@ -64,7 +71,7 @@ class GatherKernel(Kernel):
 
         def loop(count: int, arguments: tuple[Any, ...]) -> None:
             for i in numba.prange(count):
-                body(np.int64(i), *arguments)
+                body(_index(i), *arguments)
 
         return self._compiled(loop)
 
@@ -90,7 +97,7 @@ class ScatterKernel(Kernel):
             for thread in numba.prange(threads):
                 slab = np.int64(thread)
                 for i in range(count):
-                    body(i, slab * rows // threads, (slab + 1) * rows // threads, *arguments)
+                    body(_index(i), slab * rows // threads, (slab + 1) * rows // threads, *arguments)
 
         return self._compiled(loop)
 
@@ -102,8 +109,8 @@ class RecordKernel(Kernel):
     """
 
     def __call__(self, count: int, record: tuple[object, ...]) -> None:
-        if _is_for_cuda(record[:1]):
-            import_module("anerf.kernels.cuda").launch(self.body, count, (record,))
+        if _is_for_cuda(record):
+            _launch_on_cuda(self.body, count, (record,))
         else:
             self._on_cpu(count, record)
 
@@ -113,16 +120,36 @@ class RecordKernel(Kernel):
 
         def loop(count: int, record: tuple[Any, ...]) -> None:
             for i in numba.prange(count):
-                body(np.int64(i), record)
+                body(_index(i), record)
 
         return self._compiled(loop)
 
 
-gather_kernel, scatter_kernel, record_kernel = GatherKernel, ScatterKernel, RecordKernel
+class SingleKernel(Kernel):
+    """Too little work to share: `kernel(record)` calls `body(0, record)` on one thread."""
+
+    def __call__(self, record: tuple[object, ...]) -> None:
+        if _is_for_cuda(record):
+            _launch_on_cuda(self.body, 1, (record,))
+        else:
+            self._on_cpu(record)
+
+    @cached_property
+    def _on_cpu(self) -> Callable[..., None]:
+        body = self.body
+
+        def once(record: tuple[Any, ...]) -> None:
+            body(0, record)
+
+        return self._compiled(once, parallel=False)
 
 
-def cached_on_cpu(loop: Callable[..., None]) -> Callable[..., None]:
-    compiled = numba.njit(parallel=True, **CPU_OPTIONS)(loop)
+gather_kernel, scatter_kernel = GatherKernel, ScatterKernel
+record_kernel, single_kernel = RecordKernel, SingleKernel
+
+
+def cached_on_cpu(loop: Callable[..., None], parallel: bool = True) -> Callable[..., None]:
+    compiled = numba.njit(parallel=parallel, no_cfunc_wrapper=True, **CPU_OPTIONS)(loop)
     try:
         compiled.enable_caching()
     except RuntimeError:

@@ -10,15 +10,17 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from numba.extending import register_jitable
 from torch import Tensor
 
-from anerf.kernels.launch import cached_on_cpu, device_function, is_simulated, kernel_array
+from anerf.kernels.launch import cached_on_cpu, is_simulated, kernel_array
+from anerf.kernels.source import CPU_OPTIONS
 
 BLOCK = 256
 
 
 class BlockedMlp:
-    """Fill `inputs`, call `forward` and read `outputs`; fill `d_outputs`, call `backward` and read `d_inputs`.
+    """Of its `ends`, `forward` takes inputs to outputs, and `backward` takes d_outputs to d_inputs.
 
     Element n of the batch is at `[n // BLOCK, :, n % BLOCK]` in each.
     """
@@ -27,20 +29,28 @@ class BlockedMlp:
         """`parameters` are the weight and the bias of each of three layers."""
         self._parameters, blocks, like = parameters, -(-count // BLOCK), parameters[0].detach()
         sizes = [like.shape[1], *(len(bias) for bias in parameters[1::2])]
-        self._values, self._d_values = (
-            [like.new_zeros(blocks, size, BLOCK) for size in sizes] for _ in range(2)
+        self._values = [like.new_zeros(blocks, size, BLOCK) for size in sizes]
+        self._d_inputs, self._d_outputs = (
+            torch.zeros_like(self._values[0]),
+            torch.zeros_like(self._values[-1]),
         )
         self._uses_torch = like.is_cuda or is_simulated()
-        ends = self._values[0], self._values[-1], self._d_values[0], self._d_values[-1]
-        self.arrays = dict(
-            zip(("inputs", "outputs", "d_inputs", "d_outputs"), map(kernel_array, ends), strict=True)
-        )
+        self.ends = {"inputs": self._values[0], "outputs": self._values[-1]}
+        self.ends |= {"d_inputs": self._d_inputs, "d_outputs": self._d_outputs}
 
         # Each block has its own row of gradients, so that their sum is the same for any number of threads.
         self._sizes = [parameter.numel() for parameter in parameters]
         self._by_block = like.new_zeros(blocks, sum(self._sizes))
-        weights, biases = parameters[::2], parameters[1::2]
-        groups = weights, biases, self._values, self._d_values
+        self._sum = like.new_zeros(sum(self._sizes))
+        self._gradients = [
+            part.view_as(one) for part, one in zip(self._sum.split(self._sizes), parameters, strict=True)
+        ]
+        groups = (
+            parameters[::2],
+            parameters[1::2],
+            self._values,
+            (self._d_inputs, self._d_outputs, self._by_block),
+        )
         self._weights, self._biases, self._arrays, self._d_arrays = (
             tuple(map(kernel_array, g)) for g in groups
         )
@@ -62,18 +72,19 @@ class BlockedMlp:
         if self._uses_torch:
             gradients = self._backward_in_torch()
         else:
-            _compiled(_backward)(self._weights, self._arrays, self._d_arrays, self._by_block.numpy())
-            gradients = list(self._by_block.sum(0).split(self._sizes))
+            _compiled(_backward)(self._weights, self._arrays, *self._d_arrays)
+            torch.sum(self._by_block, 0, out=self._sum)
+            gradients = self._gradients
         for parameter, gradient in zip(self._parameters, gradients, strict=True):
-            parameter.grad = gradient.view_as(parameter)
+            parameter.grad = gradient
 
     def _backward_in_torch(self) -> list[Tensor]:
-        gradients, d_values = [], self._d_values[-1]
+        gradients, d_values = [], self._d_outputs
         for layer in (2, 1, 0):
             inputs = self._values[layer]
             gradients[:0] = (d_values @ inputs.mT).sum(0), d_values.sum((0, 2))
             d_values = self._parameters[2 * layer].T @ d_values
-            d_values = d_values * (inputs > 0) if layer else self._d_values[0].copy_(d_values)
+            d_values = d_values * (inputs > 0) if layer else self._d_inputs.copy_(d_values)
         return gradients
 
 
@@ -87,12 +98,14 @@ def _forward(weights: Any, biases: Any, values: Any) -> None:
         _forward_block(np.int64(block), weights, biases, values)
 
 
-def _backward(weights: Any, values: Any, d_values: Any, by_block: np.ndarray) -> None:
+def _backward(
+    weights: Any, values: Any, d_inputs: np.ndarray, d_outputs: np.ndarray, by_block: np.ndarray
+) -> None:
     for block in numba.prange(len(by_block)):
-        _backward_block(np.int64(block), weights, values, d_values, by_block[block])
+        _backward_block(np.int64(block), weights, values, d_inputs[block], d_outputs[block], by_block[block])
 
 
-@device_function
+@register_jitable(**CPU_OPTIONS)
 def _forward_block(block: int, weights: Any, biases: Any, values: Any) -> None:
     for layer in range(3):
         result, floor = values[layer + 1][block], np.float32(0 if layer < 2 else -np.inf)
@@ -104,14 +117,16 @@ def _forward_block(block: int, weights: Any, biases: Any, values: Any) -> None:
                 result[row, slot] = floor if value < floor else value
 
 
-@device_function
-def _backward_block(block: int, weights: Any, values: Any, d_values: Any, gradients: np.ndarray) -> None:
+@register_jitable(**CPU_OPTIONS)
+def _backward_block(
+    block: int, weights: Any, values: Any, d_first: np.ndarray, d_result: np.ndarray, gradients: np.ndarray
+) -> None:
     end, ones = len(gradients), np.empty(BLOCK, np.float32)
     for slot in range(BLOCK):
         ones[slot] = 1
     for layer in range(2, -1, -1):
         weight, inputs = weights[layer], values[layer][block]
-        d_result, d_inputs = d_values[layer + 1][block], d_values[layer][block]
+        d_inputs = np.empty(inputs.shape, np.float32) if layer else d_first
         middle = end - len(weight)
         np.dot(d_result, ones, gradients[middle:end])
         end = middle - weight.size
@@ -119,4 +134,6 @@ def _backward_block(block: int, weights: Any, values: Any, d_values: Any, gradie
         np.dot(weight.T, d_result, d_inputs)
         for row in range(len(inputs) if layer else 0):
             for slot in range(BLOCK):
-                d_inputs[row, slot] = d_inputs[row, slot] if inputs[row, slot] > 0 else np.float32(0)
+                gradient = d_inputs[row, slot]
+                d_inputs[row, slot] = gradient if inputs[row, slot] > 0 else np.float32(0)
+        d_result = d_inputs

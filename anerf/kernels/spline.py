@@ -52,7 +52,7 @@ def spline_taps(position: Any, size: int) -> tuple[Any, Triple, Triple]:
     nearest = max(min(int(position + HALF), size - 2), 1)  # In range even for a NaN.
     t = position - np.float32(nearest)
     weights = HALF * (HALF - t) * (HALF - t), THREE_QUARTERS - t * t, HALF * (HALF + t) * (HALF + t)
-    return nearest - 1, weights, (t - HALF, -t - t, t + HALF)
+    return np.int64(np.uint32(nearest - 1)), weights, (t - HALF, -t - t, t + HALF)
 
 
 @device_function

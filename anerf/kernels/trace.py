@@ -109,7 +109,7 @@ class Tracing:
 
     def __init__(self, count: int, device: torch.device) -> None:
         self._packet_size = _PACKET if device.type == "cpu" else 1
-        self._queue = kernel_array(torch.empty(count, dtype=torch.int64, device=device))
+        self._queue = kernel_array(torch.empty(count, dtype=torch.int32, device=device))
         self._state = kernel_array(torch.zeros(count, 8, device=device))
 
     def run(
@@ -182,7 +182,7 @@ def _trace(
     while waiting > first:
         left = first
         for turn in range(first, waiting):
-            ray = queue[turn]
+            ray = np.uint32(queue[turn])
             queue[left] = ray
             left += _advance(ray, grid, rays, level, shortest_step, state)
         waiting = left
@@ -197,7 +197,7 @@ def _trace(
 
 @device_function
 def _advance(
-    n: int, grid: np.ndarray, rays: np.ndarray, level: Any, shortest_step: Any, state: np.ndarray
+    n: Any, grid: np.ndarray, rays: np.ndarray, level: Any, shortest_step: Any, state: np.ndarray
 ) -> Any:
     """Takes one step, and says whether the ray goes on. It has no branch for a core to guess wrong."""
     t, least, t_least = state[n, _NEXT], state[n, _LEAST], state[n, _T_LEAST]

@@ -9,12 +9,17 @@ from anerf.kernels.source import device_function, single
 
 Triple = tuple[Any, Any, Any]
 
-_ONE, _TINY_SQUARE = single(1), single(1e-12)
+ONE, _TINY_SQUARE = single(1), single(1e-12)
 
 
 @device_function
 def inner(a: Triple, b: Triple) -> Any:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@device_function
+def cross(a: Triple, b: Triple) -> Triple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
 @device_function
@@ -31,7 +36,7 @@ def along(start: Triple, factor: Any, step: Triple) -> Triple:
 def normalised(a: Triple) -> tuple[Triple, Any]:
     """The unit vector and the length. Zero stays zero."""
     length = np.float32(math.sqrt(inner(a, a) + _TINY_SQUARE))
-    return scaled(_ONE / length, a), length
+    return scaled(ONE / length, a), length
 
 
 @device_function

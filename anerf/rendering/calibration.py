@@ -11,7 +11,7 @@ from anerf.geometry.camera import Camera
 from anerf.geometry.rays import RigMotion
 from anerf.rendering.scene import Scene
 
-_TYPICAL_INCIDENCE = 0.8  # The cosine between a surface and the rays that measure it.
+TYPICAL_INCIDENCE = 0.8  # The cosine between a surface and the rays that measure it.
 
 
 class Calibration(nn.Module):
@@ -75,7 +75,7 @@ class Calibration(nn.Module):
         """
         baseline = self.projector_from_camera @ self.baseline
         shift = self.projector_from_camera @ self.projector_shift() / self.distance
-        return 1 - shift[2], shift[:2] + inflation / _TYPICAL_INCIDENCE * baseline[:2] / self.distance**2
+        return 1 - shift[2], shift[:2] + inflation / TYPICAL_INCIDENCE * baseline[:2] / self.distance**2
 
     @torch.no_grad()
     def refined(self, view: int | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:

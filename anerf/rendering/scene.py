@@ -21,6 +21,7 @@ class Scene:
     ambient_level: float  # The mean of off, over the object.
     active_level: float  # The mean of on − off.
     solid: Solid | None = None  # The object's rough shape, where some views have no mask to give it.
+    thin_width: int | None = None  # In pixels, if the masks show thin parts.
 
     @property
     def camera_distance(self) -> float:
@@ -44,6 +45,7 @@ class Scene:
             "ambient_level": self.ambient_level,
             "active_level": self.active_level,
             "solid": self.solid and _plain_solid(self.solid),
+            "thin_width": self.thin_width,
         }
 
     @classmethod
@@ -57,6 +59,7 @@ class Scene:
             plain["ambient_level"],
             plain["active_level"],
             plain["solid"] and _solid(plain["solid"]),
+            plain["thin_width"],
         )
 
 

@@ -29,6 +29,7 @@ from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 
 _FEATURES_PER_HEAD = 2
+_CELLS_ACROSS_THIN_PARTS, _MOST_REFINEMENT, _MOST_REFINED_RESOLUTION = 3, 1.7, 224
 LEAST_SLOPE = 0.25  # Caps how far a grazing hit slides when the field changes.
 DIM = 0.6  # Of the direct light. A pixel that was captured brighter is in no shadow, and is spared the test.
 
@@ -49,6 +50,17 @@ class SurfaceShape:
         require(2 <= self.feature_resolution <= 256, "model.size.feature_resolution must be from 2 to 256")
         require(self.width >= 1, "model.size.width must be 1 or more")
         require(0.25 <= self.texels_per_pixel <= 4, "model.size.texels_per_pixel must be from 0.25 to 4")
+
+    def shape_layout(self, scene: Scene) -> GridLayout:
+        """Finer than `resolution` if the scene's thin parts need it. Stored runs depend on this rule."""
+        resolution: float = self.resolution
+        if scene.thin_width is not None:
+            usual_cell = GridLayout.covering(scene.bounds, resolution).cell
+            needed = (
+                resolution * usual_cell / (scene.thin_width * scene.pixel_size / _CELLS_ACROSS_THIN_PARTS)
+            )
+            resolution = max(resolution, min(needed, _MOST_REFINEMENT * resolution, _MOST_REFINED_RESOLUTION))
+        return GridLayout.covering(scene.bounds, resolution, multiple_of=2 ** (self.levels - 1))
 
 
 @dataclass(frozen=True)
@@ -104,7 +116,7 @@ class SurfaceModel(Model):
         super().__init__()
         self.scene = scene
         self.light_distance = scene.camera_distance
-        layout = GridLayout.covering(scene.bounds, size.resolution, multiple_of=2 ** (size.levels - 1))
+        layout = size.shape_layout(scene)
         self.shape = DistancePyramid(layout, size.levels, backend)
         feature_layout = GridLayout.covering(scene.bounds, size.feature_resolution)
         self.features = FeatureGrid(feature_layout, 2 * _FEATURES_PER_HEAD, backend)

@@ -10,7 +10,7 @@ import torch
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,11 @@ def load_checkpoint(path: Path) -> Checkpoint:
         contents = torch.load(path, map_location="cpu", weights_only=True)
         version = contents.pop("format_version")
         require(
-            version == FORMAT_VERSION,
-            f"{path} has format version {version}, and this anerf reads {FORMAT_VERSION}: upgrade anerf",
+            version in range(1, FORMAT_VERSION + 1),
+            f"{path} has format version {version}, and this anerf reads up to {FORMAT_VERSION}: upgrade anerf",
         )
+        if version == 1:  # Its grids were never refined for thin parts.
+            contents["scene"]["thin_width"] = None
         return Checkpoint(**contents)
     except (
         RuntimeError,

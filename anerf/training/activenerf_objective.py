@@ -9,7 +9,6 @@ from jaxtyping import Bool, Float
 from scipy.ndimage import maximum_filter, uniform_filter
 from torch import Tensor
 
-from anerf.capture.hull import outline_distance
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
@@ -163,8 +162,7 @@ class ActiveNerfObjective:
         if view.mask is not None:
             # Farther out than this, a ray meets no cell that may hold anything.
             return (
-                outline_distance(view.mask)
-                < 2 * HULL_MARGIN * self.model.occupancy.layout.cell / self.pixel_size
+                view.outline_distance < 2 * HULL_MARGIN * self.model.occupancy.layout.cell / self.pixel_size
             )
         image = view.off if self.model.pattern is None else view.on - view.off
         return _facing_box(view, self.model.scene.bounds) & _worth_a_ray(image)

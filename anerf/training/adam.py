@@ -1,13 +1,17 @@
-"""torch's fused Adam, without `torch.optim.Adam`: that class takes over a second to load its compiler."""
+"""Adam, on the kernel of `torch.optim.Adam(fused=True)`.
+
+That class takes over a second to load torch's compiler, and a millisecond of bookkeeping at every step.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from anerf.training.objective import ParameterGroup
+
+_PLAIN: dict[str, Any] = {"amsgrad": False, "weight_decay": 0.0, "maximize": False}
 
 
 class Adam:
@@ -27,18 +31,23 @@ class Adam:
 
     @torch.no_grad()
     def step(self) -> None:
+        updates = []
         for (group, parameters), rate in zip(self._groups, self._rates, strict=True):
-            moved = [parameter for parameter in parameters if rate > 0 and parameter.grad is not None]
-            if not moved:
-                continue
-            moments = [self._moments_of(parameter) for parameter in moved]
-            means, squares, steps = (
-                [one[key] for one in moments] for key in ("exp_avg", "exp_avg_sq", "step")
-            )
+            if moved := [parameter for parameter in parameters if rate > 0 and parameter.grad is not None]:
+                moments = [self._moments_of(parameter) for parameter in moved]
+                lists = ([one[key] for one in moments] for key in ("exp_avg", "exp_avg_sq", "step"))
+                updates.append((group, rate, moved, *lists))
+        if updates:
+            torch._foreach_add_([step for *_, steps in updates for step in steps], 1)
+        for group, rate, moved, means, squares, steps in updates:
             gradients: list[Any] = [parameter.grad for parameter in moved]
-            settings = {"beta1": group.betas[0], "beta2": group.betas[1], "lr": rate, "eps": group.epsilon}
-            plain: dict[str, Any] = {"amsgrad": False, "weight_decay": 0.0, "maximize": False}
-            adam(list(moved), gradients, means, squares, [], steps, fused=True, **settings | plain)
+            settings: dict[str, Any] = {
+                "lr": rate,
+                "beta1": group.betas[0],
+                "beta2": group.betas[1],
+                "eps": group.epsilon,
+            }
+            torch._fused_adam_(list(moved), gradients, means, squares, [], steps, **settings, **_PLAIN)
 
     def state(self) -> dict[int, dict[str, Tensor]]:
         """By each parameter's position, as `torch.optim` has it."""

@@ -19,7 +19,10 @@ from anerf.training.pixels import Pixels, PixelTable
 SLACK = 3.0  # Pixels by which a doubted mask may be off at no cost.
 RIM = 1.5  # Pixels either side of the outline that mix object and background.
 _BEYOND = 8.0
-SHARPNESS = 4.0  # A pixel's coverage is about sigmoid(−4 × its distance outside the outline).
+# A pixel's coverage is about sigmoid(−4 × its distance outside the outline). Both are made twice as steep, or
+# rays that cannot get deep into a leaf or a sharp edge would keep fattening it.
+STEEPNESS = 2.0
+SHARPNESS = 4 * STEEPNESS
 _AGREES, _DISAGREES = 0.3, 0.45  # The mean gap between surface and mask, in pixels.
 _REMEMBERED_RAYS = 4800  # Shared among the views, so that their mean gaps settle as fast however many.
 
@@ -51,7 +54,10 @@ class Outlines:
         self.note_misfit(*self._misfit_by_view(pixels, gaps.detach()))
         slack = SLACK * doubt.index_select(0, pixels.view)
         too_thin, too_fat = softplus(SHARPNESS * (gaps - slack)), softplus(-SHARPNESS * (gaps + slack))
-        return torch.lerp(too_fat, too_thin, pixels.coverage).mean()
+        return (
+            torch.lerp(too_fat, too_thin, (0.5 + STEEPNESS * (pixels.coverage - 0.5)).clamp(0, 1)).mean()
+            / STEEPNESS
+        )
 
     def note_misfit(self, changes: Float[Tensor, "views"], rays: Float[Tensor, "views"]) -> None:
         """Moves each view's running mean, by the sum over its `rays` of their differences from it."""
@@ -60,6 +66,8 @@ class Outlines:
     def _misfit_by_view(self, pixels: Pixels, gaps: Float[Tensor, "n"]) -> Float[Tensor, "2 views"]:
         # Capped, so that a stretch of outline where the surface is still wrong does not condemn the mask.
         misfit = (gaps - pixels.outline_distance).abs().clamp(max=1)
-        change = (misfit - self.misfit.index_select(0, pixels.view)) * (pixels.outline_distance.abs() < 1)
+        # Inside a thin part or a sharp edge, the gap says how thick it is, and not where its outline lies.
+        is_just_outside = (pixels.outline_distance >= 0) & (pixels.outline_distance < 1)
+        change = (misfit - self.misfit.index_select(0, pixels.view)) * is_just_outside
         sums = change.new_zeros(2, len(self.misfit))
         return sums.index_add_(1, pixels.view, torch.stack([change, torch.ones_like(change)]))

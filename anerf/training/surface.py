@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from scipy.ndimage import gaussian_filter
 
-from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.kernels import Backend
 from anerf.light.given import GivenPattern
 from anerf.rendering.scene import Scene
 from anerf.rendering.surface import SurfaceModel, SurfaceShape
+from anerf.training.first_shape import first_distances
 from anerf.training.fused.objective import FusedObjective, can_be_fused
 from anerf.training.objective import Objective
 from anerf.training.surface_objective import LossWeights, SurfaceObjective
@@ -39,14 +38,8 @@ class SurfaceConfig:
         return SurfaceModel(scene, self.size, self.active, self.brdf, self.pattern.fixed, backend).to(device)
 
     def initialise(self, model: SurfaceModel, views: Sequence[View]) -> None:
-        scene, layout = model.scene, model.shape.layout
-        box = layout.world_bounds(scene.bounds)
-        metres = gaussian_filter((scene.solid or VisualHull(views)).signed_distance(box, layout.shape), 0.6)
-        require(
-            (metres < 0).any(),
-            "nothing in the box lies inside every mask: check that data.box is in metres, and the poses",
-        )
-        model.shape.reset(torch.from_numpy(metres / scene.bounds.scale))
+        scene = model.scene
+        model.shape.reset(torch.from_numpy(first_distances(scene, model.shape.layout, views)))
         if model.pattern is not None and self.pattern.path is not None:
             projector, focal = scene.projectors[0].intrinsics, scene.pattern_window.focal
             model.pattern.start_from(self.pattern.resampled(projector, model.pattern.intrinsics, focal))

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from anerf.capture.hull import outline_distance
+from anerf.capture.outlines import outline_distance
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.fields.distance import DistanceField
@@ -29,6 +29,8 @@ LEAST_INCIDENCE = 0.1  # A pixel that sees the surface more edge-on than this co
 NOISE = 0.05  # Of the mean of on − off. Errors under it are squared, and larger ones are not.
 DARK = 0.1  # Of the ambient level. Darker pixels say little about the surface's texture.
 SMALL_BEND = 1e-3  # Of a normal's squared turn. Less counts as its square, and more as itself.
+CREASE = 0.4  # A normal that turns much more than this has crossed a real edge, and is pulled less.
+RIDGE = 0.25  # A slope that falls much further short of 1 lies in the middle of a thin part, likewise.
 HOLE_WEIGHT = 4  # Of rays inside a mask that miss the surface, beside the outline's 1.
 SKIMMING_STEP = 1.2  # Cells. These rays look for the field's least value, which needs fewer steps than a hit.
 _FAR_EVERY, _FAR_CELLS = 4, 4.0  # The other companions lie about one cell from their points.
@@ -63,7 +65,7 @@ class SurfaceObjective:
         scene, device = model.scene, model.mask_misfit.device
         self.rig = Rig(scene.cameras, scene.projectors, scene.bounds).to(device)
         self.pixel_size = scene.pixel_size
-        distances = [outline_distance(_region(view, scene)) for view in views]
+        distances = [_outline_distance(view, scene) for view in views]
         self.regions = [distance < 0 for distance in distances]
         interior = PixelTable.of_views(views, [distance < -RIM for distance in distances], device)
         require(len(interior), "the object is too small in the images: lower data.downscale")
@@ -111,8 +113,11 @@ class SurfaceObjective:
 
     def doubt(self, progress: float) -> Float[Tensor, "views"]:
         """In each view's mask."""
-        is_judged = progress > schedule.MASKS_JUDGED
-        return self.outlines.doubt(trust=(None if is_judged else False) if self.dots_tell_depth else True)
+        if not self.dots_tell_depth:
+            return self.outlines.doubt(trust=True)
+        # Thin parts hold too few dots to stand by themselves, so their masks are trusted until judged.
+        has_thin_parts = self.model.scene.thin_width is not None
+        return self.outlines.doubt(trust=None if progress > schedule.MASKS_JUDGED else has_thin_parts)
 
     def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
         self.prepare(step, progress)
@@ -133,8 +138,9 @@ class SurfaceObjective:
         usable = found & (hits.incidence > LEAST_INCIDENCE)
         errors = self._image_errors(field, rays, hits, pixels, progress)
         losses = {name: (error * usable).mean() for name, error in errors.items()}
-        bend = hits.normal - unit(gradients[2][: self.rays])
-        losses["smoothness"] = (dot(bend, bend) + SMALL_BEND).sqrt() @ self.smoothness_weights
+        turn = hits.normal - unit(gradients[2][: self.rays])
+        bend = (dot(turn, turn) + SMALL_BEND).sqrt()
+        losses["smoothness"] = CREASE * (bend / CREASE).atan() @ self.smoothness_weights
         losses["eikonal"] = self.weights.eikonal * eikonal
 
         doubt = self.doubt(progress)
@@ -184,11 +190,11 @@ class SurfaceObjective:
         }
 
 
-def _region(view: View, scene: Scene) -> Float[np.ndarray, "height width"]:
+def _outline_distance(view: View, scene: Scene) -> Float[np.ndarray, "height width"]:
     if view.mask is not None:
-        return view.mask
+        return view.outline_distance
     assert scene.solid is not None
-    return scene.solid.silhouette(view.camera).astype(np.float32)
+    return outline_distance(scene.solid.silhouette(view.camera).astype(np.float32))
 
 
 def _query(
@@ -201,5 +207,6 @@ def _query(
     sizes = [len(batch) for batch in batches]
     values, gradients = field(one_after_another([batch.detach() for batch in batches]))
     gradients = gradients.T.contiguous()
-    eikonal = ((gradients.square().sum(0) + 1e-12).sqrt() - 1).square().mean()
+    excess = (gradients.square().sum(0) + 1e-12).sqrt() - 1
+    eikonal = torch.where(excess < 0, RIDGE**2 * (excess / RIDGE).square().log1p(), excess.square()).mean()
     return values.split(sizes), [part.T for part in gradients.split(sizes, 1)], eikonal

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from anerf.capture.hull import VisualHull
+from anerf.capture.outlines import thin_width
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds, bounds_from_cameras
@@ -49,4 +50,5 @@ def survey_scene(views: Sequence[View], box: Bounds | None = None, solid: Solid 
         float(max(off, _LEAST_SHARE * on)),
         float(max(on - off, _LEAST_SHARE * on)),
         solid,
+        thin_width([view.mask for view in views if view.mask is not None]) if solid is None else None,
     )

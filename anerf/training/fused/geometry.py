@@ -8,7 +8,7 @@ import numpy as np
 from anerf.kernels.launch import add_to, device_function, gather_kernel, record_kernel, scatter_kernel
 from anerf.kernels.source import single
 from anerf.kernels.spline import HALF, ZERO, spline_at
-from anerf.kernels.triples import Triple, along, inner, normalised, put, scaled, transformed, triple
+from anerf.kernels.triples import ONE, Triple, along, inner, normalised, put, scaled, transformed, triple
 from anerf.rendering import surface
 from anerf.training import surface_objective
 from anerf.training.fused.columns import (
@@ -33,10 +33,10 @@ from anerf.training.fused.columns import (
     V,
 )
 
-ONE = single(1)
 _NEAREST = single(1e-6)
 _LEAST_SLOPE = single(surface.LEAST_SLOPE)
 _LEAST_INCIDENCE = single(surface_objective.LEAST_INCIDENCE)
+_CREASE, _RIDGE = single(surface_objective.CREASE), single(surface_objective.RIDGE)
 _SMALL_BEND = single(surface_objective.SMALL_BEND)
 
 
@@ -159,8 +159,8 @@ def pull(n: int, g: Geometry) -> None:
     nearby, nearby_length = normalised(triple(g.slopes, 2 * n + 1, 0))
     turn = along(normal, -ONE, nearby)
     bend = np.float32(math.sqrt(inner(turn, turn) + _SMALL_BEND))
-    g.terms[n, SMOOTHNESS_LOSS] = g.smoothness_weights[n] * bend
-    d_turn = scaled(g.smoothness_weights[n] / bend, turn)
+    g.terms[n, SMOOTHNESS_LOSS] = g.smoothness_weights[n] * _CREASE * np.float32(math.atan(bend / _CREASE))
+    d_turn = scaled(g.smoothness_weights[n] / bend / (ONE + bend * bend / (_CREASE * _CREASE)), turn)
     _pull_slope(g, n, 2 * n, normal, length, along(triple(g.d_hits, n, NORMAL), ONE, d_turn))
     _pull_slope(g, n, 2 * n + 1, nearby, nearby_length, scaled(-ONE, d_turn))
 
@@ -169,8 +169,11 @@ def pull(n: int, g: Geometry) -> None:
 def _pull_slope(g: Geometry, n: int, index: int, normal: Triple, length: Any, d_normal: Triple) -> None:
     """From the gradient of a slope's direction, and from the eikonal loss on its length."""
     excess = length - ONE
-    g.terms[n, EIKONAL_LOSS] += g.eikonal_weight * excess * excess
-    outwards = g.eikonal_weight * excess / HALF - inner(normal, d_normal) / length
+    surplus, shortfall = max(excess, ZERO), min(excess, ZERO) / _RIDGE
+    levelling = ONE + shortfall * shortfall
+    cost = surplus * surplus + _RIDGE * _RIDGE * np.float32(math.log(levelling))
+    g.terms[n, EIKONAL_LOSS] += g.eikonal_weight * cost
+    outwards = g.eikonal_weight * excess / (HALF * levelling) - inner(normal, d_normal) / length
     put(g.d_slopes, index, 0, along(scaled(outwards, normal), ONE / length, d_normal))
 
 

@@ -13,7 +13,7 @@ from anerf.kernels.source import single
 from anerf.kernels.spline import HALF, ZERO
 from anerf.kernels.texture import texture_at
 from anerf.kernels.trace import meets_surface_again
-from anerf.kernels.triples import Triple, along, inner, normalised, put, scaled, triple
+from anerf.kernels.triples import ONE, Triple, along, inner, normalised, put, scaled, triple
 from anerf.light import reflectance, stray
 from anerf.rendering import surface
 from anerf.training import surface_objective
@@ -37,7 +37,6 @@ from anerf.training.fused.columns import (
     U,
     V,
 )
-from anerf.training.fused.geometry import ONE
 
 _VIEW_STRENGTH, _SHADOW_LIFT = single(ambient.VIEW_STRENGTH), single(distance.SHADOW_LIFT)
 _BROAD, _SHARP = map(single, reflectance.HIGHLIGHT_EXPONENTS)

@@ -8,6 +8,7 @@ import numpy as np
 from anerf.kernels.launch import device_function, record_kernel
 from anerf.kernels.source import single
 from anerf.kernels.spline import HALF, ZERO
+from anerf.kernels.triples import ONE
 from anerf.training import outline
 from anerf.training.fused.columns import (
     COVERAGE,
@@ -21,9 +22,8 @@ from anerf.training.fused.columns import (
     OUTLINE_LOSS,
     VIEW,
 )
-from anerf.training.fused.geometry import ONE
 
-_SLACK, _SHARPNESS = single(outline.SLACK), single(outline.SHARPNESS)
+_SLACK, _STEEPNESS, _SHARPNESS = map(single, (outline.SLACK, outline.STEEPNESS, outline.SHARPNESS))
 
 
 class Silhouette(NamedTuple):
@@ -55,12 +55,13 @@ def compare_silhouettes(n: int, s: Silhouette) -> None:
     elif n >= s.first_rim:
         too_thin, d_thin = _softplus(_SHARPNESS * (gap - slack))
         too_fat, d_fat = _softplus(-_SHARPNESS * (gap + slack))
-        inside, outside = s.rim_weight * s.pixels[n, COVERAGE], s.rim_weight * (ONE - s.pixels[n, COVERAGE])
+        coverage = min(max(HALF + _STEEPNESS * (s.pixels[n, COVERAGE] - HALF), ZERO), ONE)
+        inside, outside = s.rim_weight / _STEEPNESS * coverage, s.rim_weight / _STEEPNESS * (ONE - coverage)
         s.terms[n, OUTLINE_LOSS] = inside * too_thin + outside * too_fat
         s.d_hits[n, GAP] = (inside * d_thin - outside * d_fat) * _SHARPNESS / s.pixel_size
         s.d_hits[n, GAP_BY_POSE] = s.d_hits[n, GAP]
         s.terms[n, MISFIT_RAYS] = ONE
-        if abs(s.pixels[n, OUTLINE_DISTANCE]) < ONE:
+        if ZERO <= s.pixels[n, OUTLINE_DISTANCE] < ONE:
             s.terms[n, MISFIT_CHANGE] = min(abs(gap - s.pixels[n, OUTLINE_DISTANCE]), ONE) - s.misfit[view]
     elif not s.found[n] and s.pixels[n, COVERAGE] > ZERO and gap > slack:
         s.terms[n, OUTLINE_LOSS] = s.hole_weight * (gap - slack)
