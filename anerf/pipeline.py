@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from anerf.capture.reading import find_capture, load_views
 from anerf.capture.selection import select_views
 from anerf.capture.types import SPLITS, CaptureFiles, Split, View
 from anerf.errors import require
+from anerf.geometry.open3d_import import require_open3d
 from anerf.reports.results import check_out_folder_for_run
 from anerf.runs.folder import RunFolder
 from anerf.runs.process import Stopwatch
@@ -37,7 +39,12 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
     stopwatch = Stopwatch()
     with stopwatch("load"):
         capture = find_capture(config.data.path, config.data, needs_on=config.model.active)
-        views = load_views(select_views(capture.splits["train"], config.data.views), config.data.downscale)
+        chosen = select_views(capture.splits["train"], config.data.views)
+        with ThreadPoolExecutor() as pool:  # The images are decoded while the scorer's library loads.
+            loading = pool.submit(load_views, chosen, config.data.downscale)
+            if capture.truth is not None and config.score.truth:
+                require_open3d()
+        views = loading.result()
         references = load_references(capture, config, config.score.truth)
         _check_capture(views, references, config)
     logger.info("%d views of %s, on %s with %s kernels", len(views), capture.folder, device, config.backend)

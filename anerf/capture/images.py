@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 
 import cv2
@@ -94,14 +94,16 @@ def read_intensity(
     )
     white = (sensor or Sensor()).white_level(colour.dtype)
     channels = list(np.moveaxis(colour, -1, 0))
-    brightest = np.maximum.reduce(channels)
+    brightest = reduce(np.maximum, channels)
     require(
         brightest.max() <= 2 * white,
         f"{path} reaches {brightest.max():g}, but white is {white:g}: give the value at which the sensor "
         "clips as data.white_level",
     )
-    grey = np.add.reduce(channels, dtype=np.float32) / np.float32(len(channels))
-    return grey / np.float32(white), brightest >= _clip_level(brightest, white)
+    grey = reduce(np.add, (channel.astype(np.float32) for channel in channels))
+    grey /= len(channels)
+    grey /= np.float32(white)
+    return grey, brightest >= _clip_level(brightest, white)
 
 
 def read_mask(path: Path) -> Bool[np.ndarray, "height width"]:
@@ -119,7 +121,7 @@ def read_depth_as_mask(path: Path) -> Bool[np.ndarray, "height width"]:
 def block_mean(image: Shaped[np.ndarray, "height width"], factor: int) -> Float[np.ndarray, "h w"]:
     """Averages `factor` × `factor` pixels, as `Intrinsics.downscaled` assumes."""
     height, width = (size // factor for size in image.shape)
-    whole_blocks = image[: height * factor, : width * factor].astype(np.float32)
+    whole_blocks = image[: height * factor, : width * factor].astype(np.float32, copy=False)
     return cv2.resize(whole_blocks, (width, height), interpolation=cv2.INTER_AREA)
 
 

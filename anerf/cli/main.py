@@ -1,9 +1,11 @@
 """Picks the command, and turns the faults that users can cure into short messages."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from anerf.errors import AnerfError
 
@@ -32,9 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if {"-h", "--help"} & set(overrides):
             print(import_module("anerf.cli.help").command_help(command, COMMANDS[command], overrides))
         elif command == "train" and _MULTIRUN & set(overrides):
-            import_module("anerf.cli.multirun").run([word for word in overrides if word not in _MULTIRUN])
+            _imported("multirun").run([word for word in overrides if word not in _MULTIRUN])
         else:
-            import_module(f"anerf.cli.{command}").run(overrides)
+            _imported(command).run(overrides)
     except AnerfError as error:
         print(f"anerf: {error}", file=sys.stderr)
         return 1
@@ -51,6 +53,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("anerf: interrupted; the same command carries on from what was saved", file=sys.stderr)
         return 130
     return 0
+
+
+def _imported(command: str) -> ModuleType:
+    """Libraries make a million lasting objects. Searching them for garbage, then and later, takes seconds."""
+    if (name := f"anerf.cli.{command}") in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _usage() -> str:

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from types import FunctionType
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from anerf.errors import require
-from anerf.kernels.source import CPU_OPTIONS, add_to, device_function, helpers_of
+from anerf.kernels.source import CPU_OPTIONS, HELPER_OPTIONS, add_to, device_function, helpers_of
 
 __all__ = [
     "add_to",
@@ -44,36 +44,59 @@ def _index(i: int) -> Any:
     return np.int64(np.uint32(i))
 
 
+# The CPU's loops. Each kernel compiles its own copy of one, in which `_body` is that kernel's.
+_body: Any = None
+
+
+def _each(count: int, arguments: tuple[Any, ...]) -> None:
+    for i in numba.prange(count):
+        _body(_index(i), *arguments)
+
+
+def _each_on_every_thread(count: int, threads: int, rows: int, arguments: tuple[Any, ...]) -> None:
+    for thread in numba.prange(threads):
+        slab = np.int64(thread)
+        for i in range(count):
+            _body(_index(i), slab * rows // threads, (slab + 1) * rows // threads, *arguments)
+
+
+def _each_with_record(count: int, record: tuple[Any, ...]) -> None:
+    for i in numba.prange(count):
+        _body(_index(i), record)
+
+
 class Kernel:
+    _loop: ClassVar[Any]
+
     def __init__(self, body: Any) -> None:
         self.body: FunctionType = device_function(body)
 
-    def _compiled(self, loop: Any, parallel: bool = True) -> Callable[..., None]:
-        # Numba names a cache entry after the function, and expires it with the function's file.
-        # Both must be the body's, as all kernels share these loops. Its helpers may be in other files.
-        loop.__qualname__ = f"{self.body.__name__}_{_digest(self.body)}"
-        loop.__code__ = loop.__code__.replace(co_filename=self.body.__code__.co_filename)
-        return cached_on_cpu(loop, parallel)
+    @cached_property
+    def _on_cpu(self) -> Callable[..., None]:
+        # As a helper, the body would be compiled anew for each of the passes that make the loop parallel.
+        body = numba.njit(no_cpython_wrapper=True, **HELPER_OPTIONS)(self.body)
+        return cached_on_cpu(self._named(type(self)._loop, globals() | {"_body": body}))
+
+    def _named(self, function: FunctionType, scope: dict[str, Any]) -> FunctionType:
+        """Numba names a cache entry after the function, and expires it with the function's file.
+
+        Both must be the body's, and the name must also follow its helpers, which may be in other files.
+        """
+        copy = FunctionType(function.__code__.replace(co_filename=self.body.__code__.co_filename), scope)
+        copy.__qualname__ = f"{self.body.__name__}_{_digest(self.body)}"
+        return copy
 
 
 class GatherKernel(Kernel):
     """`kernel(count, *arguments)` calls `body(i, *arguments)` for every i below `count`."""
+
+    _loop = _each
 
     def __call__(self, count: int, *arguments: object) -> None:
         if _is_for_cuda(arguments):
             _launch_on_cuda(self.body, count, arguments)
         else:
             self._on_cpu(count, _for_numba(arguments))
-
-    @cached_property
-    def _on_cpu(self) -> Callable[..., None]:
-        body = self.body
-
-        def loop(count: int, arguments: tuple[Any, ...]) -> None:
-            for i in numba.prange(count):
-                body(_index(i), *arguments)
-
-        return self._compiled(loop)
 
 
 class ScatterKernel(Kernel):
@@ -83,23 +106,13 @@ class ScatterKernel(Kernel):
     races, and sums keep their order: the result is the same to the bit for any number of threads.
     """
 
+    _loop = _each_on_every_thread
+
     def __call__(self, count: int, target: Tensor, *arguments: object) -> None:
         if _is_for_cuda((target,)):
             _launch_on_cuda(self.body, count, (0, len(target), target, *arguments))
         else:
             self._on_cpu(count, numba.get_num_threads(), len(target), _for_numba((target, *arguments)))
-
-    @cached_property
-    def _on_cpu(self) -> Callable[..., None]:
-        body = self.body
-
-        def loop(count: int, threads: int, rows: int, arguments: tuple[Any, ...]) -> None:
-            for thread in numba.prange(threads):
-                slab = np.int64(thread)
-                for i in range(count):
-                    body(_index(i), slab * rows // threads, (slab + 1) * rows // threads, *arguments)
-
-        return self._compiled(loop)
 
 
 class RecordKernel(Kernel):
@@ -108,21 +121,13 @@ class RecordKernel(Kernel):
     The record is a named tuple of `kernel_array`s and numbers.
     """
 
+    _loop = _each_with_record
+
     def __call__(self, count: int, record: tuple[object, ...]) -> None:
         if _is_for_cuda(record):
             _launch_on_cuda(self.body, count, (record,))
         else:
             self._on_cpu(count, record)
-
-    @cached_property
-    def _on_cpu(self) -> Callable[..., None]:
-        body = self.body
-
-        def loop(count: int, record: tuple[Any, ...]) -> None:
-            for i in numba.prange(count):
-                body(_index(i), record)
-
-        return self._compiled(loop)
 
 
 class SingleKernel(Kernel):
@@ -132,16 +137,11 @@ class SingleKernel(Kernel):
         if _is_for_cuda(record):
             _launch_on_cuda(self.body, 1, (record,))
         else:
-            self._on_cpu(record)
+            self._on_cpu(0, record)
 
     @cached_property
     def _on_cpu(self) -> Callable[..., None]:
-        body = self.body
-
-        def once(record: tuple[Any, ...]) -> None:
-            body(0, record)
-
-        return self._compiled(once, parallel=False)
+        return cached_on_cpu(self._named(self.body, self.body.__globals__), parallel=False)
 
 
 gather_kernel, scatter_kernel = GatherKernel, ScatterKernel

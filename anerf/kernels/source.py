@@ -10,8 +10,8 @@ from numba.extending import register_jitable
 # No fastmath. With it, a kernel rounds differently when just compiled than when read from the cache, and a
 # first run could not be resumed exactly.
 CPU_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
-# Helpers allocate nothing and only kernels call them. Reference counts and wrappers would cost time, twice over.
-_HELPER_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+# Helpers allocate nothing, and only kernels call them: they need no reference counts and no wrappers.
+HELPER_OPTIONS = CPU_OPTIONS | {"forceinline": True, "_nrt": False, "no_cfunc_wrapper": True}
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +23,7 @@ def device_function(function: Function) -> Function:
     if function in _device_functions:
         return function
     _device_functions.add(function)
-    return register_jitable(forceinline=True, **_HELPER_OPTIONS, **CPU_OPTIONS)(function)
+    return register_jitable(**HELPER_OPTIONS)(function)
 
 
 @device_function

@@ -12,7 +12,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from anerf.capture.types import View
 from anerf.training.pixels import PixelTable
 
 Image = Float[np.ndarray, "height width"]
@@ -21,13 +20,10 @@ _BAND = 6.0  # Pixels either side of the rough outline.
 _LEAST_SLOPE = 0.05  # Of the ambient level, per pixel.
 
 
-def edge_table(
-    views: Sequence[View], distances: Sequence[Image], level: float, device: torch.device
-) -> PixelTable:
-    """Only views and positions. `distances` are to each view's rough outline, and `level` is the ambient one."""
-    found = [find_edges(view.off / level, distance) for view, distance in zip(views, distances, strict=True)]
+def edge_table(found: Sequence[Float[np.ndarray, "_ 2"]], device: torch.device) -> PixelTable:
+    """Of each view's edges. Only the views and the positions are filled in."""
     rows = np.full((sum(map(len, found)), 8), np.nan, np.float32)
-    rows[:, 0], rows[:, 1:3] = np.repeat(np.arange(len(views)), list(map(len, found))), np.concatenate(found)
+    rows[:, 0], rows[:, 1:3] = np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate(found)
     return PixelTable(rows, device)
 
 

@@ -1,8 +1,8 @@
 """Holds the surface's silhouettes to the masks, as tightly as each mask deserves.
 
-An exact mask places the surface to a tenth of a pixel; one that is two pixels off would ruin it. So at first
-every mask is only a loose fence, and the dots place the surface. A mask that then agrees with the surface is
-drawn tight.
+An exact mask places the surface to a tenth of a pixel; one that is two pixels off would ruin it. So a
+mask in doubt is only a loose fence, and the dots place the surface. A mask that then agrees with the surface
+is drawn tight.
 """
 
 from collections.abc import Sequence

@@ -17,7 +17,8 @@ from anerf.geometry.vectors import dot, one_after_another, unit
 from anerf.rendering.scene import Scene
 from anerf.rendering.surface import Clues, Hits, SurfaceModel, differentiable_hits
 from anerf.training import surface_schedule as schedule
-from anerf.training.edges import edge_errors, edge_table
+from anerf.training.edges import edge_errors, edge_table, find_edges
+from anerf.training.exact_masks import masks_are_exact
 from anerf.training.objective import ParameterGroup
 from anerf.training.outline import RIM, SLACK, Outlines
 from anerf.training.pixels import Pixels, PixelTable, derived_seed, joined
@@ -75,7 +76,10 @@ class SurfaceObjective:
 
         # Most rays are aimed at the object. The others skim its silhouette, at the masks or at the edges.
         rims = (self.outlines.rim, 3 * rays // 32), (self.outlines.beyond, rays // 32)
-        edges, self.most_edge_rays = edge_table(views, distances, scene.ambient_level, device), rays // 16
+        found = [
+            find_edges(view.off / scene.ambient_level, d) for view, d in zip(views, distances, strict=True)
+        ]
+        edges, self.most_edge_rays = edge_table(found, device), rays // 16
         # A few stray edges make a small batch, and so have little say.
         edge_rays = min(self.most_edge_rays, len(edges) // 4) * self.dots_tell_depth
         self.draws = [
@@ -84,6 +88,8 @@ class SurfaceObjective:
             (edges, edge_rays),
         ]
         self.skimming_level = -(SLACK + 1) * self.pixel_size
+        # Thin parts hold too few dots to stand without their masks, however rough those are.
+        self._trusts_at_first = scene.thin_width is not None or masks_are_exact(views, found)
 
         is_far = torch.arange(2 * rays + _COMPANION_CHOICES * _FAR_EVERY) % _FAR_EVERY == 0
         normal = torch.randn(len(is_far), 3, generator=torch.Generator().manual_seed(seed))
@@ -115,9 +121,7 @@ class SurfaceObjective:
         """In each view's mask."""
         if not self.dots_tell_depth:
             return self.outlines.doubt(trust=True)
-        # Thin parts hold too few dots to stand by themselves, so their masks are trusted until judged.
-        has_thin_parts = self.model.scene.thin_width is not None
-        return self.outlines.doubt(trust=None if progress > schedule.MASKS_JUDGED else has_thin_parts)
+        return self.outlines.doubt(trust=None if progress > schedule.MASKS_JUDGED else self._trusts_at_first)
 
     def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
         self.prepare(step, progress)
