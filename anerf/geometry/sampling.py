@@ -1,10 +1,13 @@
 """Points spread evenly over the area of a mesh."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from jaxtyping import Float, Int
 
 from anerf.errors import require
 from anerf.geometry.surface import Surface
+from anerf.runs.process import available_cores
 
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 BATCH = 16_384  # Small enough for the temporaries to stay in cache.
@@ -63,7 +66,8 @@ def _place(mesh: Surface, along: Float[np.ndarray, "n"], across: Float[np.ndarra
 
     vertices = mesh.points if mesh.normals is None else np.hstack([mesh.points, mesh.normals])
     points, normals = np.empty((len(along), 3)), np.empty((len(along), 3), np.float32)
-    for start in range(0, len(along), BATCH):
+
+    def place(start: int) -> None:
         batch = slice(start, start + BATCH)
         slot = np.searchsorted(edges[1:-1], along[batch], side="right")
         radius = np.sqrt((along[batch] - edges[slot]) / (edges[slot + 1] - edges[slot]))
@@ -72,6 +76,9 @@ def _place(mesh: Surface, along: Float[np.ndarray, "n"], across: Float[np.ndarra
         blend = (weights[:, None] @ vertices.take(mesh.faces.take(faces, axis=0), axis=0))[:, 0]
         points[batch] = blend[:, :3]
         normals[batch] = unit(vectors.take(faces, axis=0) if mesh.normals is None else blend[:, 3:])
+
+    with ThreadPoolExecutor(len(available_cores())) as pool:
+        list(pool.map(place, range(0, len(along), BATCH)))
     return Surface(points, normals=normals)
 
 

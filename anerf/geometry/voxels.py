@@ -1,6 +1,7 @@
 """A grid of voxels as cameras see it."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -37,7 +38,7 @@ class Voxels:
         affine = np.column_stack([to_image, to_image @ (self.bounds.centre - camera.position)])
         x, y, depth = (plane.reshape(self.shape) for plane in cv2.split(cv2.transform(self._offsets, affine)))
         depth = np.maximum(depth, 1e-6 * self.bounds.scale)
-        return x / depth, y / depth, depth
+        return np.divide(x, depth, out=x), np.divide(y, depth, out=y), depth
 
     def signed_votes(
         self, depth_maps: Iterable[tuple[Camera, Float[np.ndarray, "height width"]]], band: float
@@ -46,14 +47,19 @@ class Voxels:
 
         A depth of 0 is unknown. A map says nothing of what lies more than `band` metres behind it.
         """
-        total, votes = np.zeros(self.shape, np.float32), np.zeros(self.shape, np.float32)
-        for camera, depth_map in depth_maps:
-            u, v, depth = self.project(camera)
-            measured = look_up(depth_map.astype(np.float32), u, v, cv2.INTER_NEAREST)
+
+        def vote(camera_and_map: tuple[Camera, np.ndarray]) -> tuple[Volume, Bool[np.ndarray, "x y z"]]:
+            u, v, depth = self.project(camera_and_map[0])
+            measured = look_up(camera_and_map[1].astype(np.float32), u, v, cv2.INTER_NEAREST)
             ahead = (measured - depth) / np.float32(band)
             speaks = (measured > 0) & (ahead > -1)
-            total += np.minimum(ahead, 1) * speaks
-            votes += speaks
+            return np.minimum(ahead, 1) * speaks, speaks
+
+        total, votes = np.zeros(self.shape, np.float32), np.zeros(self.shape, np.float32)
+        with ThreadPoolExecutor(2) as pool:  # Each vote is a whole grid, so more would only cost memory.
+            for ahead, speaks in pool.map(vote, depth_maps):
+                total += ahead
+                votes += speaks
         return total / np.maximum(votes, 1), votes
 
 
@@ -66,5 +72,7 @@ def look_up(image: Float[np.ndarray, "height width"], u: Volume, v: Volume, inte
 
 def distance_from_occupancy(solid: Bool[np.ndarray, "x y z"]) -> Volume:
     """Signed distance in cells, with the staircase smoothed away."""
-    distance = np.where(solid, 0.5 - distance_transform_edt(solid), distance_transform_edt(~solid) - 0.5)
+    with ThreadPoolExecutor(2) as pool:
+        inside, outside = pool.map(distance_transform_edt, (solid, ~solid))
+    distance = np.where(solid, 0.5 - inside, outside - 0.5)
     return gaussian_filter(distance.astype(np.float32), 0.8)

@@ -170,7 +170,7 @@ def _trace(
     distances: np.ndarray,
     hits: np.ndarray,
 ) -> None:
-    """Each step of a ray waits for the last, so a packet's rays take turns, and a core overlaps their waits."""
+    """Each step of a ray waits for the last. A packet's rays take turns, so a core overlaps their waits."""
     first = waiting = packet * packet_size
     end = min(first + packet_size, len(rays))
     for n in range(first, end):

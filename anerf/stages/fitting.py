@@ -5,13 +5,15 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
+from jaxtyping import Float
 from tqdm import tqdm
 
 from anerf.capture.types import CaptureFiles, Split, View
-from anerf.errors import require
+from anerf.errors import AnerfError, require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.rendering.images import Images, render_images
@@ -46,6 +48,17 @@ class TrainedRun:
         return render_images(
             self.model, *self.model.calibrated(name if is_trained else None, camera, projector)
         )
+
+    @cached_property
+    def pattern_picture(self) -> Float[np.ndarray, "height width"]:
+        """Through the projector's full-resolution intrinsics, up to 1; 0 where it was not seen."""
+        lens = self.model.scene.projectors[0].intrinsics.resized(self.config.data.downscale)
+        if self.model.pattern is None:
+            return np.zeros((lens.height, lens.width))
+        image = self.model.pattern_image(lens)
+        seen = image[np.isfinite(image)]
+        white = np.percentile(seen, 99.99) if seen.size else 1
+        return np.nan_to_num((image / white).clip(1 / 255, 1))
 
     def was_trained_on(self, capture: CaptureFiles) -> bool:
         poses = {view.name: view.camera.world_from_camera for view in capture.splits["train"]}
@@ -130,7 +143,12 @@ def load_run(folder: RunFolder, hardware: Hardware) -> TrainedRun:
     checkpoint = load_checkpoint(folder.checkpoint)
     config = typed_config(TrainConfig, checkpoint.config)
     model = config.method.build(Scene.from_plain(checkpoint.scene), hardware.backend, hardware.prepare())
-    model.load_state_dict(checkpoint.state["model"])
+    try:
+        model.load_state_dict(checkpoint.state["model"])
+    except RuntimeError as error:
+        raise AnerfError(
+            f"{folder.checkpoint} holds a model with other parts: open it with the code that trained it"
+        ) from error
     if checkpoint.state["step"] < config.train.steps:
         logger.warning(
             "%s stopped at step %d of %d", folder.path, checkpoint.state["step"], config.train.steps

@@ -14,17 +14,6 @@ from anerf.runs.files import atomic_path
 from anerf.stages.fitting import TrainedRun
 
 
-def pattern_picture(run: TrainedRun) -> Float[np.ndarray, "height width"]:
-    """The pattern through the projector's full-resolution intrinsics, up to 1; 0 where it was not seen."""
-    lens = run.model.scene.projectors[0].intrinsics.resized(run.config.data.downscale)
-    if run.model.pattern is None:
-        return np.zeros((lens.height, lens.width))
-    image = run.model.pattern_image(lens)
-    seen = image[np.isfinite(image)]
-    white = np.percentile(seen, 99.99) if seen.size else 1
-    return np.nan_to_num((image / white).clip(1 / 255, 1))
-
-
 def write_png(path: Path, image: Float[np.ndarray, "height width *channels"]) -> None:
     with atomic_path(path) as partial:
         iio.imwrite(partial, to_bytes(image), compress_level=3)

@@ -1,6 +1,7 @@
 """Scores a trained run, and writes its metrics and report. The only stage that reads truth."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -28,7 +29,6 @@ from anerf.reports.results import write_metrics
 from anerf.runs.process import Stopwatch, peak_memory_gb
 from anerf.stages.config import TrainConfig
 from anerf.stages.fitting import TrainedRun
-from anerf.stages.pictures import pattern_picture
 from anerf.version import __version__
 
 Image = Float[np.ndarray, "height width"]
@@ -79,21 +79,23 @@ def score_run(
 ) -> Results:
     metrics: dict[str, Any] = {"protocol": asdict(protocol) | {"anerf_version": __version__}}
     truth, errors = references.truth, None
-    with stopwatch("score"):
-        if truth is not None:
-            # A cloud has no occlusions to say what the cameras see, so it is taken whole.
-            cameras = [view.camera for view in references.capture.splits["train"] if truth.faces is not None]
-            evaluation = score(mesh, truth, protocol, cameras=cameras, cloud=cloud)
-            metrics, errors = evaluation.metrics, evaluation.errors
+    with stopwatch("score"), ThreadPoolExecutor() as pool:
+        # A cloud has no occlusions to say what the cameras see, so it is taken whole.
+        cameras = [
+            view.camera for view in references.capture.splits["train"] if truth and truth.faces is not None
+        ]
+        scoring = truth and pool.submit(score, mesh, truth, protocol, cameras=cameras, cloud=cloud)
         per_view, comparisons = _score_views(run, references)
-        metrics |= _means(per_view, held_out=True) | _means(per_view, held_out=False)
+        of_images = _means(per_view, held_out=True) | _means(per_view, held_out=False)
         if references.true_pattern is not None and run.model.pattern is not None:
             lens = run.model.scene.pattern_window
             learned = run.model.pattern_image(lens)
-            correlation = pattern_correlation(
+            of_images["pattern_correlation"] = pattern_correlation(
                 learned, lens.matrix, np.isfinite(learned), *references.true_pattern
             )
-            metrics["pattern_correlation"] = correlation
+        if scoring:
+            metrics, errors = scoring.result().metrics, scoring.result().errors
+        metrics |= of_images
     metrics |= {
         "extract": asdict(run.config.extract),
         "steps": run.checkpoint.state["step"],
@@ -105,7 +107,7 @@ def score_run(
         "views": per_view,
     }
     write_metrics(out, metrics)
-    pattern = None if run.model.pattern is None else pattern_picture(run)
+    pattern = None if run.model.pattern is None else run.pattern_picture
     title = f"{references.capture.folder.name}: {out.name}"
     write_report(
         out,
@@ -152,7 +154,7 @@ def _image_pairs(view: View, images: Images, active: bool) -> dict[str, tuple[Im
     return {"off": (view.off, images.off)} | ({"on": (view.on, images.on)} if active else {})
 
 
-def _means(rows: list[dict[str, Any]], held_out: bool) -> dict[str, float]:
+def _means(rows: list[dict[str, Any]], held_out: bool) -> dict[str, Any]:
     rows = [row for row in rows if (row["split"] != "train") == held_out]
     names = dict.fromkeys(name for row in rows for name, value in row.items() if isinstance(value, float))
     prefix = "" if held_out else "train_"

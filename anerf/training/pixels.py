@@ -76,7 +76,7 @@ class PixelTable:
         return Pixels(view.long(), rows[:, 1:3], on, off, saturated > 0, coverage, outline)
 
     def draw(self, size: int, step: int, seed: int) -> tuple[Int[Tensor, "size"], int, int]:
-        """Where each run is entered in this epoch, how far all have moved on by this step, and their length."""
+        """Where each run is entered in this epoch, how far all have moved on since, and their length."""
         run = -(-len(self) // size) if size else 1
         epoch, turn = divmod(step, run)
         stride = next(n for n in range(round(0.618 * run), 2 * run + 1) if math.gcd(n, run) == 1)

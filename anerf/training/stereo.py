@@ -126,7 +126,10 @@ def _clear_peaks(
     scores: Float[np.ndarray, "depths height width"],
 ) -> tuple[Image, Bool[np.ndarray, "height width"]]:
     """Where each pixel's score peaks, between the samples, and whether that peak has no rival."""
-    best = scores.argmax(0)
+    # Unlike argmax along the first axis, this reads the planes in order.
+    highest, best = scores.max(0), np.zeros(scores.shape[1:], np.int64)
+    for depth in reversed(range(len(scores))):
+        best[scores[depth] == highest] = depth
     inner = best.clip(1, len(scores) - 2)
     before, peak, after = (np.take_along_axis(scores, inner[None] + step, 0)[0] for step in (-1, 0, 1))
     position = inner + (after - before) / np.maximum(2 * (2 * peak - before - after), 1e-6)

@@ -113,7 +113,7 @@ class SurfaceObjective:
                 self.model.calibration.distance.copy_((traced * rays.z_per_distance)[found].median())
 
     def companions(self, step: int) -> Float[Tensor, "n 3"]:
-        """From each ray's point to a second one. Near ones smooth the normals; far ones keep a distance field."""
+        """From each ray's point to a second. Near ones smooth the normals; far ones keep it a distance."""
         first = derived_seed(self.seed, step) % _COMPANION_CHOICES * _FAR_EVERY
         return self._companions[first : first + sum(size for _, size in self.draws)]
 

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
 
 from anerf.errors import AnerfError
 from anerf.evaluation import score
 from anerf.evaluation.agreement import agreement
 from anerf.evaluation.raycasting import MeshScene
+from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.sampling import sample_surface
 from anerf.geometry.surface import Surface
 
@@ -73,3 +75,17 @@ def test_a_crop_that_leaves_nothing_is_an_error(square, camera_at, quick):
         score(mesh, mesh, quick, cameras=[camera_at(0, 0, 1)])
     with pytest.raises(AnerfError, match="only a truth that is a mesh"):
         score(mesh, mesh.points, quick, cameras=[camera_at(0, 0, 1)] * 2)
+
+
+@pytest.mark.parametrize("winding", [1, -1])
+def test_scouts_change_nothing_of_what_is_seen(monkeypatch, winding):
+    """A ball seen from above. Wound inwards, all that is seen is seen from the back."""
+    ball = trimesh.creation.icosphere(3)
+    mesh = Surface(np.array(ball.vertices), np.array(ball.faces)[:, ::winding])
+    lens = Intrinsics(50.0, 50.0, 50.0, 50.0, 100, 100)
+    cameras = [Camera(lens, look_at(np.array([x, 1.0, 4.0]), np.zeros(3))) for x in (-2.0, 0.0, 2.0)]
+    samples, seen = sample_surface(mesh, 5000, 0), []
+    for few_rays in (0, np.inf):
+        monkeypatch.setattr("anerf.evaluation.raycasting.FEW_RAYS", few_rays)
+        seen.append(MeshScene(mesh).seen(samples, cameras))
+    assert np.array_equal(*seen) and 0.2 < seen[0].mean() < 0.5

@@ -13,18 +13,22 @@ import pytest
 import torch
 
 import anerf.kernels
+import anerf.training.fused
 from anerf.kernels import launch
 from anerf.kernels.subdivide import subdivide_and_add
 
 pytest.importorskip("numba_cuda")
 
 HERE = Path(__file__).parent
-COMPARISONS = "(matches_twin or published_indexing or trace_finds or shadows) and cpu and not torch"
+COMPARISONS = (
+    "(matches_twin or published_indexing or trace_finds or shadows) and cpu and not torch and not no_brdf"
+)
 H100 = (9, 0)
 
 
 def run_comparisons(**variables):
-    command = [sys.executable, "-m", "pytest", HERE, "-q", "-p", "no:cacheprovider", "-k"]
+    files = HERE, HERE.parent / "surface" / "test_fused.py"
+    command = [sys.executable, "-m", "pytest", *files, "-q", "-p", "no:cacheprovider", "-k"]
     selected = f"({COMPARISONS}) or simulator_is_in_use"
     return subprocess.run([*command, selected], env=os.environ | variables, capture_output=True, text=True)
 
@@ -41,7 +45,12 @@ def test_simulator_is_in_use():
 
 
 def all_kernels():
-    modules = [import_module(f"anerf.kernels.{m.name}") for m in pkgutil.iter_modules(anerf.kernels.__path__)]
+    homes = anerf.kernels, anerf.training.fused
+    modules = [
+        import_module(f"{home.__name__}.{m.name}")
+        for home in homes
+        for m in pkgutil.iter_modules(home.__path__)
+    ]
     return {k.body for module in modules for k in vars(module).values() if isinstance(k, launch.Kernel)}
 
 
@@ -50,21 +59,27 @@ def test_every_kernel_compiles_for_an_h100(monkeypatch):
 
     from anerf.kernels.cuda import cuda_kernel
     from tests.kernels import test_hash_grid, test_march, test_twins
+    from tests.surface import test_fused
 
     # The comparisons give each kernel real arguments. They still run on the CPU.
     signatures = {}
 
-    def record(kernel_class, leading):
+    def record(kernel_class, leading, skipped=1):
         run = kernel_class.__call__
 
-        def recording(kernel, count, *arguments):
-            signatures[kernel.body] = cuda.typing.typeof.typeof((*leading, *launch._for_numba(arguments)))
-            run(kernel, count, *arguments)
+        def recording(kernel, *arguments):
+            signatures[kernel.body] = cuda.typing.typeof.typeof(
+                (*leading, *launch._for_numba(arguments[skipped:]))
+            )
+            run(kernel, *arguments)
 
         monkeypatch.setattr(kernel_class, "__call__", recording)
 
     record(launch.GatherKernel, ())
     record(launch.ScatterKernel, (0, 0))
+    record(launch.RecordKernel, ())
+    record(launch.SingleKernel, (), skipped=0)
+    test_fused.one_step([], "cpu", fused=True)
     for name in test_twins.CASES:
         test_twins.test_kernel_matches_twin(name, 0, "cpu")
     test_twins.test_trace_finds_a_sphere_and_the_closest_approach_to_it("numba", 0.0, "cpu")

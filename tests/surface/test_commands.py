@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -20,7 +21,7 @@ from anerf.evaluation.raycasting import MeshScene
 from anerf.geometry.reading import read_surface
 from anerf.runs.checkpoint import load_checkpoint
 from anerf.runs.folder import RunFolder
-from anerf.training.surface_objective import SurfaceObjective
+from anerf.training.fused.objective import FusedObjective
 
 ROOT = Path(__file__).parents[2]
 
@@ -111,17 +112,17 @@ def test_other_files_are_not_overwritten(active, arguments, refused, tmp_path):
 def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
     arguments, refused, tmp_path, monkeypatch, poisoned
 ):
-    honest = SurfaceObjective.losses
+    honest = FusedObjective.losses
 
     def losses(self, step, progress, generator):
         values = honest(self, step, progress, generator)
         if step == 5 and poisoned == "loss":
             values["active"] = values["active"] * torch.nan
         if step == 5 and poisoned == "gradient":
-            values["active"].register_hook(lambda gradient: gradient * torch.nan)
+            self.model.pattern.texels.grad *= torch.nan
         return values
 
-    monkeypatch.setattr(SurfaceObjective, "losses", losses)
+    monkeypatch.setattr(FusedObjective, "losses", losses)
     assert "NaN" in refused("train", *arguments(tmp_path, "train.steps=20"))
     state = load_checkpoint(tmp_path / "checkpoint.pt").state
     assert state["step"] == 4 and all(tensor.isfinite().all() for tensor in state["model"].values())
@@ -224,3 +225,12 @@ def test_a_logging_failure_costs_no_run(arguments, tmp_path, offline_wandb, monk
     assert main(["train", *arguments(out, "train.steps=5", "logger=wandb")]) == 0
     errors = capfd.readouterr().err
     assert "no route" in errors and "curves.csv" in errors and (out / "mesh.ply").exists()
+
+
+def test_the_manuals_brdf_example_trains(arguments, refused, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "code.md").read_text()
+    [example] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    monkeypatch.setattr(sys, "argv", ["minnaert.py", *arguments(tmp_path, "train.steps=10")])
+    exec(example, {"__name__": "__main__"})
+    assert load_checkpoint(tmp_path / "checkpoint.pt").state["model"]["reflectance.exponent"] != 1
+    assert "other parts" in refused("eval", f"run={tmp_path}")

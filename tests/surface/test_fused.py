@@ -1,4 +1,4 @@
-"""The fused step against `SurfaceObjective`: every loss, every gradient, and the state that a step updates."""
+"""The fused step against `SurfaceObjective`: every loss, every gradient, and the state it updates."""
 
 from dataclasses import replace
 

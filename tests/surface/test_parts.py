@@ -25,8 +25,10 @@ from anerf.geometry.solid import find_table
 from anerf.rendering.images import render_images
 from anerf.rendering.scene import Scene
 from anerf.stages.config import TrainConfig
+from anerf.training.adam import Adam
 from anerf.training.edges import find_edges
 from anerf.training.loop import Trainer
+from anerf.training.objective import ParameterGroup
 from anerf.training.pixels import PixelTable
 from anerf.training.stereo import search_depths
 from anerf.training.survey import survey_scene
@@ -195,6 +197,24 @@ def test_a_step_makes_no_tensor_off_the_models_device():
     trainer, _ = first_losses("numba", "cpu")
     generator = torch.Generator()
     with torch.device("meta"):
-        losses = trainer.objective.losses(36, 0.12, generator)  # The step of a search.
+        fused = trainer.objective.losses(36, 0.12, generator)  # The step of a search.
+        losses = trainer.objective.twin.losses(37, 0.13, generator)
         sum(losses.values()).backward()
-    assert all(loss.device == CPU and loss.isfinite() for loss in losses.values())
+    assert all(loss.device == CPU and loss.isfinite() for loss in (*fused.values(), *losses.values()))
+
+
+def test_adam_steps_and_resumes_as_torchs_does():
+    torch.manual_seed(0)
+    ours = [torch.nn.Parameter(torch.randn(shape)) for shape in ((5, 3), (), (4,))]
+    theirs = [torch.nn.Parameter(parameter.detach().clone()) for parameter in ours]
+    groups = [ParameterGroup(ours[:2], lambda _: 0.1), ParameterGroup(ours[2:], lambda _: 0.0)]
+    reference = torch.optim.Adam(theirs[:2], lr=0.1, betas=(0.9, 0.99), eps=1e-15, fused=True)
+    for _ in range(3):
+        optimiser = Adam(groups)
+        optimiser.restore(reference.state_dict()["state"])
+        optimiser.begin_step(0.5)
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = other.grad = torch.randn(one.shape)
+        optimiser.step()
+        reference.step()
+        torch.testing.assert_close([ours, optimiser.state()], [theirs, reference.state_dict()["state"]])

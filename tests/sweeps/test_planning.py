@@ -1,0 +1,93 @@
+"""What each study asks for, without running it."""
+
+import pytest
+
+from anerf.cli import multirun
+from anerf.sweeps.slots import divide_machine, free_slot
+
+
+@pytest.fixture
+def plan(anerf):
+    def planned(*arguments):
+        status, output, messages = anerf("sweep", "only=plan", *arguments)
+        assert status == 0, messages
+        rows = [line.split() for line in output.splitlines()]
+        return [{"run": name} | dict(label.split("=") for label in labels) for _, name, *labels in rows]
+
+    return planned
+
+
+def test_methods_runs_both_models_both_ways_on_eight_scenes(plan, tmp_path):
+    rows = plan("study=methods")
+    assert len({row["scene"] for row in rows}) == 8
+    assert len({row["run"] for row in rows}) == len(rows) == 8 * 2 * 2
+    assert not list(tmp_path.iterdir()), "a plan writes nothing"
+
+
+def test_studies_share_their_default_point_and_repeat_only_that(plan):
+    chosen = "scenes=[basins]", "models=[surface]"
+    baseline, brdf = plan("study=baseline", *chosen), plan("study=brdf", *chosen)
+    repeated = [row for row in baseline if row["baseline_m"] == "0.25"]
+    assert [row["seed"] for row in repeated] == ["0", "1", "2"]
+    assert len(baseline) == 6 + 2
+    assert {row["run"] for row in baseline} & {row["run"] for row in brdf} == {row["run"] for row in repeated}
+
+
+def test_a_run_is_named_by_all_that_decides_it_and_nothing_else(plan):
+    def names(*arguments):
+        return {row["run"] for row in plan("study=brdf", "quick=true", *arguments)}
+
+    assert names() == names("threads=1", "logger=wandb", "out=elsewhere")
+    assert not names() & (names("train.steps=7") | names("synth.ambient=0.1"))
+
+
+def test_the_views_axis_ends_at_what_the_capture_has(plan):
+    rows = plan("study=views", "models=[activenerf]", "synth.views.train=12")
+    assert [row["views"] for row in rows] == ["4", "8", "12"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cure"),
+    [
+        ("study=view", "choose from"),
+        ("scenes=[lego]", "plant"),
+        ("train.stepz=3", "--help"),
+        ("model=paper", "models=[NAME]"),
+        ("study=views data.views=3", "varies data.views"),
+        ("experiment=no_brdf", "varies experiment"),
+        ("suite=.", "holds no captures"),
+        ("study=baseline suite=.", "leave out suite="),
+        ("study=views only=report", "run that study first"),
+        ("quick=true hydra/launcher=joblib hydra.launcher.n_jobs=0", "1 or more"),
+        ("quick=true hydra/launcher=nonesuch", "hydra keys"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_any_run(anerf, arguments, cure, tmp_path):
+    status, _, messages = anerf("sweep", *arguments.split())
+    assert status == 1 and cure in messages and "Traceback" not in messages
+    assert not list(tmp_path.rglob("*.log"))
+
+
+def test_multirun_takes_hydras_syntax_and_keeps_paths_as_typed(monkeypatch, tmp_path):
+    launched = []
+    monkeypatch.setattr(multirun, "launch", lambda *arguments: launched.append(arguments))
+    multirun.run(["data.path=2024_01_05,é", "seed=range(2)", "data.views=[0,1],3", "out=sweep"])
+    multirun.run(["data.path=scene", "seed=4,5", "out=runs/seed-${seed}"])
+    (folder, _, jobs, _), (_, _, own_folders, _) = launched
+    assert folder.path == tmp_path / "sweep" and len({job.row.name for job in jobs}) == 8
+    assert {job.capture.name for job in jobs} == {"2024_01_05", "é"}
+    assert [job.row.out for job in own_folders] == [str(tmp_path / f"runs/seed-{seed}") for seed in (4, 5)]
+
+
+def test_each_job_gets_its_own_gpu_or_cores(monkeypatch, tmp_path):
+    monkeypatch.setattr("anerf.sweeps.slots.available_cores", lambda: list(range(10, 22)))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,2")
+    on_gpus = divide_machine(gpus=2, jobs=None, threads=None)
+    assert [slot.environment()["CUDA_VISIBLE_DEVICES"] for slot in on_gpus] == ["5", "2"]
+    for slots, count in ((on_gpus, 2), (divide_machine(0, None, 3), 4), (divide_machine(0, 6, None), 6)):
+        assert len(slots) == count
+        assert sorted(core for slot in slots for core in slot.cores) == list(range(10, 22))
+    with free_slot(on_gpus, tmp_path) as first, free_slot(on_gpus, tmp_path) as second:
+        assert first != second
+    with free_slot(on_gpus, tmp_path) as again:
+        assert again == first

@@ -1,0 +1,106 @@
+"""Whole sweeps of tiny runs, through each launcher."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import yaml
+
+from anerf.capture.reading import find_capture
+from anerf.capture.refined import read_calibration
+
+SCENE = [
+    "rig.width=96",
+    "rig.height=96",
+    "rig.fx=130",
+    "views.train=6",
+    "views.test=0",
+    "views.val=0",
+    "shape.cells=24",
+    "tracing.samples=1",
+    "tracing.bounces=0",
+    "variant=scalar",
+]
+RUN = [
+    "train.steps=4",
+    "data.downscale=1",
+    "model.rays=256",
+    "model.size.resolution=16",
+    "model.size.levels=2",
+    "device=cpu",
+    "extract.points=2000",
+    "protocol.min_samples=2000",
+    "protocol.max_samples=2000",
+    "score.train_views=1",
+]
+
+
+def table(study):
+    with (study / "results.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def written(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/checkpoint.pt")}
+
+
+def test_joblib_sweeps_a_folder_and_survives_a_bad_capture(anerf, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    good, bad, out = tmp_path / "suite" / "=good <b>", tmp_path / "suite" / "bad", tmp_path / "my sweep, 1"
+    assert anerf("synth", "suite=gourd", *SCENE, f"out={good}")[0] == 0
+    next(shutil.copytree(good, bad).rglob("ir_off.png")).write_bytes(b"not an image")
+    launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
+    command = "sweep", "study=robustness", "quick=true", f"suite={good.parent}", f"out={out}", *RUN
+
+    status, output, messages = anerf(*command, *launcher, "logger=wandb", "logger.mode=offline")
+    assert status == 1 and "failed" in output and "[2/2]" in messages
+    finished, failed = table(out / "robustness")
+    assert (finished["scene"], finished["status"], failed["status"]) == ("'=good <b>", "finished", "failed")
+    assert "ir_off.png" in failed["error"] and not failed["surface_mm"]
+    run = out / "runs" / finished["run"]
+    stored = json.loads((run / "metrics.json").read_text())["surface_mm"]
+    assert abs(float(finished["surface_mm"]) / stored - 1) < 1e-4
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    assert config["logger"]["group"] == "my sweep, 1-robustness"
+    noisy = read_calibration(run / "given_calibration.json").poses
+    moves = [noisy[view.name][:3, 3] - view.camera.position for view in find_capture(good).splits["train"]]
+    assert 0.5 < np.sqrt(np.square(moves).sum(1).mean()) / (4 * np.radians(0.15)) < 2
+
+    # The report needs only the folder, wherever that is now.
+    before = (out / "robustness" / "results.md").read_text()
+    moved = out.rename(tmp_path / "moved")
+    for result in moved.glob("robustness/[!p.]*"):
+        result.unlink()
+    assert anerf("sweep", "study=robustness", "only=report", f"out={moved}")[0] == 1
+    assert (moved / "robustness" / "results.md").read_text() == before
+    page = (moved / "robustness" / "report.html").read_text()
+    assert "&lt;b&gt;" in page and "<b>" not in page and "data:image/png" in page
+
+
+def test_submitit_jobs_share_a_scene_and_trace_only_the_projector_again(anerf, tmp_path, cache):
+    values = "study.axes.0.quick_values=[0,0.5]"
+    scene = [f"synth.{setting}" for setting in SCENE]
+    launcher = "hydra/launcher=submitit_local", "threads=1"
+    status, _, messages = anerf(
+        "sweep", "study=baseline", "quick=true", "models=[surface]", values, *scene, *RUN, *launcher
+    )
+    assert status == 0, messages
+    assert [row["baseline_m"] for row in table(tmp_path / "runs/sweep-quick/baseline")] == ["0", "0.5"]
+    lights = sorted(path.name.split("-")[0] for path in (cache / "light").iterdir())
+    assert lights == ["ambient", "projector", "projector"]
+
+
+def test_multirun_skips_finished_runs_and_resumes_broken_ones(anerf, tmp_path):
+    assert anerf("synth", "suite=basins", *SCENE, "out=scene")[0] == 0
+    command, out = ("train", "-m", "data.path=scene", "seed=0,1", *RUN), tmp_path / "runs" / "multirun"
+    status, output, _ = anerf(*command)
+    assert status == 0 and "±" in output
+    first, before = table(out / "multirun"), written(out)
+    broken, whole = (out / "runs" / row["run"] for row in first)
+    (broken / "metrics.json").unlink()
+
+    assert anerf(*command)[0] == 0
+    assert "resuming from step 4" in (out / "logs" / f"{broken.name}.log").read_text()
+    assert written(out)[whole / "checkpoint.pt"] == before[whole / "checkpoint.pt"]
+    assert [row["surface_mm"] for row in table(out / "multirun")] == [row["surface_mm"] for row in first]
