@@ -65,7 +65,7 @@ def test_joblib_sweeps_a_folder_and_survives_a_bad_capture(anerf, tmp_path, monk
     assert config["logger"]["group"] == "my sweep, 1-robustness"
     noisy = read_calibration(run / "given_calibration.json").poses
     moves = [noisy[view.name][:3, 3] - view.camera.position for view in find_capture(good).splits["train"]]
-    assert 0.5 < np.sqrt(np.square(moves).sum(1).mean()) / (4 * np.radians(0.15)) < 2
+    assert 0.5 < np.sqrt(np.square(moves).sum(1).mean()) / (4 * np.radians(0.1)) < 2
 
     # The report needs only the folder, wherever that is now.
     before = (out / "robustness" / "results.md").read_text()
