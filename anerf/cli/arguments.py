@@ -10,6 +10,10 @@ def key_of(argument: str) -> str:
     return argument.partition("=")[0].lstrip("+~")
 
 
+def is_quoted(value: str) -> bool:
+    return len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+
+
 def split_off(arguments: Sequence[str], keys: Collection[str]) -> tuple[list[str], list[str]]:
     """The arguments that set one of `keys` or something inside it, and the others."""
     prefixes = tuple(key + separator for key in keys for separator in "./")
@@ -22,8 +26,7 @@ def quote_paths(arguments: Sequence[str], path_keys: Collection[str]) -> list[st
     overrides = []
     for argument in arguments:
         key, equals, value = argument.partition("=")
-        already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-        if equals and key.lstrip("+") in path_keys and value != "null" and not already_quoted:
+        if equals and key.lstrip("+") in path_keys and value != "null" and not is_quoted(value):
             literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # Or OmegaConf would interpolate it.
             argument = f"{key}={QuotedString(literal, Quote.single).with_quotes()}"
         overrides.append(argument)

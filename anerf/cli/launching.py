@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,9 +16,10 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 
 from anerf.cli.arguments import key_of, quote_paths
+from anerf.configs import check_overrides
 from anerf.errors import AnerfError, require
 from anerf.sweeps.jobs import Job, run_job
-from anerf.sweeps.plan import Plan, SweepFolder
+from anerf.sweeps.plan import Plan, Row, SweepFolder
 from anerf.sweeps.progress import described, watching
 from anerf.sweeps.results import study_records
 from anerf.sweeps.slots import Slot, divide_machine, free_slot
@@ -48,18 +50,29 @@ def launch(
     slots = _slots(launcher, given.get("hydra.launcher.n_jobs"), jobs[0])
     overrides = [*_DEFAULTS.get(launcher, []), *overrides]
     overrides += [f"hydra.launcher.n_jobs={len(slots)}"] if launcher == "joblib" else []
+    check_overrides("launch", overrides)
 
-    sweep.begin(plan)
+    sweep.begin(plan, records=trains)
     distinct = {job.row.name: _in_wandb_group(job, f"{sweep.path.name}-{plan.study}") for job in jobs}
     left = [job for job in distinct.values() if sweep.status(job.row) != "finished" or job.row.out]
-    skipped = len(distinct) - len(left)
-    logger.info("%d runs, %d of them finished; logs are in %s", len(distinct), skipped, sweep.path / "logs")
+    progress: AbstractContextManager[None]
+    if trains:
+        progress = watching(sweep, [job.row for job in left], skipped=len(distinct) - len(left))
+    else:
+        left, progress = (
+            list({repr(job.synth): job for job in left if not job.capture}.values()),
+            nullcontext(),
+        )
+    things = f"runs of {len(distinct)}" if trains else "scenes"
+    logger.info("%d %s to do; logs are in %s", len(left), things, sweep.path / "logs")
     if left:
-        with watching(sweep, [job.row for job in left], skipped), TemporaryDirectory() as locks:
+        with progress, TemporaryDirectory() as locks:
             task = _task(left, sweep, slots, Path(locks), trains)
-            _multirun(task, len(left), overrides, sweep.path / plan.study / ".hydra")
-    if trains or any(sweep.status(row) == "failed" for row in plan.rows):
+            _multirun(task, len(left), overrides, sweep.path / plan.study / ".hydra", launcher)
+    if trains:
         finish(sweep, plan)
+    else:
+        _require_success(sweep, [job.row for job in left if sweep.status(job.row) == "failed"], len(left))
 
 
 def finish(sweep: SweepFolder, plan: Plan) -> None:
@@ -77,20 +90,20 @@ def finish(sweep: SweepFolder, plan: Plan) -> None:
         write_study(folder, plan.study, plan.question, study_records(sweep, plan), labels, plan.axes, links)
     )
     logger.info("wrote %s", folder)
-    problems = [
-        f"\n  {described(row)}: {sweep.failure(row) if status == 'failed' else status}"
-        for row, status in zip(plan.rows, statuses, strict=True)
-        if status != "finished"
+    _require_success(sweep, [row for row in plan.rows if sweep.status(row) != "finished"], len(plan.rows))
+
+
+def _require_success(sweep: SweepFolder, lacking: Sequence[Row], total: int) -> None:
+    reasons = [
+        f"\n  {described(row)}: {sweep.failure(row) if sweep.status(row) == 'failed' else 'unfinished'}"
+        for row in lacking[:10]
     ]
-    require(
-        not problems,
-        f"{len(problems)} of {len(statuses)} runs have no result; running the sweep again retries them:"
-        + "".join(problems[:10]),
-    )
+    cure = "running the sweep again retries them"
+    require(not lacking, f"{len(lacking)} of {total} jobs have no result; {cure}:{''.join(reasons)}")
 
 
 def _slots(launcher: str, job_count: str | None, job: Job) -> list[Slot]:
-    """None where jobs run one at a time, or where a cluster gives each its share."""
+    """Empty where jobs run one at a time, or where a cluster gives each its share."""
     if launcher not in ("joblib", "submitit_local"):
         return []
     import torch
@@ -126,14 +139,20 @@ def _task(
     return task
 
 
-def _multirun(task: Callable[[DictConfig], None], count: int, overrides: Sequence[str], folder: Path) -> None:
+def _multirun(
+    task: Callable[[DictConfig], None], count: int, overrides: Sequence[str], folder: Path, launcher: str
+) -> None:
     """Hydra's only public way to a launcher is its command line."""
     place = quote_paths([f"hydra.sweep.dir={folder}"], ["hydra.sweep.dir"])
-    command = ["anerf", "--multirun", f"job=range({count})", *place, *overrides]
+    command, has_returned = ["anerf", "--multirun", f"job=range({count})", *place, *overrides], False
     with patch.object(sys, "argv", command), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
         try:
             hydra.main("pkg://anerf.configs", "launch", version_base="1.3")(task)()
+            has_returned = True
         except HydraException as error:
             raise AnerfError(f"{str(error).splitlines()[0]}: check the hydra keys") from error
         except RuntimeError as error:  # A lost worker, or a job that the cluster refused or cancelled.
             logger.error("the launcher stopped: %s", error)
+        finally:
+            if launcher == "submitit_slurm" and not has_returned:
+                logger.warning("any jobs in Slurm's queue go on: `scancel --me --name anerf` stops them")

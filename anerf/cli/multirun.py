@@ -5,7 +5,9 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from anerf.cli.arguments import key_of, split_off
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from anerf.cli.arguments import is_quoted, key_of, split_off
 from anerf.cli.launching import launch
 from anerf.cli.planning import composed, job_for
 from anerf.cli.train import PATH_KEYS
@@ -19,7 +21,7 @@ from anerf.sweeps.study import Point
 def run(arguments: Sequence[str]) -> None:
     places, arguments = split_off(arguments, ["out", "hydra.sweep.dir"])
     launcher, arguments = split_off(arguments, ["hydra"])
-    place = {key_of(argument): argument.partition("=")[2] for argument in places}
+    place = {key_of(argument): _value(argument) for argument in places if _value(argument) != "null"}
     each_out = place.pop("out") if "${" in place.get("out", "") else None
     folder = place.get("out") or place.get("hydra.sweep.dir") or "runs/multirun"
 
@@ -48,19 +50,31 @@ def _choices(argument: str) -> list[str]:
 
 def _job(overrides: list[str], swept: Sequence[str], each_out: str | None) -> Job:
     config = composed(*overrides)
-    labels = {key_of(override): _label(override.partition("=")[2]) for override in swept}
+    labels = {key_of(override): _label(override) for override in swept}
     capture = config.data.path
     scene = str(labels.pop("data.path", capture.name if capture else "demo"))
     labels.pop("seed", None)
     job = job_for(Point(scene, labels, [], overrides, capture))
     if each_out is None:
         return job
-    quoted = each_out if each_out.startswith(("'", '"')) else f"'{each_out}'"  # So that Hydra fills it in.
+    quoted = QuotedString(each_out, Quote.single).with_quotes()  # So that Hydra fills it in.
     return replace(job, row=replace(job.row, out=str(composed(*overrides, f"out={quoted}").out)))
 
 
-def _label(text: str) -> str | float:
+def _value(override: str) -> str:
+    value = override.partition("=")[2]
+    return value[1:-1] if is_quoted(value) else value
+
+
+def _label(override: str) -> str | float:
+    text = _value(override)
     try:
-        return text if "_" in text else int(text) if text.isdecimal() else float(text)
+        return (
+            text
+            if "_" in text or key_of(override) in PATH_KEYS
+            else int(text)
+            if text.isdecimal()
+            else float(text)
+        )
     except ValueError:
         return text

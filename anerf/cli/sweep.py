@@ -1,6 +1,5 @@
 """`anerf sweep`."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -14,8 +13,6 @@ from anerf.sweeps.jobs import Job
 from anerf.sweeps.plan import Plan, SweepFolder
 from anerf.sweeps.progress import described
 from anerf.sweeps.study import SYNTH_PREFIX, Overrides, Point, SweepConfig, variations
-
-logger = logging.getLogger(__name__)
 
 _SET_BY_THE_SWEEP = {
     "model": "write models=[NAME]",
@@ -38,6 +35,7 @@ def run(arguments: Sequence[str]) -> None:
     _check_overrides(config, others)
     given = Overrides([argument.replace(SYNTH_PREFIX, "", 1) for argument in synth], train)
     jobs = list({repr(job.row): job for job in _jobs(config, given)}.values())
+    _check_variants(jobs)
     plan = Plan(study.name, study.question, [axis.name for axis in config.axes()], [job.row for job in jobs])
     if config.only == "plan":
         print("\n".join(f"{sweep.status(row):11}{row.name}  {described(row)}" for row in plan.rows))
@@ -55,6 +53,17 @@ def _check_overrides(config: SweepConfig, overrides: Sequence[str]) -> None:
         require(
             config.suite is None or not key.startswith(SYNTH_PREFIX),
             f"{key} is for rendered scenes: leave it out, or suite=",
+        )
+
+
+def _check_variants(jobs: Sequence[Job]) -> None:
+    variants: dict[str, object] = {}
+    for row in (job.row for job in jobs):
+        variant = row.labels.get("variant")
+        other = variants.setdefault(row.name, variant)
+        require(
+            other == variant,
+            f"with these keys, {other} and {variant} are the same run: leave one out",
         )
 
 

@@ -33,6 +33,15 @@ def load_config(schema: type[Config], name: str, overrides: Sequence[str] = ()) 
     return typed_config(schema, values)
 
 
+def check_overrides(name: str, overrides: Sequence[str]) -> None:
+    """For Hydra's own keys, which have no dataclass here."""
+    try:
+        with initialize_config_module("anerf.configs", version_base="1.3"):
+            compose(name, list(overrides), return_hydra_config=True)
+    except (HydraException, OmegaConfBaseException) as error:
+        raise AnerfError(f"{str(error).splitlines()[0].rstrip('.')}: check the hydra keys") from error
+
+
 def swept_values(override: str) -> list[str]:
     """One override for each value of a sweep such as `seed=0,1`, `seed=range(3)` or `model=glob(*)`."""
     try:

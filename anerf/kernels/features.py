@@ -13,9 +13,8 @@ from torch.nn.functional import grid_sample
 
 from anerf.kernels import Backend
 from anerf.kernels.launch import add_to, device_function, gather_kernel, scatter_kernel
-from anerf.kernels.triples import Triple, put
-
-_ZERO, _ONE = np.float32(0), np.float32(1)
+from anerf.kernels.spline import ZERO
+from anerf.kernels.triples import ONE, Triple, put
 
 
 def sample_features(
@@ -40,11 +39,11 @@ def sample_features_torch(
 def _taps(position: Any, size: int) -> tuple[int, tuple[Any, Any], tuple[Any, Any]]:
     """Along one axis: the first of two cells, their weights, and the weights' derivatives."""
     last = np.float32(size - 1)
-    slope = _ONE if _ZERO < position < last else _ZERO
-    position = min(max(position, _ZERO), last)
+    slope = ONE if ZERO < position < last else ZERO
+    position = min(max(position, ZERO), last)
     first = max(min(int(position), size - 2), 0)
     t = position - np.float32(first)
-    return first, (_ONE - t, t), (-slope, slope)
+    return first, (ONE - t, t), (-slope, slope)
 
 
 @device_function
@@ -53,7 +52,7 @@ def features_at(n: int, grid: np.ndarray, points: np.ndarray, features: np.ndarr
     j, wy, _ = _taps(points[n, 1], grid.shape[1])
     k, wz, _ = _taps(points[n, 2], grid.shape[2])
     for channel in range(grid.shape[3]):
-        total = _ZERO
+        total = ZERO
         for a in range(2):
             for b in range(2):
                 row = wz[0] * grid[i + a, j + b, k, channel] + wz[1] * grid[i + a, j + b, k + 1, channel]
@@ -94,7 +93,7 @@ def pull_on_point(n: int, grid: np.ndarray, points: np.ndarray, d_features: np.n
     i, wx, dx = _taps(points[n, 0], grid.shape[0])
     j, wy, dy = _taps(points[n, 1], grid.shape[1])
     k, wz, dz = _taps(points[n, 2], grid.shape[2])
-    along_x = along_y = along_z = _ZERO
+    along_x = along_y = along_z = ZERO
     for channel in range(grid.shape[3]):
         for a in range(2):
             for b in range(2):

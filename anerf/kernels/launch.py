@@ -23,8 +23,11 @@ from anerf.kernels.source import CPU_OPTIONS, HELPER_OPTIONS, add_to, device_fun
 
 __all__ = [
     "add_to",
+    "cached_on_cpu",
     "device_function",
     "gather_kernel",
+    "is_simulated",
+    "kernel_array",
     "record_kernel",
     "require_kernels_on",
     "scatter_kernel",
@@ -215,8 +218,10 @@ def _for_numba(arguments: tuple[object, ...]) -> tuple[object, ...]:
 def _digest(function: FunctionType) -> str:
     code = function.__code__
     constants = [function.__globals__.get(name) for name in code.co_names]
-    numbers = [value for value in (*code.co_consts, *constants) if isinstance(value, int | float | np.number)]
+    numbers = [
+        value for value in (*code.co_consts, *constants) if isinstance(value, int | float | np.number | tuple)
+    ]
     helpers = [_digest(helper) for helper in helpers_of(function).values()]
     return hashlib.sha256(
-        repr((code.co_code, code.co_names, numbers, helpers, CPU_OPTIONS)).encode()
+        repr((code.co_code, code.co_names, numbers, helpers, HELPER_OPTIONS)).encode()
     ).hexdigest()[:8]

@@ -109,8 +109,9 @@ class Tracing:
 
     def __init__(self, count: int, device: torch.device) -> None:
         self._packet_size = _PACKET if device.type == "cpu" else 1
-        self._queue = kernel_array(torch.empty(count, dtype=torch.int32, device=device))
-        self._state = kernel_array(torch.zeros(count, 8, device=device))
+        # One to spare: a GPU has no address for an empty array.
+        self._queue = kernel_array(torch.empty(count + 1, dtype=torch.int32, device=device))
+        self._state = kernel_array(torch.zeros(count + 1, 8, device=device))
 
     def run(
         self, grid: Any, rays: Any, distances: Any, hits: Any, level: float = 0.0, step: float = SHORTEST_STEP

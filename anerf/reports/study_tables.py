@@ -10,7 +10,7 @@ from anerf.reports.tables import Table
 
 Record = Mapping[str, Any]
 
-_WITHOUT_TRUTH = ("psnr_off", "psnr_on")
+_WITHOUT_TRUTH = ("train_psnr_off", "train_psnr_on", "psnr_off", "psnr_on")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -45,12 +45,11 @@ def settings_of(records: Sequence[Record], labels: Sequence[str]) -> list[Settin
 def shown_figures(records: Sequence[Record]) -> list[str]:
     """The headline first. Of the F-scores, that at the widest threshold."""
     names = list(dict.fromkeys(name for record in records for name in record))
-    if "chamfer_mm" not in names:
-        return [name for name in (*_WITHOUT_TRUTH, "wall_seconds") if name in names]
+    lacks_truth = any("wall_seconds" in record and "chamfer_mm" not in record for record in records)
     widest = [[name for name in names if name.startswith(kind)][-1:] for kind in ("recall_", "fscore_")]
     shares = [name for name in names if name.startswith("p_")]
-    chosen = ["surface_mm", "chamfer_mm", *shares, *widest[0], *widest[1], "wall_seconds"]
-    return [name for name in chosen if name in names]
+    chosen = ["surface_mm", "chamfer_mm", *shares, *widest[0], *widest[1], *_WITHOUT_TRUTH * lacks_truth]
+    return [name for name in (*chosen, "wall_seconds") if name in names]
 
 
 def study_table(

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 import anerf
+from anerf.capture.config import ReadingConfig
 from anerf.errors import AnerfError
 from anerf.runs.files import atomic_path
 from anerf.sweeps.plan import Row, SweepFolder
@@ -23,39 +24,43 @@ class Job:
     train: list[str]
     capture: Path | None
     synth: list[str]  # Used if there is no capture.
-    pose_noise: float = 0.0
+    pose_noise: float
+    reading: ReadingConfig
+    threads: int | None
 
 
 def run_job(job: Job, sweep: SweepFolder, slot: Slot, trains: bool = True) -> None:
     """Renders, trains or resumes, as far as is still needed. A failure is recorded, not raised."""
-    row, log = job.row, sweep.note(job.row, "log")
+    row = job.row
     with FileLock(sweep.note(row, "lock")):  # Another study may want the same run.
         # In a folder of the user's choosing, only `anerf train` can tell whose run it is.
         if sweep.status(row) == "finished" and row.out is None:
             return
+        sweep.note(row, "failed").unlink(missing_ok=True)
         try:
-            threads = [f"threads={len(slot.cores)}"] if slot.cores else []
-            capture = job.capture or Path(_anerf(["synth", *job.synth, *threads], log, slot).rstrip("\n"))
-            if trains:
-                places = [f"data.path={capture}", f"out={sweep.run(row).path}"]
-                _anerf(
-                    ["train", *job.train, *_noisy_poses(job, capture, sweep), *threads, *places], log, slot
-                )
-            sweep.note(row, "failed").unlink(missing_ok=True)
+            _do(job, sweep, slot, trains)
         except (AnerfError, OSError) as error:
             with atomic_path(sweep.note(row, "failed")) as partial:
                 partial.write_text(str(error), encoding="utf-8", errors="backslashreplace")
 
 
-def _noisy_poses(job: Job, capture: Path, sweep: SweepFolder) -> list[str]:
-    if not job.pose_noise:
-        return []
-    from anerf.capture.reading import find_capture
-    from anerf.sweeps.pose_noise import write_noisy_poses
+def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
+    log, run = sweep.note(job.row, "log"), sweep.run(job.row).path
+    threads = f"threads={job.threads or len(slot.cores) or 'null'}"
+    capture = job.capture or Path(_anerf(["synth", threads, *job.synth], log, slot).rstrip("\n"))
+    if not trains:
+        return
+    noise = []
+    if job.pose_noise:
+        from anerf.capture.reading import find_capture
+        from anerf.sweeps.pose_noise import write_noisy_poses
 
-    path = sweep.note(job.row, "poses.json")
-    write_noisy_poses(path, find_capture(capture).splits["train"], job.pose_noise, job.row.seed)
-    return [f"data.calibration={path}"]
+        views = find_capture(capture, job.reading, needs_on=False).splits["train"]
+        write_noisy_poses(sweep.note(job.row, "poses.json"), views, job.pose_noise, job.row.seed)
+        noise = [f"data.calibration={sweep.note(job.row, 'poses.json')}"]
+    _anerf(["train", *job.train, *noise, threads, f"data.path={capture}", f"out={run}"], log, slot)
+    if sweep.status(job.row) != "finished":  # It was trained earlier, with score.truth=false.
+        _anerf(["eval", threads, f"data.path={capture}", f"run={run}"], log, slot)
 
 
 def _anerf(arguments: list[str], log: Path, slot: Slot) -> str:
@@ -64,17 +69,23 @@ def _anerf(arguments: list[str], log: Path, slot: Slot) -> str:
     environment = os.environ | slot.environment() | {"PYTHONPATH": os.pathsep.join(search)}
     command = [sys.executable, "-P", "-m", "anerf", *arguments]
 
+    # Slurm sends these before it requeues a job. They are the launcher's to answer, and no failure.
+    warnings = [number for number in (signal.SIGTERM, signal.SIGUSR2) if callable(signal.getsignal(number))]
+
     def prepare() -> None:
         slot.confine()
-        # Slurm sends these before it requeues a job. They are the launcher's to answer, and no failure.
-        for warning in (signal.SIGTERM, signal.SIGUSR2):
-            if callable(signal.getsignal(warning)):
-                signal.signal(warning, signal.SIG_IGN)
+        for number in warnings:
+            signal.signal(number, signal.SIG_IGN)
 
     with log.open("ab") as messages:
         start = messages.tell()
         done = subprocess.run(
-            command, stdout=subprocess.PIPE, stderr=messages, env=environment, preexec_fn=prepare, check=False
+            command,
+            stdout=subprocess.PIPE,
+            stderr=messages,
+            env=environment,
+            preexec_fn=prepare if slot.cores or warnings else None,
+            check=False,
         )
     if done.returncode:
         raise AnerfError(_reason(done.returncode, log.read_bytes()[start:].decode(errors="replace")))

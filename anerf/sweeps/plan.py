@@ -20,6 +20,7 @@ class Row:
     labels: dict[str, Any]
     seed: int
     steps: int
+    is_scored: bool  # Against a true surface.
     name: str  # It holds a hash of the scene and the settings, so studies share their common runs.
     out: str | None = None  # Only where the user chose the run's folder.
 
@@ -67,14 +68,15 @@ class SweepFolder:
         if self.note(row, "failed").exists():
             return "failed"
         run = self.run(row)
-        is_done = run.is_complete() and run.stored_metrics().get("steps") == row.steps
-        return "finished" if is_done else "unfinished"
+        metrics = run.stored_metrics()
+        is_trained = run.is_complete() and metrics.get("steps") == row.steps
+        return "finished" if is_trained and ("chamfer_mm" in metrics or not row.is_scored) else "unfinished"
 
     def failure(self, row: Row) -> str:
         return self.note(row, "failed").read_text(encoding="utf-8")
 
-    def begin(self, plan: Plan) -> None:
-        """Records the plan. The runs that failed last time get another try."""
+    def begin(self, plan: Plan, records: bool) -> None:
+        """Makes the folders, and `records` the plan. The runs that failed last time get another try."""
         path = self.plan(plan.study)
         require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file: give out= a folder")
         require(
@@ -86,6 +88,7 @@ class SweepFolder:
         )
         for folder in (path.parent, self.path / "logs"):
             folder.mkdir(parents=True, exist_ok=True)
-        plan.save(path)
+        if records:
+            plan.save(path)
         for row in plan.rows:
             self.note(row, "failed").unlink(missing_ok=True)

@@ -6,7 +6,8 @@ import yaml
 
 from anerf.sweeps.plan import Plan, Row, SweepFolder
 
-_ALWAYS = ("surface_mm", "chamfer_mm", "accuracy_mm", "completeness_mm", "psnr_off", "psnr_on")
+_LENGTHS = ("surface_mm", "chamfer_mm", "accuracy_mm", "completeness_mm")
+_IMAGES = ("psnr_off", "psnr_on", "train_psnr_off", "train_psnr_on")
 _BY_THRESHOLD = ("p_", "recall_", "fscore_")
 _COSTS = ("train_seconds", "wall_seconds", "peak_memory_gb")
 
@@ -21,7 +22,7 @@ def _outcome(sweep: SweepFolder, row: Row) -> dict[str, Any]:
     if status != "finished":
         return {"status": status} | ({"error": sweep.failure(row)} if status == "failed" else {})
     metrics, config = run.stored_metrics(), yaml.safe_load(run.config.read_bytes())
-    names = [*_ALWAYS, *(name for name in metrics if name.startswith(_BY_THRESHOLD)), *_COSTS]
+    names = [*_LENGTHS, *(name for name in metrics if name.startswith(_BY_THRESHOLD)), *_IMAGES, *_COSTS]
     return {
         "status": status,
         **{name: float(f"{metrics[name]:.5g}") for name in names if metrics.get(name) is not None},

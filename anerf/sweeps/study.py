@@ -112,7 +112,7 @@ def variations(default: Point, variants: dict[str, list[str]], axes: Sequence[Ax
     """Each variant of `default`, at each value of one axis at a time."""
     stops: list[tuple[Axis | None, float]] = [(axis, value) for axis in axes for value in axis.values]
     for (axis, value), (variant, overrides) in product(stops or [(None, 0)], variants.items()):
-        labels = default.labels | {"variant": variant}
+        labels = default.labels | ({"variant": variant} if len(variants) > 1 else {})
         point = replace(default, labels=labels, train=default.train + overrides)
         yield point if axis is None else _at(point, axis, value)
 

@@ -18,7 +18,7 @@ def description(recipe: Recipe) -> dict[str, Any]:
     """All that decides the capture's files, as plain data. A user's file counts by content, not by name."""
     values = asdict(recipe) | {"renderer_version": RENDERER_VERSION}
     del values["out"], values["threads"], values["variant"]
-    return json.loads(json.dumps(values, default=_content_hash))
+    return json.loads(json.dumps(values, default=content_hash))
 
 
 def capture_key(recipe: Recipe) -> str:
@@ -38,6 +38,6 @@ def _short_hash(values: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _content_hash(path: Path) -> str:
+def content_hash(path: Path) -> str:
     with path.open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"

@@ -55,6 +55,7 @@ def test_the_views_axis_ends_at_what_the_capture_has(plan):
         ("model=paper", "models=[NAME]"),
         ("study=views data.views=3", "varies data.views"),
         ("experiment=no_brdf", "varies experiment"),
+        ("quick=true model.active=false", "are the same run"),
         ("suite=.", "holds no captures"),
         ("study=baseline suite=.", "leave out suite="),
         ("study=views only=report", "run that study first"),
@@ -71,10 +72,12 @@ def test_a_bad_sweep_is_refused_before_any_run(anerf, arguments, cure, tmp_path)
 def test_multirun_takes_hydras_syntax_and_keeps_paths_as_typed(monkeypatch, tmp_path):
     launched = []
     monkeypatch.setattr(multirun, "launch", lambda *arguments: launched.append(arguments))
-    multirun.run(["data.path=2024_01_05,é", "seed=range(2)", "data.views=[0,1],3", "out=sweep"])
+    multirun.run(["data.path=2024_01_05,é", "seed=range(2)", "data.views=[0,1],3", "out='a,b'"])
     multirun.run(["data.path=scene", "seed=4,5", "out=runs/seed-${seed}"])
-    (folder, _, jobs, _), (_, _, own_folders, _) = launched
-    assert folder.path == tmp_path / "sweep" and len({job.row.name for job in jobs}) == 8
+    multirun.run(["data.path=scene", "backend=numba,torch"])
+    (folder, _, jobs, _), (_, _, own_folders, _), (_, _, (numba, torch), _) = launched
+    assert numba.row.name != torch.row.name
+    assert folder.path == tmp_path / "a,b" and len({job.row.name for job in jobs}) == 8
     assert {job.capture.name for job in jobs} == {"2024_01_05", "é"}
     assert [job.row.out for job in own_folders] == [str(tmp_path / f"runs/seed-{seed}") for seed in (4, 5)]
 

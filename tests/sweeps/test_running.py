@@ -91,11 +91,11 @@ def test_submitit_jobs_share_a_scene_and_trace_only_the_projector_again(anerf, t
     assert lights == ["ambient", "projector", "projector"]
 
 
-def test_multirun_skips_finished_runs_and_resumes_broken_ones(anerf, tmp_path):
+def test_multirun_resumes_broken_runs_scores_unscored_ones_and_skips_the_rest(anerf, tmp_path):
     assert anerf("synth", "suite=basins", *SCENE, "out=scene")[0] == 0
     command, out = ("train", "-m", "data.path=scene", "seed=0,1", *RUN), tmp_path / "runs" / "multirun"
-    status, output, _ = anerf(*command)
-    assert status == 0 and "±" in output
+    status, output, _ = anerf(*command, "score.truth=false")
+    assert status == 0 and "±" in output and "surface_mm" not in output
     first, before = table(out / "multirun"), written(out)
     broken, whole = (out / "runs" / row["run"] for row in first)
     (broken / "metrics.json").unlink()
@@ -103,4 +103,8 @@ def test_multirun_skips_finished_runs_and_resumes_broken_ones(anerf, tmp_path):
     assert anerf(*command)[0] == 0
     assert "resuming from step 4" in (out / "logs" / f"{broken.name}.log").read_text()
     assert written(out)[whole / "checkpoint.pt"] == before[whole / "checkpoint.pt"]
-    assert [row["surface_mm"] for row in table(out / "multirun")] == [row["surface_mm"] for row in first]
+    second, logs = table(out / "multirun"), [path.read_bytes() for path in sorted(out.glob("logs/*.log"))]
+    assert all(row["surface_mm"] for row in second)
+    assert [row["train_psnr_on"] for row in second] == [row["train_psnr_on"] for row in first]
+    assert anerf(*command)[0] == 0
+    assert [path.read_bytes() for path in sorted(out.glob("logs/*.log"))] == logs

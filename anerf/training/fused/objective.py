@@ -109,7 +109,8 @@ class FusedObjective:
         arrays, aimed = (record.rays, record.traced, record.found), self.twin.rays
         self._aimed.run(record.grid, *(array[:aimed] for array in arrays))
         level = self.twin.skimming_level / self.model.shape.layout.cell
-        self._skimming.run(record.grid, *(array[aimed:] for array in arrays), level, SKIMMING_STEP)
+        if self._buffers.count > aimed:
+            self._skimming.run(record.grid, *(array[aimed:] for array in arrays), level, SKIMMING_STEP)
 
     def _shade(self, grid: Any, progress: float) -> None:
         buffers, rays, pattern = self._buffers, self.twin.rays, self.model.pattern
