@@ -16,7 +16,7 @@ from anerf.sweeps.study import SYNTH_PREFIX, Overrides, Point, SweepConfig, vari
 
 _SET_BY_THE_SWEEP = {
     "model": "write models=[NAME]",
-    "data.path": "write suite=FOLDER",
+    "data.path": "write captures=FOLDER",
     "synth.suite": "write scenes=[NAME]",
     "synth.out": "set ANERF_CACHE instead",
 }
@@ -26,7 +26,7 @@ def run(arguments: Sequence[str]) -> None:
     own, others = split_off(arguments, [field.name for field in fields(SweepConfig)])
     launcher, others = split_off(others, ["hydra"])
     synth, train = split_off(others, ["synth"])
-    config = load_config(SweepConfig, "sweep", quote_paths(own, ("out", "suite")))
+    config = load_config(SweepConfig, "sweep", quote_paths(own, ("out", "captures")))
     study, sweep = config.study, SweepFolder(config.folder)
     if config.only == "report":
         finish(sweep, Plan.load(sweep.plan(study.name)))
@@ -51,8 +51,8 @@ def _check_overrides(config: SweepConfig, overrides: Sequence[str]) -> None:
         require(key not in _SET_BY_THE_SWEEP, f"a sweep sets {key} itself: {_SET_BY_THE_SWEEP.get(key)}")
         require(key not in varied, f"study={config.study.name} varies {key}: leave it out")
         require(
-            config.suite is None or not key.startswith(SYNTH_PREFIX),
-            f"{key} is for rendered scenes: leave it out, or suite=",
+            config.captures is None or not key.startswith(SYNTH_PREFIX),
+            f"{key} is for rendered scenes: leave it out, or captures=",
         )
 
 
@@ -71,7 +71,7 @@ def _jobs(config: SweepConfig, given: Overrides) -> Iterator[Job]:
     from anerf.cli.planning import job_for  # It loads torch, which a report does without.
 
     study, quick = config.study, config.when_quick if config.quick else Overrides([], [])
-    captures = _captures(config.suite, config.scenes) if config.suite else {}
+    captures = _captures(config.captures, config.scenes) if config.captures else {}
     for model, entrant in config.entrants(list(captures)).items():
         for scene in entrant.scenes:
             synth = [f"suite={scene}", *study.synth, *quick.synth, *given.synth]

@@ -17,7 +17,7 @@ from anerf.geometry.vectors import dot, unit
 from anerf.kernels.subdivide import subdivide_and_add
 
 _SLAB = 64  # Planes of the subdivided grid that are meshed at once, which bounds the memory.
-_EDGE_ON = 0.1  # The cosine under which a camera does not see a surface, but only its outline.
+_EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, as in scoring.
 _CHUNK = 1 << 17
 
 

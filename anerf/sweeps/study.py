@@ -62,7 +62,7 @@ class SweepConfig:
     study: Study
     out: Path | None
     quick: bool
-    suite: Path | None
+    captures: Path | None
     scenes: list[str] | None
     models: list[str] | None
     only: Literal["plan", "scenes", "report"] | None
@@ -75,23 +75,23 @@ class SweepConfig:
     def folder(self) -> Path:
         return self.out or Path("runs", "sweep-quick" if self.quick else "sweep").resolve()
 
-    def entrants(self, captures: Sequence[str]) -> dict[str, Entrant]:
-        """The study's models and scenes, as this sweep changes them. `captures` are those of `suite`."""
+    def entrants(self, found: Sequence[str]) -> dict[str, Entrant]:
+        """The study's models and scenes, as this sweep changes them. `found` are those in `captures`."""
         own = self.study.models
         usual = Entrant(next(iter(own.values())).scenes, seeds=1)
         entrants = {}
         for model in self.models or own:
             entrant = own.get(model, usual)
-            scenes = self.scenes or list(captures) or entrant.scenes[: 1 if self.quick else None]
+            scenes = self.scenes or list(found) or entrant.scenes[: 1 if self.quick else None]
             entrants[model] = Entrant(list(dict.fromkeys(scenes)), 1 if self.quick else entrant.seeds)
         return entrants
 
     def axes(self) -> list[Axis]:
         """Captures on disk cannot be rendered again, so they take only the other axes."""
-        axes = [axis for axis in self.study.axes if self.suite is None or not axis.needs_rendering]
+        axes = [axis for axis in self.study.axes if self.captures is None or not axis.needs_rendering]
         require(
             axes or len(self.study.variants) > 1 or not self.study.axes,
-            f"study={self.study.name} renders its scenes anew for each value: leave out suite=",
+            f"study={self.study.name} renders its scenes anew for each value: leave out captures=",
         )
         return [replace(axis, values=axis.quick_values) if self.quick else axis for axis in axes]
 

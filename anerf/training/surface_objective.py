@@ -34,6 +34,7 @@ CREASE = 0.4  # A normal that turns much more than this has crossed a real edge,
 RIDGE = 0.25  # A slope that falls much further short of 1 lies in the middle of a thin part, likewise.
 HOLE_WEIGHT = 4  # Of rays inside a mask that miss the surface, beside the outline's 1.
 SKIMMING_STEP = 1.2  # Cells. These rays look for the field's least value, which needs fewer steps than a hit.
+_THIN_OUTLINE_WEIGHT = 4  # Thin parts have several times as many pixels on their outline, for their area.
 _FAR_EVERY, _FAR_CELLS = 4, 4.0  # The other companions lie about one cell from their points.
 _COMPANION_CHOICES = 1 << 14  # They are drawn once, and each step takes its own stretch of them.
 _TELLING_BASELINE = 0.02  # Of the distance. With less, the dots cannot judge a mask.
@@ -90,6 +91,7 @@ class SurfaceObjective:
         self.skimming_level = -(SLACK + 1) * self.pixel_size
         # Thin parts hold too few dots to stand without their masks, however rough those are.
         self._trusts_at_first = scene.thin_width is not None or masks_are_exact(views, found)
+        self.outline_weight = weights.outline * (1 if scene.thin_width is None else _THIN_OUTLINE_WEIGHT)
 
         is_far = torch.arange(2 * rays + _COMPANION_CHOICES * _FAR_EVERY) % _FAR_EVERY == 0
         normal = torch.randn(len(is_far), 3, generator=torch.Generator().manual_seed(seed))
@@ -154,7 +156,7 @@ class SurfaceObjective:
             outline = self.outlines.loss(rim, (values[1] + by_pose)[:count] / self.pixel_size, doubt)
             missed_by = (values[0] / self.pixel_size - SLACK * doubt.index_select(0, pixels.view)).relu()
             holes = (missed_by * (~found & (pixels.coverage > 0))).mean()
-            losses["outline"] = self.weights.outline * (outline + HOLE_WEIGHT * holes)
+            losses["outline"] = self.outline_weight * (outline + HOLE_WEIGHT * holes)
         if len(edges.view):
             # Some edges are the background's. They would raise spikes, so all move only the whole surface.
             inflation = self.model.shape.inflation

@@ -51,7 +51,7 @@ def test_joblib_sweeps_a_folder_and_survives_a_bad_capture(anerf, tmp_path, monk
     assert anerf("synth", "suite=gourd", *SCENE, f"out={good}")[0] == 0
     next(shutil.copytree(good, bad).rglob("ir_off.png")).write_bytes(b"not an image")
     launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
-    command = "sweep", "study=robustness", "quick=true", f"suite={good.parent}", f"out={out}", *RUN
+    command = "sweep", "study=robustness", "quick=true", f"captures={good.parent}", f"out={out}", *RUN
 
     status, output, messages = anerf(*command, *launcher, "logger=wandb", "logger.mode=offline")
     assert status == 1 and "failed" in output and "[2/2]" in messages

@@ -52,8 +52,8 @@ class Buffers:
             first_rim=rays,
             first_edge=rays + self.rim_rays,
             pixel_size=twin.pixel_size,
-            hole_weight=float(twin.weights.outline * HOLE_WEIGHT / rays * bool(self.rim_rays)),
-            rim_weight=twin.weights.outline / max(self.rim_rays, 1),
+            hole_weight=float(twin.outline_weight * HOLE_WEIGHT / rays * bool(self.rim_rays)),
+            rim_weight=twin.outline_weight / max(self.rim_rays, 1),
             edge_weight=twin.weights.edges / twin.most_edge_rays,
         )
         self.ambient_mlp = BlockedMlp(list(model.ambient.mlp.parameters()), rays)
