@@ -18,7 +18,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from anerf.capture.projector import projector_position
-from anerf.capture.reading import find_capture
+from anerf.capture.reading import captures_in, find_capture
 from anerf.capture.refined import write_calibration
 from anerf.capture.types import CaptureFiles
 from benchmarks.commands import anerf, print_header, print_row, train
@@ -123,9 +123,7 @@ def main() -> None:
     parser.add_argument("--set", nargs="+", default=[], help="overrides for every run")
     parser.add_argument("--out", type=Path, default=Path("runs/accuracy"), help="finished runs here are kept")
     options = parser.parse_args()
-    marks = ("train", "transforms.json")
-    folders = {path.parent for mark in marks for path in options.captures.rglob(mark)}
-    folders = {f for f in folders if f.parent not in folders and f.name in (options.only or [f.name])}
+    folders = [path for path in captures_in(options.captures) if path.name in (options.only or [path.name])]
     if not folders:
         raise SystemExit(f"{options.captures} holds no capture")
     columns = (

@@ -27,11 +27,13 @@ def anerf(
     return result.stdout, time.perf_counter() - start
 
 
-def train(capture: Path, out: Path, *overrides: str) -> dict[str, Any]:
+def train(capture: Path, out: Path, *overrides: str, source: Path = ROOT) -> dict[str, Any]:
     """The run's metrics, with `command_seconds`. A run that this has finished before is only read."""
     timing = out / ".command_seconds"
     if not timing.exists():
-        timing.write_text(str(anerf("train", f"data.path={capture}", f"out={out}", *overrides)[1]))
+        timing.write_text(
+            str(anerf("train", f"data.path={capture}", f"out={out}", *overrides, source=source)[1])
+        )
     return json.loads((out / "metrics.json").read_bytes()) | {"command_seconds": float(timing.read_text())}
 
 

@@ -1,6 +1,6 @@
 """Where the time goes, side by side in one run. Run it on a quiet machine.
 
-python -m benchmarks.speed [CAPTURE] [--device cuda] [--parts steps kernels ...] [--against REVISION]
+python -m benchmarks.speed [CAPTURE] [--device cuda] [--parts steps kernels ...] [--against REVISION ...]
 
 Without a capture it renders the demo scene. Where Open3D is missing, the surfaces are written but not
 scored: `anerf eval pred=OUT/surfaces truth=CAPTURE/truth.ply data.path=CAPTURE out=DIR` does that elsewhere.
@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -29,7 +30,7 @@ from anerf.evaluation import ScoringProtocol, score
 from anerf.extraction.level_set import extract_level_set
 from anerf.geometry.reading import read_surface
 from anerf.geometry.writing import write_ply
-from anerf.kernels.launch import available_threads
+from anerf.kernels.launch import available_threads, use_threads
 from anerf.rendering.surface import SurfaceModel
 from anerf.stages.config import TrainConfig
 from anerf.stages.fitting import survey
@@ -46,7 +47,7 @@ class Bench:
     capture: Path
     device: str
     out: Path
-    against: str | None
+    against: list[str]
 
     @property
     def overrides(self) -> list[str]:
@@ -82,7 +83,6 @@ def steps(bench: Bench) -> None:
         ("model=activenerf backend=torch", 8),
         ("model=activenerf", 64),
         ("model=surface backend=torch", 5),
-        ("model=surface threads=1", 80),
         ("model=surface", 80),
         ("model=surface quality=high", 20),
     ):
@@ -91,6 +91,22 @@ def steps(bench: Bench) -> None:
         rate = config.model.rays / seconds
         baseline = baseline or rate
         print_row([f"`{overrides}`", 1000 * seconds, rate, rate / baseline])
+
+
+def threads(bench: Bench) -> None:
+    """One thread and all of them take turns, so that both meet the same swings of the machine."""
+    trainer = bench.trainer()[1]
+    remaining = trainer.run()
+    list(islice(remaining, trainer.steps // 2))
+    seconds: dict[int, list[float]] = {1: [], available_threads(): []}
+    for count in [*seconds] * 10:
+        use_threads(count)
+        start = time.perf_counter()
+        taken = len(list(islice(remaining, trainer.steps // 50)))
+        seconds[count].append((time.perf_counter() - start) / taken)
+    print_header("threads", "ms a surface step", "speed-up")
+    for count, times in seconds.items():
+        print_row([count, 1000 * median(times), median(seconds[1]) / median(times)])
 
 
 def kernels(bench: Bench) -> None:
@@ -129,7 +145,7 @@ def convergence(bench: Bench) -> None:
 
 
 def command(bench: Bench) -> None:
-    """The whole of `anerf train`: with nothing compiled, then cached, then at another revision."""
+    """The whole of `anerf train`: with nothing compiled, then cached, and beside other revisions."""
     print_header(
         "`anerf train`",
         "seconds",
@@ -154,25 +170,25 @@ def command(bench: Bench) -> None:
             anerf(*arguments, f"out={bench.out / name}", variables={"NUMBA_CACHE_DIR": cache})[1]
             for name in ("cold", "warm")
         )
-    print_run("default", train(bench.capture, bench.out / "default", *bench.overrides))
-    if bench.against:
-        source = bench.out / "revision"
-        archive = subprocess.run(["git", "archive", bench.against], cwd=ROOT, capture_output=True, check=True)
-        (bench.out / "revision.tar").write_bytes(archive.stdout)
-        shutil.unpack_archive(bench.out / "revision.tar", source, filter="data")
-        anerf(
-            "train",
-            f"data.path={bench.capture}",
-            f"out={source / 'compile'}",
-            "train.steps=20",
-            source=source,
-        )
-        seconds = anerf("train", f"data.path={bench.capture}", f"out={source / 'run'}", source=source)[1]
-        (source / "run" / ".command_seconds").write_text(str(seconds))
-        print_run(bench.against, train(bench.capture, source / "run"))
+    sources = {"default": ROOT} | {revision: checked_out(revision, bench.out) for revision in bench.against}
+    for name, source in sources.items():
+        overrides = bench.overrides if source == ROOT else []
+        warm_up = f"out={bench.out / f'{name}-warm-up'}", "train.steps=20"
+        anerf("train", f"data.path={bench.capture}", *warm_up, *overrides, source=source)
+    # This revision runs before and after each other one, since the machine's speed drifts.
+    for turn, name in enumerate(["default", *(one for other in bench.against for one in (other, "default"))]):
+        overrides = bench.overrides if name == "default" else []
+        print_run(name, train(bench.capture, bench.out / f"run-{turn}", *overrides, source=sources[name]))
     print(
         f"\nThe first run compiles for {cold - warm:.1f} s. `anerf --help` takes {anerf('--help')[1]:.2f} s."
     )
+
+
+def checked_out(revision: str, out: Path) -> Path:
+    archive = subprocess.run(["git", "archive", revision], cwd=ROOT, capture_output=True, check=True)
+    (out / "revision.tar").write_bytes(archive.stdout)
+    shutil.unpack_archive(out / "revision.tar", out / revision, filter="data")
+    return out / revision
 
 
 def print_run(name: str, metrics: dict[str, Any]) -> None:
@@ -218,7 +234,7 @@ def write_linked_capture(folder: Path, views: list[ViewFiles]) -> None:
     (folder / "transforms.json").write_text(json.dumps(transforms))
 
 
-PARTS = {part.__name__: part for part in (steps, kernels, convergence, command, scaling)}
+PARTS = {part.__name__: part for part in (steps, threads, kernels, convergence, command, scaling)}
 
 
 def main() -> None:
@@ -226,7 +242,7 @@ def main() -> None:
     parser.add_argument("capture", type=Path, nargs="?")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--against", help="a git revision whose whole command is timed too")
+    parser.add_argument("--against", nargs="+", default=[], help="git revisions whose command is timed too")
     parser.add_argument("--out", type=Path, help="a new folder for the runs and surfaces")
     options = parser.parse_args()
     out = options.out or Path("runs", time.strftime("speed-%Y%m%d-%H%M%S"))

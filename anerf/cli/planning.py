@@ -22,6 +22,7 @@ from anerf.synthesis.keys import capture_key, content_hash
 
 def job_for(point: Point) -> Job:
     config = composed(*point.train)
+    view_count: int | None
     if point.capture is None:
         (scene, view_count), has_truth = _rendered_scene(*point.synth), True
     else:

@@ -67,13 +67,15 @@ def _place(mesh: Surface, along: Float[np.ndarray, "n"], across: Float[np.ndarra
     vertices = mesh.points if mesh.normals is None else np.hstack([mesh.points, mesh.normals])
     points, normals = np.empty((len(along), 3)), np.empty((len(along), 3), np.float32)
 
+    corners = mesh.faces
+
     def place(start: int) -> None:
         batch = slice(start, start + BATCH)
         slot = np.searchsorted(edges[1:-1], along[batch], side="right")
         radius = np.sqrt((along[batch] - edges[slot]) / (edges[slot + 1] - edges[slot]))
         weights = np.stack([1 - radius, radius * (1 - across[batch]), radius * across[batch]], 1)
         faces = order[slot]
-        blend = (weights[:, None] @ vertices.take(mesh.faces.take(faces, axis=0), axis=0))[:, 0]
+        blend = (weights[:, None] @ vertices.take(corners.take(faces, axis=0), axis=0))[:, 0]
         points[batch] = blend[:, :3]
         normals[batch] = unit(vectors.take(faces, axis=0) if mesh.normals is None else blend[:, 3:])
 

@@ -77,7 +77,7 @@ class Kernel:
     @cached_property
     def _on_cpu(self) -> Callable[..., None]:
         # As a helper, the body would be compiled anew for each of the passes that make the loop parallel.
-        body = numba.njit(no_cpython_wrapper=True, **HELPER_OPTIONS)(self.body)
+        body = numba.njit(**HELPER_OPTIONS)(self.body)
         return cached_on_cpu(self._named(type(self)._loop, globals() | {"_body": body}))
 
     def _named(self, function: FunctionType, scope: dict[str, Any]) -> FunctionType:
@@ -152,7 +152,7 @@ record_kernel, single_kernel = RecordKernel, SingleKernel
 
 
 def cached_on_cpu(loop: Callable[..., None], parallel: bool = True) -> Callable[..., None]:
-    compiled = numba.njit(parallel=parallel, no_cfunc_wrapper=True, **CPU_OPTIONS)(loop)
+    compiled = numba.njit(parallel=parallel, **CPU_OPTIONS)(loop)
     try:
         compiled.enable_caching()
     except RuntimeError:

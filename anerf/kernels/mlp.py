@@ -79,7 +79,8 @@ class BlockedMlp:
             parameter.grad = gradient
 
     def _backward_in_torch(self) -> list[Tensor]:
-        gradients, d_values = [], self._d_outputs
+        gradients: list[Tensor] = []
+        d_values = self._d_outputs
         for layer in (2, 1, 0):
             inputs = self._values[layer]
             gradients[:0] = (d_values @ inputs.mT).sum(0), d_values.sum((0, 2))
@@ -106,7 +107,7 @@ def _backward(
 
 
 @register_jitable(**CPU_OPTIONS)
-def _forward_block(block: int, weights: Any, biases: Any, values: Any) -> None:
+def _forward_block(block: Any, weights: Any, biases: Any, values: Any) -> None:
     for layer in range(3):
         result, floor = values[layer + 1][block], np.float32(0 if layer < 2 else -np.inf)
         np.dot(weights[layer], values[layer][block], result)
@@ -119,7 +120,7 @@ def _forward_block(block: int, weights: Any, biases: Any, values: Any) -> None:
 
 @register_jitable(**CPU_OPTIONS)
 def _backward_block(
-    block: int, weights: Any, values: Any, d_first: np.ndarray, d_result: np.ndarray, gradients: np.ndarray
+    block: Any, weights: Any, values: Any, d_first: np.ndarray, d_result: np.ndarray, gradients: np.ndarray
 ) -> None:
     end, ones = len(gradients), np.empty(BLOCK, np.float32)
     for slot in range(BLOCK):

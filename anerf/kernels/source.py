@@ -9,9 +9,13 @@ from numba.extending import register_jitable
 
 # No fastmath. With it, a kernel rounds differently when just compiled than when read from the cache, and a
 # first run could not be resumed exactly.
-CPU_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+CPU_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Helpers allocate nothing, and only kernels call them: they need no reference counts and no wrappers.
-HELPER_OPTIONS = CPU_OPTIONS | {"forceinline": True, "_nrt": False, "no_cfunc_wrapper": True}
+HELPER_OPTIONS: dict[str, Any] = CPU_OPTIONS | {
+    "forceinline": True,
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+}
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

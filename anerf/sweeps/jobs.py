@@ -10,7 +10,6 @@ from pathlib import Path
 
 from filelock import FileLock
 
-import anerf
 from anerf.capture.config import ReadingConfig
 from anerf.errors import AnerfError
 from anerf.runs.files import atomic_path
@@ -65,7 +64,7 @@ def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
 
 def _anerf(arguments: list[str], log: Path, slot: Slot) -> str:
     """Runs a command of this very anerf, wherever it was imported from, and returns its output."""
-    search = [str(Path(anerf.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    search = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | slot.environment() | {"PYTHONPATH": os.pathsep.join(search)}
     command = [sys.executable, "-P", "-m", "anerf", *arguments]
 

@@ -31,23 +31,25 @@ class Adam:
 
     @torch.no_grad()
     def step(self) -> None:
-        updates = []
-        for (group, parameters), rate in zip(self._groups, self._rates, strict=True):
-            if moved := [parameter for parameter in parameters if rate > 0 and parameter.grad is not None]:
-                moments = [self._moments_of(parameter) for parameter in moved]
-                lists = ([one[key] for one in moments] for key in ("exp_avg", "exp_avg_sq", "step"))
-                updates.append((group, rate, moved, *lists))
-        if updates:
-            torch._foreach_add_([step for *_, steps in updates for step in steps], 1)
-        for group, rate, moved, means, squares, steps in updates:
-            gradients: list[Any] = [parameter.grad for parameter in moved]
-            settings: dict[str, Any] = {
-                "lr": rate,
-                "beta1": group.betas[0],
-                "beta2": group.betas[1],
-                "eps": group.epsilon,
-            }
-            torch._fused_adam_(list(moved), gradients, means, squares, [], steps, **settings, **_PLAIN)
+        updates = [
+            (group, rate, [parameter for parameter in parameters if parameter.grad is not None])
+            for (group, parameters), rate in zip(self._groups, self._rates, strict=True)
+            if rate > 0
+        ]
+        if steps := [self._moments_of(parameter)["step"] for *_, moved in updates for parameter in moved]:
+            torch._foreach_add_(steps, 1)
+        for group, rate, moved in updates:
+            if moved:
+                self._update(moved, group, rate)
+
+    def _update(self, parameters: list[Any], group: ParameterGroup, rate: float) -> None:
+        means, squares, steps = (
+            [self._moments[parameter][key] for parameter in parameters]
+            for key in ("exp_avg", "exp_avg_sq", "step")
+        )
+        gradients, (beta1, beta2) = [parameter.grad for parameter in parameters], group.betas
+        settings: dict[str, Any] = _PLAIN | {"lr": rate, "beta1": beta1, "beta2": beta2, "eps": group.epsilon}
+        torch._fused_adam_(parameters, gradients, means, squares, [], steps, **settings)
 
     def state(self) -> dict[int, dict[str, Tensor]]:
         """By each parameter's position, as `torch.optim` has it."""

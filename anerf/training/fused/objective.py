@@ -106,11 +106,11 @@ class FusedObjective:
     def _trace(self, step: int, record: geometry.Geometry) -> None:
         for table, size, arrays in self._casts:
             geometry.cast(size, table.rows, *table.draw(size, step, self.twin.seed), *arrays)
-        arrays, aimed = (record.rays, record.traced, record.found), self.twin.rays
-        self._aimed.run(record.grid, *(array[:aimed] for array in arrays))
-        level = self.twin.skimming_level / self.model.shape.layout.cell
+        rays, traced, found, aimed = record.rays, record.traced, record.found, self.twin.rays
+        self._aimed.run(record.grid, rays[:aimed], traced[:aimed], found[:aimed])
         if self._buffers.count > aimed:
-            self._skimming.run(record.grid, *(array[aimed:] for array in arrays), level, SKIMMING_STEP)
+            level = self.twin.skimming_level / self.model.shape.layout.cell
+            self._skimming.run(record.grid, rays[aimed:], traced[aimed:], found[aimed:], level, SKIMMING_STEP)
 
     def _shade(self, grid: Any, progress: float) -> None:
         buffers, rays, pattern = self._buffers, self.twin.rays, self.model.pattern
