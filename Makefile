@@ -10,8 +10,9 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 demo: setup
 	$(BIN)/anerf train out=runs/demo
 
+# Test files share out the cores, so each gets one thread unless it asks for more.
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

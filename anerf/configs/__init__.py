@@ -26,7 +26,8 @@ def load_config(schema: type[Config], name: str, overrides: Sequence[str] = ()) 
     except (HydraException, OmegaConfBaseException, ValueError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
         if reason.startswith("Ambiguous"):
-            raise AnerfError(f"{reason}: write a list as [0,2,4], or sweep with `anerf train -m`") from error
+            cure = "write a list in brackets, as [0,2,4], or sweep with `anerf train -m`"
+            raise AnerfError(f"{reason}: {cure}") from error
         model = [override for override in overrides if override.startswith("model=")]
         raise AnerfError(f"{reason}: `{' '.join(['anerf', name, *model])} --help` lists the keys") from error
     assert isinstance(values, dict)

@@ -35,7 +35,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
         version = contents.pop("format_version")
         require(
             version in range(1, FORMAT_VERSION + 1),
-            f"{path} has format version {version}, but this anerf reads 1 to {FORMAT_VERSION}: upgrade it",
+            f"{path} has format version {version}, not 1 to {FORMAT_VERSION}: upgrade anerf",
         )
         if version == 1:  # Its grids were never refined for thin parts.
             contents["scene"]["thin_width"] = None
