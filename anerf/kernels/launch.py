@@ -5,9 +5,7 @@ own outputs, `scatter_kernel` for those that add into a shared array.
 """
 
 import hashlib
-import logging
-from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from types import FunctionType
@@ -19,11 +17,11 @@ import torch
 from torch import Tensor
 
 from anerf.errors import require
-from anerf.kernels.source import CPU_OPTIONS, HELPER_OPTIONS, add_to, device_function, helpers_of
+from anerf.kernels.compiling import CpuLoop
+from anerf.kernels.source import HELPER_OPTIONS, add_to, device_function, helpers_of
 
 __all__ = [
     "add_to",
-    "cached_on_cpu",
     "device_function",
     "gather_kernel",
     "is_simulated",
@@ -34,8 +32,6 @@ __all__ = [
     "single_kernel",
     "use_threads",
 ]
-
-logger = logging.getLogger(__name__)
 
 # torch is loaded first, so Numba's OpenMP layer shares its threads instead of competing with them.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
@@ -75,10 +71,10 @@ class Kernel:
         self.body: FunctionType = device_function(body)
 
     @cached_property
-    def _on_cpu(self) -> Callable[..., None]:
+    def _on_cpu(self) -> CpuLoop:
         # As a helper, the body would be compiled anew for each of the passes that make the loop parallel.
         body = numba.njit(**HELPER_OPTIONS)(self.body)
-        return cached_on_cpu(self._named(type(self)._loop, globals() | {"_body": body}))
+        return CpuLoop(self._named(type(self)._loop, globals() | {"_body": body}))
 
     def _named(self, function: FunctionType, scope: dict[str, Any]) -> FunctionType:
         """Numba names a cache entry after the function, and expires it with the function's file.
@@ -143,21 +139,12 @@ class SingleKernel(Kernel):
             self._on_cpu(0, record)
 
     @cached_property
-    def _on_cpu(self) -> Callable[..., None]:
-        return cached_on_cpu(self._named(self.body, self.body.__globals__), parallel=False)
+    def _on_cpu(self) -> CpuLoop:
+        return CpuLoop(self._named(self.body, self.body.__globals__), parallel=False)
 
 
 gather_kernel, scatter_kernel = GatherKernel, ScatterKernel
 record_kernel, single_kernel = RecordKernel, SingleKernel
-
-
-def cached_on_cpu(loop: Callable[..., None], parallel: bool = True) -> Callable[..., None]:
-    compiled = numba.njit(parallel=parallel, **CPU_OPTIONS)(loop)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:
-        _say_that_nothing_is_cached()
-    return compiled
 
 
 def kernel_array(tensor: Tensor) -> Any:
@@ -187,11 +174,6 @@ def use_threads(count: int) -> None:
 
 def available_threads() -> int:
     return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-
-
-@cache
-def _say_that_nothing_is_cached() -> None:
-    logger.warning("no folder for compiled kernels is writable, so each run compiles: set NUMBA_CACHE_DIR")
 
 
 def _is_for_cuda(arguments: tuple[object, ...]) -> bool:

@@ -3,7 +3,7 @@
 The batch is cut into blocks that fit a core's cache, and each thread takes a block through all the layers.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,8 @@ import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
-from anerf.kernels.launch import cached_on_cpu, is_simulated, kernel_array
+from anerf.kernels.compiling import CpuLoop
+from anerf.kernels.launch import is_simulated, kernel_array
 from anerf.kernels.source import CPU_OPTIONS
 
 BLOCK = 256
@@ -89,9 +90,8 @@ class BlockedMlp:
         return gradients
 
 
-@cache
-def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
-    return cached_on_cpu(loop)
+# Made at the first call, so that only a run that needs the cache hears that it has none.
+_compiled = cache(CpuLoop)
 
 
 def _forward(weights: Any, biases: Any, values: Any) -> None:

@@ -11,8 +11,9 @@ from torch import Tensor
 from anerf.fields.ambient import AmbientRadiance
 from anerf.fields.features import FeatureGrid
 from anerf.fields.mlp import SmallMlp
+from anerf.kernels.compiling import rehearsal
 from anerf.kernels.features import scatter_to_features
-from anerf.kernels.launch import kernel_array
+from anerf.kernels.launch import is_simulated, kernel_array
 from anerf.kernels.spline import scatter_to_spline
 from anerf.kernels.texture import scatter_to_texture
 from anerf.kernels.trace import Tracing
@@ -74,6 +75,17 @@ class FusedObjective:
             for (table, size), (start, end) in zip(twin.draws, spans, strict=True)
             if size
         ]
+        if device.type == "cpu" and not is_simulated():
+            self._compile()
+
+    def _compile(self) -> None:
+        """All the kernels of a step and of a picture, together. Nothing is computed, so nothing changes."""
+        one_ray = self.twin.rig.rays(torch.zeros(1, dtype=torch.long), torch.zeros(1, 2))
+        with rehearsal():
+            self.losses(step=1, progress=0, generator=torch.Generator())
+            with torch.no_grad():
+                self.model.renderer()(one_ray)
+        self.model.zero_grad()
 
     def parameter_groups(self) -> list[ParameterGroup]:
         return self.twin.parameter_groups()
