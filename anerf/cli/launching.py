@@ -86,9 +86,9 @@ def finish(sweep: SweepFolder, plan: Plan) -> None:
         for row, status in zip(plan.rows, statuses, strict=True)
     }
     links = {name: page for name, page in pages.items() if page.exists()}
-    print(
-        write_study(folder, plan.study, plan.question, study_records(sweep, plan), labels, plan.axes, links)
-    )
+    remark = "A quick study: its figures only show that it works." if plan.is_quick else ""
+    records = study_records(sweep, plan)
+    print(write_study(folder, plan.study, plan.question, remark, records, labels, plan.axes, links))
     logger.info("wrote %s", folder)
     _require_success(sweep, [row for row in plan.rows if sweep.status(row) != "finished"], len(plan.rows))
 

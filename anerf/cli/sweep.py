@@ -8,7 +8,7 @@ from anerf.capture.reading import captures_in
 from anerf.cli.arguments import key_of, quote_paths, split_off
 from anerf.cli.launching import finish, launch
 from anerf.configs import load_config
-from anerf.errors import require
+from anerf.errors import AnerfError, require
 from anerf.sweeps.jobs import Job
 from anerf.sweeps.plan import Plan, SweepFolder
 from anerf.sweeps.progress import described
@@ -34,9 +34,14 @@ def run(arguments: Sequence[str]) -> None:
 
     _check_overrides(config, others)
     given = Overrides([argument.replace(SYNTH_PREFIX, "", 1) for argument in synth], train)
-    jobs = list({repr(job.row): job for job in _jobs(config, given)}.values())
+    try:
+        jobs = list({repr(job.row): job for job in _jobs(config, given)}.values())
+    except AnerfError as error:
+        own_keys = ", and `anerf sweep --help` the sweep's own" if "--help" in str(error) else ""
+        raise AnerfError(f"{error}{own_keys}") from error
     _check_variants(jobs)
-    plan = Plan(study.name, study.question, [axis.name for axis in config.axes()], [job.row for job in jobs])
+    axes = [axis.name for axis in config.axes()]
+    plan = Plan(study.name, study.question, axes, [job.row for job in jobs], config.quick)
     if config.only == "plan":
         print("\n".join(f"{sweep.status(row):11}{row.name}  {described(row)}" for row in plan.rows))
         return

@@ -12,6 +12,7 @@ from anerf.reports.study_tables import (
     Record,
     as_latex,
     as_markdown,
+    markdown_text,
     means_over_scenes,
     settings_of,
     shown_figures,
@@ -25,6 +26,7 @@ def write_study(
     folder: Path,
     title: str,
     question: str,
+    remark: str,
     records: Sequence[Record],
     labels: Sequence[str],
     axes: Sequence[str],
@@ -41,11 +43,11 @@ def write_study(
         with atomic_path(folder / f"{figure}.png") as partial:
             study_figure(settings, axes, figure).savefig(partial, dpi=100)
             plots[figure] = base64.b64encode(partial.read_bytes()).decode()
-    conditions = _conditions(records)
+    conditions = _conditions(records, [label for label in labels if label not in table.header], remark)
     page = templates().get_template("study.html")
     texts = {
-        "results.md": f"{as_markdown(table)}\n{conditions}\n",
-        "results.tex": as_latex(table),
+        "results.md": f"{as_markdown(table)}\n{markdown_text(conditions)}\n",
+        "results.tex": f"% {' '.join(conditions.split())}\n{as_latex(table)}",
         "report.html": page.render(
             title=title,
             question=question,
@@ -63,12 +65,13 @@ def write_study(
     return texts["results.md"]
 
 
-def _conditions(records: Sequence[Record]) -> str:
+def _conditions(records: Sequence[Record], constants: Sequence[str], remark: str) -> str:
     """What the rows had in common, as their run folders record it."""
     finished = [record for record in records if record["status"] == "finished"]
     steps = dict.fromkeys(f"{record['steps']} for {record['model']}" for record in finished)
     masks = dict.fromkeys(record["masks"] for record in finished)
-    parts = [f"Steps: {', '.join(steps)}. Masks: {', '.join(masks)}."] if finished else []
+    parts = [f"{label.capitalize()}: {records[0][label]}." for label in constants]
+    parts += [f"Steps: {', '.join(steps)}. Masks: {', '.join(masks)}."] if finished else []
     if len({record["seed"] for record in finished}) > 1:
         parts.append("± is the standard deviation over seeds.")
-    return " ".join(parts)
+    return " ".join([*parts, remark]).strip()

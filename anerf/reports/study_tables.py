@@ -82,12 +82,13 @@ def means_over_scenes(settings: Sequence[Setting], figures: Sequence[str]) -> li
     return means
 
 
-def as_markdown(table: Table) -> str:
-    def escaped(cell: str) -> str:
-        # An underscore inside a word is plain text, and names are full of them.
-        return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(cell.split()))
+def markdown_text(text: str) -> str:
+    # An underscore inside a word is plain text, and names are full of them.
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
 
-    lines = [list(map(escaped, row)) for row in (table.header, *table.rows)]
+
+def as_markdown(table: Table) -> str:
+    lines = [list(map(markdown_text, row)) for row in (table.header, *table.rows)]
     lines.insert(1, ["---"] * len(table.header))
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -98,7 +99,7 @@ def as_latex(table: Table) -> str:
         " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
         for row in (table.header, *table.rows)
     )
-    opening = rf"\begin{{tabular}}{{{'l' * len(table.header)}}}"
+    opening = rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
     return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
 
@@ -108,5 +109,7 @@ def _cell(figure: str, values: Sequence[float]) -> str:
         return ""
     is_length = figure.endswith("_mm")
     mean = fmean(values)
-    digits = 0 if figure.endswith("seconds") else (3 if mean < 1 else 2) if is_length else 1
+    digits = (
+        0 if figure.endswith("seconds") else (3 if mean < 1 else 2 if mean < 10 else 1) if is_length else 1
+    )
     return f"{mean:.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")

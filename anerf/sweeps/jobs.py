@@ -1,5 +1,6 @@
 """One run of a sweep. Each command has its own process, so that not even a crash ends the sweep."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -15,6 +16,8 @@ from anerf.errors import AnerfError
 from anerf.runs.files import atomic_path
 from anerf.sweeps.plan import Row, SweepFolder
 from anerf.sweeps.slots import Slot
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ def run_job(job: Job, sweep: SweepFolder, slot: Slot, trains: bool = True) -> No
 
 def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
     log, run = sweep.note(job.row, "log"), sweep.run(job.row).path
+    logger.info("started %s", job.row.name)
     threads = f"threads={job.threads or len(slot.cores) or 'null'}"
     capture = job.capture or Path(_anerf(["synth", threads, *job.synth], log, slot).rstrip("\n"))
     if not trains:

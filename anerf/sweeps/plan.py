@@ -31,6 +31,7 @@ class Plan:
     question: str
     axes: list[str]  # The labels that plots run along.
     rows: list[Row]
+    is_quick: bool = False
 
     def save(self, path: Path) -> None:
         with atomic_path(path) as partial:
@@ -39,7 +40,7 @@ class Plan:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        require(path.exists(), f"{path} is missing: run that study first, or give its out=")
+        require(path.exists(), f"{path} is missing: run that study first, or give its out= or quick=true")
         try:
             values = json.loads(path.read_bytes())
             version = values.pop("format_version")

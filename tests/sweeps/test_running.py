@@ -2,7 +2,12 @@
 
 import csv
 import json
+import os
 import shutil
+import signal
+import subprocess
+import sys
+import time
 
 import numpy as np
 import yaml
@@ -108,3 +113,31 @@ def test_multirun_resumes_broken_runs_scores_unscored_ones_and_skips_the_rest(an
     assert [row["train_psnr_on"] for row in second] == [row["train_psnr_on"] for row in first]
     assert anerf(*command)[0] == 0
     assert [path.read_bytes() for path in sorted(out.glob("logs/*.log"))] == logs
+
+
+def test_ctrl_c_stops_the_sweep_and_fails_no_run(anerf, tmp_path):
+    assert anerf("synth", "suite=basins", *SCENE, "out=scene")[0] == 0
+    command = (
+        sys.executable,
+        "-m",
+        "anerf",
+        "train",
+        "-m",
+        "data.path=scene",
+        "seed=0,1",
+        *RUN,
+        "train.steps=99999",
+    )
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background shell ignores it.
+    ) as sweep:
+        while sweep.poll() is None and not written(tmp_path / "runs" / "multirun"):
+            time.sleep(0.2)
+        os.killpg(sweep.pid, signal.SIGINT)
+        messages = sweep.communicate()[1]
+    assert sweep.returncode == 130 and "Traceback" not in messages
+    assert len(list(tmp_path.rglob("*.log"))) == 1 and not list(tmp_path.rglob("*.failed"))

@@ -10,5 +10,5 @@ axes:
   - name: views
     key: data.views
     values: [4, 8, 16, 40, 100]
-    quick_values: [4, 8, 16]
+    quick_values: [8, 12, 16]
     train: [] # for every run on this axis
