@@ -36,7 +36,7 @@ def main() -> None:
         below.imshow(shaded_picture(read_surface(run.mesh), view.camera.downscaled(2)), cmap="gray", vmin=0)
         above.set_axis_off()
         below.set_axis_off()
-    figure.savefig(ROOT / "docs" / "suite.jpg", dpi=100)
+    figure.savefig(ROOT / "docs" / "benchmark" / "suite.jpg", dpi=100)
 
 
 if __name__ == "__main__":
