@@ -68,13 +68,9 @@ def _value(override: str) -> str:
 
 def _label(override: str) -> str | float:
     text = _value(override)
+    if "_" in text or key_of(override) in PATH_KEYS:
+        return text
     try:
-        return (
-            text
-            if "_" in text or key_of(override) in PATH_KEYS
-            else int(text)
-            if text.isdecimal()
-            else float(text)
-        )
+        return int(text) if text.isdecimal() else float(text)
     except ValueError:
         return text

@@ -48,35 +48,6 @@ class RigMotion:
     projector_shift: Float[Tensor, "3"]
 
 
-@dataclass(frozen=True)
-class RigPoses:
-    """What it takes to cast each view's rays."""
-
-    camera_from_pixel: Float[Tensor, "views 3 3"]
-    world_from_camera: Float[Tensor, "views 3 4"]
-    projector_from_camera: Float[Tensor, "views 3 3"]
-    origin_in_projector: Float[Tensor, "views 3"]
-    light_positions: Float[Tensor, "views 3"]
-
-    def rays(self, views: Int[Tensor, "n"], pixels: Float[Tensor, "n 2"]) -> Rays:
-        # Rays run along the last axis in memory, which lets torch vectorise everything done with them.
-        def for_each_ray(per_view: Tensor) -> Tensor:
-            return per_view.flatten(1).T.contiguous().index_select(1, views).unflatten(0, per_view.shape[1:])
-
-        u, v = pixels.T.contiguous()
-        in_camera = (for_each_ray(self.camera_from_pixel) * torch.stack([u, v, torch.ones_like(u)])).sum(1)
-        z_per_distance = in_camera.square().sum(0).rsqrt()
-        in_camera = in_camera * z_per_distance
-        return Rays(
-            for_each_ray(self.world_from_camera[..., 3]).T,
-            (for_each_ray(self.world_from_camera[..., :3]) * in_camera).sum(1).T,
-            z_per_distance,
-            for_each_ray(self.light_positions).T,
-            for_each_ray(self.origin_in_projector).T,
-            (for_each_ray(self.projector_from_camera) * in_camera).sum(1).T,
-        )
-
-
 class Rig(nn.Module):
     """The posed cameras and projectors of some views, as tensors."""
 
@@ -103,26 +74,35 @@ class Rig(nn.Module):
         for name, array in arrays.items():
             self.register_buffer(name, torch.tensor(array, dtype=torch.float32), persistent=False)
 
-    def poses(self, correction: RigMotion | None = None) -> RigPoses:
-        """Differentiable in the `correction`."""
-        world_from_camera, light_in_camera = self.world_from_camera, self.light_in_camera[..., None]
-        if correction is not None:
-            turned = correction.rotations @ world_from_camera
-            world_from_camera = turned + pad(correction.translations[..., None], (3, 0))
-            light_in_camera = light_in_camera + correction.projector_shift[:, None]
-        pose = world_from_camera.detach()
-        return RigPoses(
-            self.camera_from_pixel,
-            world_from_camera,
-            self.projector_from_camera,
-            -torch.bmm(self.projector_from_camera, light_in_camera).squeeze(-1),
-            torch.baddbmm(pose[..., 3:], pose[..., :3], light_in_camera.detach()).squeeze(-1),
-        )
-
     def rays(
         self, views: Int[Tensor, "n"], pixels: Float[Tensor, "n 2"], correction: RigMotion | None = None
     ) -> Rays:
-        return self.poses(correction).rays(views, pixels)
+        """Origins and directions are differentiable in the `correction`."""
+        world_from_camera, light_in_camera = self.world_from_camera, self.light_in_camera
+        if correction is not None:
+            turned = correction.rotations @ world_from_camera
+            world_from_camera = turned + pad(correction.translations[..., None], (3, 0))
+            light_in_camera = light_in_camera + correction.projector_shift
+        rotation, position = world_from_camera[..., :3], world_from_camera[..., 3]
+        light = position + (rotation @ light_in_camera[..., None])[..., 0]
+        origin_in_projector = -(self.projector_from_camera @ light_in_camera[..., None])[..., 0]
+
+        # Rays run along the last axis in memory, which lets torch vectorise everything done with them.
+        def for_each_ray(per_view: Tensor) -> Tensor:
+            return per_view.flatten(1).T.contiguous().index_select(1, views).unflatten(0, per_view.shape[1:])
+
+        u, v = pixels.T.contiguous()
+        in_camera = (for_each_ray(self.camera_from_pixel) * torch.stack([u, v, torch.ones_like(u)])).sum(1)
+        z_per_distance = in_camera.square().sum(0).rsqrt()
+        in_camera = in_camera * z_per_distance
+        return Rays(
+            for_each_ray(position).T,
+            (for_each_ray(rotation) * in_camera).sum(1).T,
+            z_per_distance,
+            for_each_ray(light.detach()).T,
+            for_each_ray(origin_in_projector).T,
+            (for_each_ray(self.projector_from_camera) * in_camera).sum(1).T,
+        )
 
 
 def _along(
