@@ -10,7 +10,7 @@ from anerf.capture.arrays import Capture
 from anerf.capture.of_run import STORED_CAPTURE
 from anerf.cli.train import train_config
 from anerf.errors import require
-from anerf.geometry.reading import read_surface
+from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.pipeline import train_run
 from anerf.runs.folder import RunFolder

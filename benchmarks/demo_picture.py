@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from anerf.capture.reading import find_capture
-from anerf.geometry.reading import read_surface
+from anerf.formats.reading import read_surface
 from anerf.reports.pictures import shaded_picture
 from benchmarks.commands import ROOT, anerf, train
 

@@ -17,9 +17,9 @@ from jaxtyping import Float
 
 from anerf.evaluation import ScoringProtocol, require_open3d
 from anerf.evaluation.metrics import paper_metrics
+from anerf.formats.writing import write_ply
 from anerf.geometry.sampling import unit
 from anerf.geometry.surface import Surface
-from anerf.geometry.writing import write_ply
 
 Points = Float[np.ndarray, "n 3"]
 

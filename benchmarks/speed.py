@@ -28,10 +28,10 @@ from anerf.capture.types import ViewFiles
 from anerf.configs import load_config
 from anerf.evaluation import ScoringProtocol, score
 from anerf.extraction.level_set import extract_level_set
-from anerf.geometry.reading import read_surface
-from anerf.geometry.writing import write_ply
+from anerf.formats.reading import read_surface
+from anerf.formats.writing import write_ply
 from anerf.kernels.launch import available_threads, use_threads
-from anerf.rendering.surface import SurfaceModel
+from anerf.models.surface.model import SurfaceModel
 from anerf.stages.config import TrainConfig
 from anerf.stages.fitting import survey
 from anerf.training.loop import Trainer

@@ -11,7 +11,7 @@ import yaml
 from matplotlib.figure import Figure
 
 from anerf.capture.reading import find_capture
-from anerf.geometry.reading import read_surface
+from anerf.formats.reading import read_surface
 from anerf.reports.pictures import bright_level, shaded_picture
 from anerf.sweeps.plan import Plan, SweepFolder
 from benchmarks.commands import ROOT

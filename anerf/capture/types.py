@@ -64,6 +64,9 @@ class View:
     saturated: Bool[np.ndarray, "height width"]  # Some of the on pixel was clipped.
     mask: Float[np.ndarray, "height width"] | None  # The share of each pixel that the object covers.
     valid: Bool[np.ndarray, "height width"] | None = None  # False where undistortion left no data.
+    has_off: bool = True  # If not, `off` is black, and `on` holds the room's light too.
+    right: "View | None" = None  # The same moment through the rig's second imager, under the same projector.
+    projector_is_known: bool = True  # If not, it is put halfway between the imagers, as a guess.
 
     @cached_property
     def outline_distance(self) -> Float[np.ndarray, "height width"]:

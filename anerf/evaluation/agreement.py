@@ -14,8 +14,8 @@ from anerf.capture.of_run import STORED_CAPTURE, capture_location, reopen_captur
 from anerf.errors import AnerfError, require
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.scoring import Evaluation, score
+from anerf.formats.reading import read_surface
 from anerf.geometry.camera import Camera
-from anerf.geometry.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.runs.settings import typed_config
 

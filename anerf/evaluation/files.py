@@ -10,8 +10,8 @@ from tqdm import tqdm
 from anerf.errors import AnerfError, require
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.scoring import Evaluation, score
+from anerf.formats.reading import MAX_POINTS, READERS, read_surface_counting_holes
 from anerf.geometry.camera import Camera
-from anerf.geometry.reading import MAX_POINTS, READERS, read_surface_counting_holes
 from anerf.geometry.surface import Surface
 
 

@@ -15,8 +15,8 @@ from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.regions import in_box, scored_samples, thinned
 from anerf.evaluation.registration import register
 from anerf.evaluation.sizes import check_same_units
+from anerf.formats.reading import without_holes
 from anerf.geometry.camera import Camera
-from anerf.geometry.reading import without_holes
 from anerf.geometry.surface import Surface
 from anerf.version import __version__
 

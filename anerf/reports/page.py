@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from anerf.evaluation.scoring import Errors
+from anerf.formats.writing import write_ply
 from anerf.geometry.surface import Surface
-from anerf.geometry.writing import write_ply
 from anerf.reports import figures
 from anerf.reports.pictures import bright_level, error_colours, png_uri
 from anerf.reports.tables import display, metric_tables

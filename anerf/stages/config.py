@@ -9,13 +9,13 @@ from typing import Any
 from anerf.capture.config import DataConfig
 from anerf.errors import require
 from anerf.evaluation.protocol import ScoringProtocol
+from anerf.models.density.activenerf_config import ActiveNerfConfig
+from anerf.models.density.paper_config import PaperConfig
 from anerf.runs.settings import flattened, plain_config
 from anerf.runs.tracking import NoLogger, WandbLogger
 from anerf.stages.hardware import Hardware
 from anerf.stages.surfaces import ExtractConfig
-from anerf.training.activenerf import ActiveNerfConfig
 from anerf.training.objective import Method
-from anerf.training.paper import PaperConfig
 from anerf.training.surface import SurfaceConfig
 
 

@@ -16,6 +16,7 @@ from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import AnerfError, require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
+from anerf.models.surface.finding import find_object
 from anerf.rendering.images import Images, render_images
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
@@ -26,7 +27,6 @@ from anerf.runs.settings import plain_config, typed_config
 from anerf.runs.tracking import Tracker
 from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import Hardware
-from anerf.training.finding import find_object
 from anerf.training.loop import Trainer
 from anerf.training.survey import survey_scene
 

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from anerf.capture.refined import write_calibration
+from anerf.formats.writing import write_ply
 from anerf.geometry.surface import Surface
-from anerf.geometry.writing import write_ply
 from anerf.runs.folder import RunFolder
 from anerf.stages.fitting import TrainedRun
 from anerf.stages.pictures import write_png

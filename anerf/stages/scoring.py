@@ -20,8 +20,8 @@ from anerf.evaluation.images import depth_errors, pattern_correlation, psnr, ssi
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.raycasting import MeshScene
 from anerf.evaluation.scoring import score
+from anerf.formats.reading import read_surface
 from anerf.geometry.open3d_import import require_open3d
-from anerf.geometry.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.rendering.images import Images
 from anerf.reports.page import write_report

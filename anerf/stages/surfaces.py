@@ -13,10 +13,10 @@ from anerf.extraction.surroundings import without_surroundings
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.sampling import sample_surface
 from anerf.geometry.surface import Surface
-from anerf.rendering.compositing import DepthMode
-from anerf.rendering.depth_maps import depth_maps
+from anerf.models.density.compositing import DepthMode
+from anerf.models.density.depth_maps import depth_maps
+from anerf.models.surface.model import SurfaceModel
 from anerf.rendering.model import Model
-from anerf.rendering.surface import SurfaceModel
 
 
 @dataclass(frozen=True)

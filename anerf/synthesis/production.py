@@ -11,7 +11,7 @@ from tqdm import tqdm
 from anerf.capture.types import SPLITS, Split
 from anerf.capture.writer import RecordedView, write_blender_split, write_realsense_split
 from anerf.errors import require
-from anerf.geometry.writing import write_ply
+from anerf.formats.writing import write_ply
 from anerf.synthesis.keys import light_key
 from anerf.synthesis.light_store import LightStore
 from anerf.synthesis.outlines import OutlineCaster

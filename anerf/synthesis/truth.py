@@ -5,7 +5,7 @@ from jaxtyping import Float
 from skimage.measure import marching_cubes
 
 from anerf.errors import require
-from anerf.geometry.reading import read_surface
+from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.synthesis.recipe import Shape
 from anerf.synthesis.sdf import Solid

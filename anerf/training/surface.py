@@ -10,13 +10,13 @@ from anerf.capture.types import View
 from anerf.errors import require
 from anerf.kernels import Backend
 from anerf.light.given import GivenPattern
+from anerf.models.surface.first_shape import first_distances
+from anerf.models.surface.model import SurfaceModel, SurfaceShape
+from anerf.models.surface.objective import LossWeights, SurfaceObjective
+from anerf.models.surface.schedule import Rates, Refinement, parameter_groups
 from anerf.rendering.scene import Scene
-from anerf.rendering.surface import SurfaceModel, SurfaceShape
-from anerf.training.first_shape import first_distances
 from anerf.training.fused.objective import FusedObjective, can_be_fused
 from anerf.training.objective import Objective
-from anerf.training.surface_objective import LossWeights, SurfaceObjective
-from anerf.training.surface_schedule import Rates, Refinement, parameter_groups
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from anerf.rendering.compositing import accumulate, composite, distortion, surface_distance
-from anerf.rendering.paper import inverse_distribution
+from anerf.models.density.compositing import accumulate, composite, distortion, surface_distance
+from anerf.models.density.paper import inverse_distribution
 
 STEP = 1e-3
 DISTANCES = (torch.arange(1000.0)[None] + 0.5) * STEP

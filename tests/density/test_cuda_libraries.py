@@ -11,11 +11,11 @@ from torch import nn
 from torch.testing import assert_close
 
 from anerf.errors import AnerfError
-from anerf.fields.encodings import HashEncoding, HashGridShape
 from anerf.geometry.rays import Rig
 from anerf.kernels.hash_grid import hash_encode_torch, hash_levels
-from anerf.rendering.occupancy import OccupancyGrid
-from anerf.training.cuda_libraries import CudaLibraries
+from anerf.models.density.cuda_libraries import CudaLibraries
+from anerf.models.density.encodings import HashEncoding, HashGridShape
+from anerf.models.density.occupancy import OccupancyGrid
 
 SHAPE = HashGridShape(levels=4, coarsest=4, growth=1.7, log2_size=9)
 CUDA = torch.device("cuda")

@@ -5,7 +5,7 @@ import pytest
 
 from anerf.capture.writer import RecordedView, write_realsense_calibration, write_realsense_split
 from anerf.errors import AnerfError
-from anerf.geometry.reading import read_surface
+from anerf.formats.reading import read_surface
 from anerf.pipeline import train_run
 from anerf.runs.folder import RunFolder
 from anerf.stages import surfaces

@@ -14,8 +14,8 @@ from anerf.cli.eval import EvalConfig
 from anerf.cli.main import main
 from anerf.configs import load_config
 from anerf.evaluation import ScoringProtocol
-from anerf.geometry.reading import MAX_POINTS
-from anerf.geometry.writing import write_ply
+from anerf.formats.reading import MAX_POINTS
+from anerf.formats.writing import write_ply
 
 QUICK = ["protocol.min_samples=5000", "protocol.max_samples=5000"]
 

@@ -18,7 +18,7 @@ import torch
 from anerf.capture.reading import find_capture
 from anerf.cli.main import main
 from anerf.evaluation.raycasting import MeshScene
-from anerf.geometry.reading import read_surface
+from anerf.formats.reading import read_surface
 from anerf.runs.checkpoint import load_checkpoint
 from anerf.runs.folder import RunFolder
 from anerf.training.fused.objective import FusedObjective

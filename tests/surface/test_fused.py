@@ -9,10 +9,10 @@ from torch.testing import assert_close
 from anerf.configs import load_config
 from anerf.kernels.launch import available_threads, use_threads
 from anerf.light.reflectance import Reflectance
+from anerf.models.surface.objective import SurfaceObjective
 from anerf.stages.config import TrainConfig
 from anerf.training.fused.objective import FusedObjective
 from anerf.training.loop import Trainer
-from anerf.training.surface_objective import SurfaceObjective
 from anerf.training.survey import survey_scene
 from tests.spheres import sphere_views
 

@@ -9,9 +9,9 @@ import pytest
 from anerf.capture.outlines import thin_width
 from anerf.capture.reading import find_capture, load_views
 from anerf.configs import load_config
+from anerf.models.surface.edges import find_edges
+from anerf.models.surface.exact_masks import masks_are_exact
 from anerf.stages.config import TrainConfig
-from anerf.training.edges import find_edges
-from anerf.training.exact_masks import masks_are_exact
 from anerf.training.survey import survey_scene
 from tests.spheres import sphere_views
 

@@ -22,15 +22,15 @@ from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.rays import Rig
 from anerf.geometry.sampling import face_vectors
 from anerf.geometry.solid import find_table
+from anerf.models.surface.edges import find_edges
+from anerf.models.surface.plane_sweep import search_depths
 from anerf.rendering.images import render_images
 from anerf.rendering.scene import Scene
 from anerf.stages.config import TrainConfig
 from anerf.training.adam import Adam
-from anerf.training.edges import find_edges
 from anerf.training.loop import Trainer
 from anerf.training.objective import ParameterGroup
 from anerf.training.pixels import PixelTable
-from anerf.training.stereo import search_depths
 from anerf.training.survey import survey_scene
 from tests.spheres import sphere_views
 

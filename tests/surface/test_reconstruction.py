@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from anerf.capture.reading import find_capture
 from anerf.evaluation import ScoringProtocol, score
-from anerf.geometry.reading import read_surface
+from anerf.formats.reading import read_surface
 from anerf.runs.checkpoint import load_checkpoint
 
 

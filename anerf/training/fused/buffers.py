@@ -9,12 +9,12 @@ from torch.nn.functional import normalize, pad
 
 from anerf.kernels.launch import kernel_array
 from anerf.kernels.mlp import BlockedMlp
+from anerf.models.surface.objective import HOLE_WEIGHT, SurfaceObjective
 from anerf.training.fused import columns
 from anerf.training.fused.geometry import Geometry
 from anerf.training.fused.rig import Corrections
 from anerf.training.fused.shading import Active, Ambient
 from anerf.training.fused.silhouette import Silhouette
-from anerf.training.surface_objective import HOLE_WEIGHT, SurfaceObjective
 
 Record = TypeVar("Record", bound=Corrections | Geometry | Ambient | Active | Silhouette)
 

@@ -9,8 +9,8 @@ from anerf.kernels.launch import add_to, device_function, gather_kernel, record_
 from anerf.kernels.source import single
 from anerf.kernels.spline import HALF, ZERO, spline_at
 from anerf.kernels.triples import ONE, Triple, along, inner, normalised, put, scaled, transformed, triple
-from anerf.rendering import surface
-from anerf.training import surface_objective
+from anerf.models.surface import model as surface
+from anerf.models.surface import objective as surface_objective
 from anerf.training.fused.columns import (
     D_ORIGIN_IN_PROJECTOR,
     D_WORLD_FROM_CAMERA,

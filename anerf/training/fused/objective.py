@@ -20,15 +20,15 @@ from anerf.kernels.trace import Tracing
 from anerf.light.pattern import SplinePattern
 from anerf.light.reflectance import Reflectance
 from anerf.light.stray import StrayLight
+from anerf.models.surface import schedule as schedule
+from anerf.models.surface.model import SurfaceModel
+from anerf.models.surface.objective import SKIMMING_STEP, Scalar, SurfaceObjective
 from anerf.rendering.calibration import Calibration
-from anerf.rendering.surface import SurfaceModel
-from anerf.training import surface_schedule as schedule
 from anerf.training.fused import columns, geometry, shading
 from anerf.training.fused.buffers import Buffers
 from anerf.training.fused.rig import correct_rig, pull_rig
 from anerf.training.fused.silhouette import compare_silhouettes
 from anerf.training.objective import ParameterGroup
-from anerf.training.surface_objective import SKIMMING_STEP, Scalar, SurfaceObjective
 
 _STOCK_PARTS = {
     "features": FeatureGrid,

@@ -15,8 +15,8 @@ from anerf.kernels.texture import texture_at
 from anerf.kernels.trace import meets_surface_again
 from anerf.kernels.triples import ONE, Triple, along, inner, normalised, put, scaled, triple
 from anerf.light import reflectance, stray
-from anerf.rendering import surface
-from anerf.training import surface_objective
+from anerf.models.surface import model as surface
+from anerf.models.surface import objective as surface_objective
 from anerf.training.fused.columns import (
     ACTIVE_LOSS,
     AMBIENT_LOSS,

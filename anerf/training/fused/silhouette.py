@@ -9,7 +9,7 @@ from anerf.kernels.launch import device_function, record_kernel
 from anerf.kernels.source import single
 from anerf.kernels.spline import HALF, ZERO
 from anerf.kernels.triples import ONE
-from anerf.training import outline
+from anerf.models.surface import outline
 from anerf.training.fused.columns import (
     COVERAGE,
     D_INFLATION,

@@ -13,14 +13,14 @@ from torch.nn.functional import mse_loss
 
 from anerf.capture.types import View
 from anerf.errors import require
-from anerf.fields.nerf import NerfShape
 from anerf.geometry.rays import Rig
 from anerf.kernels import Backend
-from anerf.rendering.paper import PaperModel, PaperSampling
+from anerf.models.density.nerf import NerfShape
+from anerf.models.density.paper import PaperModel, PaperSampling
+from anerf.models.density.staging import Stages
 from anerf.rendering.scene import Scene
 from anerf.training.objective import ParameterGroup
 from anerf.training.pixels import PixelTable
-from anerf.training.staging import Stages
 
 logger = logging.getLogger(__name__)
 

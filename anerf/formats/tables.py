@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from anerf.geometry.reading_parts import check_count, cloud_from_records, count_lines
+from anerf.formats.parts import check_count, cloud_from_records, count_lines
 from anerf.geometry.surface import Surface
 
 HEAD_LINES = 1000  # The layout is decided from this many lines, then held to for the whole file.

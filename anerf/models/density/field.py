@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from anerf.fields.encodings import FrequencyEncoding, HashEncoding
+from anerf.models.density.encodings import FrequencyEncoding, HashEncoding
 
 
 class DensityField(nn.Module):

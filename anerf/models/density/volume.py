@@ -12,7 +12,7 @@ from torch import Tensor
 from anerf.capture.types import View
 from anerf.geometry.rays import Rays
 from anerf.geometry.vectors import unit
-from anerf.rendering.compositing import DepthMode, Samples, accumulate, span_in_box, surface_distance
+from anerf.models.density.compositing import DepthMode, Samples, accumulate, span_in_box, surface_distance
 from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 

@@ -11,12 +11,12 @@ import torch
 from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
-from anerf.fields.encodings import FrequencyEncoding, HashEncoding, HashGridShape
 from anerf.kernels import Backend
-from anerf.rendering.activenerf import ActiveNerfModel, VolumeShape
+from anerf.models.density.activenerf import ActiveNerfModel, VolumeShape
+from anerf.models.density.activenerf_objective import HULL_MARGIN, ActiveNerfObjective, Recipe
+from anerf.models.density.cuda_libraries import CudaLibraries
+from anerf.models.density.encodings import FrequencyEncoding, HashEncoding, HashGridShape
 from anerf.rendering.scene import Scene
-from anerf.training.activenerf_objective import HULL_MARGIN, ActiveNerfObjective, Recipe
-from anerf.training.cuda_libraries import CudaLibraries
 
 logger = logging.getLogger(__name__)
 

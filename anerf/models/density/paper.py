@@ -12,13 +12,13 @@ from jaxtyping import Float
 from torch import Tensor
 
 from anerf.errors import require
-from anerf.fields.nerf import Nerf, NerfNetwork, NerfShape
 from anerf.geometry.rays import Rays
 from anerf.geometry.vectors import unit
-from anerf.light.bilinear_pattern import BilinearPattern
-from anerf.rendering.compositing import Samples, accumulate, composite, expected_distance
+from anerf.models.density.bilinear_pattern import BilinearPattern
+from anerf.models.density.compositing import Samples, accumulate, composite, expected_distance
+from anerf.models.density.nerf import Nerf, NerfNetwork, NerfShape
+from anerf.models.density.volume import Shading, Stage, VolumeModel
 from anerf.rendering.scene import Scene
-from anerf.rendering.volume import Shading, Stage, VolumeModel
 
 _TABLE_TOP_RANGE, _BLENDER_RANGE = (0.01, 4.0), (2.0, 6.0)  # The authors' two, in metres.
 _FARTHEST_TABLE_TOP = 3.0

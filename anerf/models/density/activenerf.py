@@ -15,19 +15,19 @@ from nerfacc import accumulate_along_rays
 from torch import Tensor
 
 from anerf.errors import require
-from anerf.fields.backdrop import Backdrop
-from anerf.fields.density import DensityField
-from anerf.fields.encodings import FrequencyEncoding, HashEncoding
 from anerf.fields.mlp import SmallMlp
 from anerf.geometry.rays import Rays
 from anerf.geometry.vectors import dot, unit
 from anerf.kernels import Backend
-from anerf.light.bilinear_pattern import BilinearPattern
 from anerf.light.stray import StrayLight
-from anerf.rendering.compositing import Samples, composite, expected_distance
-from anerf.rendering.occupancy import OccupancyGrid
+from anerf.models.density.backdrop import Backdrop
+from anerf.models.density.bilinear_pattern import BilinearPattern
+from anerf.models.density.compositing import Samples, composite, expected_distance
+from anerf.models.density.encodings import FrequencyEncoding, HashEncoding
+from anerf.models.density.field import DensityField
+from anerf.models.density.occupancy import OccupancyGrid
+from anerf.models.density.volume import Shading, Stage, VolumeModel
 from anerf.rendering.scene import Scene
-from anerf.rendering.volume import Shading, Stage, VolumeModel
 
 _DENSEST = 3.0  # The most optical depth across a pixel's width.
 # A weak view direction allows highlights, but makes it hard to explain a wrong shape away.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from anerf.errors import require
-from anerf.rendering.volume import Stage
+from anerf.models.density.volume import Stage
 
 
 @dataclass(frozen=True)

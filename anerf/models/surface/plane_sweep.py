@@ -19,7 +19,7 @@ from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.voxels import Volume, Voxels, distance_from_occupancy
-from anerf.rendering.surface import SurfaceModel
+from anerf.models.surface.model import SurfaceModel
 
 Image = Float[np.ndarray, "height width"]
 

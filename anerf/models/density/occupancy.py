@@ -13,7 +13,7 @@ from anerf.geometry.bounds import Bounds
 from anerf.geometry.rays import Rays
 from anerf.kernels import Backend
 from anerf.kernels.march import EMPTY, march, spread_over_steps
-from anerf.rendering.compositing import span_in_box
+from anerf.models.density.compositing import span_in_box
 
 _FAINT = 0.01  # A cell with less optical depth than this is empty.
 _MOST_TRUSTED = 3.0  # No one cell stops a ray, as the surface may draw back before the next refresh.

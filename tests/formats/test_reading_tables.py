@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from anerf.errors import AnerfError
-from anerf.geometry.reading import read_surface, read_surface_counting_holes
+from anerf.formats.reading import read_surface, read_surface_counting_holes
 
 POINTS = np.array([[0.5, -1.25, 2], [3, 0.004, -5.5]])
 SPELLINGS = {

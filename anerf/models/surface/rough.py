@@ -16,11 +16,11 @@ from tqdm import tqdm
 
 from anerf.capture.images import block_mean
 from anerf.capture.types import View
-from anerf.fields.rough import RoughField, contract
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.geometry.rays import Rays, Rig
 from anerf.kernels import Backend
+from anerf.models.surface.rough_field import RoughField, contract
 from anerf.training.loop import Trainer
 from anerf.training.objective import ParameterGroup
 from anerf.training.pixels import PixelTable

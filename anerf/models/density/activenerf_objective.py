@@ -14,12 +14,12 @@ from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import dot, unit
-from anerf.rendering.activenerf import ActiveNerfModel
-from anerf.rendering.compositing import Samples, distortion, expected_distance, span_in_box
-from anerf.rendering.volume import Shading
+from anerf.models.density.activenerf import ActiveNerfModel
+from anerf.models.density.compositing import Samples, distortion, expected_distance, span_in_box
+from anerf.models.density.staging import Stages
+from anerf.models.density.volume import Shading
 from anerf.training.objective import ParameterGroup
 from anerf.training.pixels import Pixels, PixelTable
-from anerf.training.staging import Stages
 
 HULL_MARGIN = 1.5  # Occupancy cells outside the visual hull that may still hold density.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from anerf.geometry.reading_parts import CUT_SHORT, check_count, count_lines, triangulate
+from anerf.formats.parts import CUT_SHORT, check_count, count_lines, triangulate
 from anerf.geometry.surface import Surface
 
 STL_BYTES_PER_FACE = 50

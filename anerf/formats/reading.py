@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from anerf.errors import AnerfError, require
-from anerf.geometry.reading_meshes import read_glb, read_obj, read_stl
-from anerf.geometry.reading_pcd import read_pcd
-from anerf.geometry.reading_ply import read_ply
-from anerf.geometry.reading_tables import read_npy, read_table
+from anerf.formats.meshes import read_glb, read_obj, read_stl
+from anerf.formats.pcd import read_pcd
+from anerf.formats.ply import read_ply
+from anerf.formats.tables import read_npy, read_table
 from anerf.geometry.surface import Surface
 
 logger = logging.getLogger(__name__)

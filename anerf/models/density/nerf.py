@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from anerf.errors import require
-from anerf.fields.encodings import FrequencyEncoding
+from anerf.models.density.encodings import FrequencyEncoding
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from anerf.geometry.camera import Camera
 from anerf.geometry.solid import Solid, find_table
 from anerf.geometry.voxels import Voxels, look_up
 from anerf.kernels import Backend
-from anerf.training.rough import RoughView, rough_depths
+from anerf.models.surface.rough import RoughView, rough_depths
 
 logger = logging.getLogger(__name__)
 

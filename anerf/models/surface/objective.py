@@ -14,15 +14,15 @@ from anerf.errors import require
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import dot, one_after_another, unit
+from anerf.models.surface import schedule as schedule
+from anerf.models.surface.edges import edge_errors, edge_table, find_edges
+from anerf.models.surface.exact_masks import masks_are_exact
+from anerf.models.surface.model import Clues, Hits, SurfaceModel, differentiable_hits
+from anerf.models.surface.outline import RIM, SLACK, Outlines
+from anerf.models.surface.plane_sweep import recut_by_search
 from anerf.rendering.scene import Scene
-from anerf.rendering.surface import Clues, Hits, SurfaceModel, differentiable_hits
-from anerf.training import surface_schedule as schedule
-from anerf.training.edges import edge_errors, edge_table, find_edges
-from anerf.training.exact_masks import masks_are_exact
 from anerf.training.objective import ParameterGroup
-from anerf.training.outline import RIM, SLACK, Outlines
 from anerf.training.pixels import Pixels, PixelTable, derived_seed, joined
-from anerf.training.stereo import recut_by_search
 
 Scalar = Float[Tensor, ""]
 

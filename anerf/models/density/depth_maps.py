@@ -8,10 +8,10 @@ from jaxtyping import Float
 
 from anerf.geometry.camera import Camera
 from anerf.geometry.rays import Rig
-from anerf.rendering.compositing import DepthMode, span_in_box
+from anerf.models.density.compositing import DepthMode, span_in_box
+from anerf.models.density.volume import VolumeModel
 from anerf.rendering.images import render_images
 from anerf.rendering.model import Model
-from anerf.rendering.volume import VolumeModel
 
 
 def depth_maps(

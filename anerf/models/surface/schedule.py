@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from anerf.errors import require
-from anerf.rendering.surface import SurfaceModel
+from anerf.models.surface.model import SurfaceModel
 from anerf.training.objective import ParameterGroup
 
 SHAPE_STARTS = 0.05  # Until a first pattern has formed, the dots would push the surface anywhere.

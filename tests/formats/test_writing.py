@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import trimesh
 
-from anerf.geometry.reading import read_surface
+from anerf.formats.reading import read_surface
+from anerf.formats.writing import write_ply
 from anerf.geometry.surface import Surface
-from anerf.geometry.writing import write_ply
 
 
 def test_another_library_reads_a_coloured_mesh_with_its_normals(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 import trimesh
 
 from anerf.errors import AnerfError
-from anerf.geometry.reading import read_surface, read_surface_counting_holes
+from anerf.formats.reading import read_surface, read_surface_counting_holes
 from anerf.geometry.sampling import surface_area
 
 BOX = trimesh.creation.box([1, 2, 3])

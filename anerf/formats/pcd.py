@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 from jaxtyping import Shaped
 
-from anerf.geometry.reading_parts import (
+from anerf.formats.parts import (
     CUT_SHORT,
     binary_records,
     check_count,

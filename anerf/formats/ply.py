@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from anerf.geometry.reading_parts import (
+from anerf.formats.parts import (
     CUT_SHORT,
     binary_records,
     bytes_left,

@@ -1,0 +1,1 @@
+"""Each model whole: its fields, shading, losses and schedule."""
