@@ -9,6 +9,7 @@ import torch
 
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
+from anerf.runs.migration import migrated_config
 
 FORMAT_VERSION = 2
 
@@ -39,6 +40,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
         )
         if version == 1:  # Its grids were never refined for thin parts.
             contents["scene"]["thin_width"] = None
+        contents["config"] = migrated_config(contents["config"])
         return Checkpoint(**contents)
     except (
         RuntimeError,

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
+from anerf.runs.migration import migrated_config
 from anerf.runs.settings import flattened
 
 
@@ -99,7 +100,7 @@ class RunFolder:
         except yaml.YAMLError as error:
             raise AnerfError(f"{self.config} is not valid YAML: restore it, or give another out=") from error
         require(isinstance(stored, dict), f"{self.config} is not a run's config: give another out=")
-        old, new = flattened(stored), flattened(config)
+        old, new = flattened(migrated_config(stored)), flattened(config)
         changed = [
             f"{key} was {old.get(key)}, not {new.get(key)}"
             for key in new | old
