@@ -43,6 +43,7 @@ class ReadingConfig:
     calibration: Path | None = None
     projector: ProjectorConfig = ProjectorConfig()
     masks: bool = True
+    right: bool = True
     white_level: float | None = None
 
     def __post_init__(self) -> None:

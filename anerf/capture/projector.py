@@ -1,6 +1,7 @@
-"""Where the projector sits on the camera."""
+"""Where the projector and the right imager sit on the camera."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
@@ -17,6 +18,22 @@ def projector_beside(camera: Camera, position: Float[np.ndarray, "3"]) -> Camera
     camera_from_projector = np.eye(4)
     camera_from_projector[:3, 3] = position
     return Camera(camera.intrinsics, camera.world_from_camera @ camera_from_projector)
+
+
+def on_rig(
+    view: ViewFiles,
+    projector_at: Float[np.ndarray, "3"] | None,
+    right: tuple[Float[np.ndarray, "3"], Path, Path | None] | None,
+) -> ViewFiles:
+    """`view` with a projector and, given its position and its on and off images, a right imager."""
+    if right is None:
+        assert projector_at is not None
+        return replace(view, projector=projector_beside(view.camera, projector_at))
+    right_at, on, off = right
+    projector = projector_beside(view.camera, right_at / 2 if projector_at is None else projector_at)
+    left = replace(view, projector=projector, projector_is_known=projector_at is not None)
+    camera = projector_beside(view.camera, right_at)
+    return replace(left, right=replace(left, camera=camera, on=on, off=off, mask=None))
 
 
 def projector_position(camera: Camera, projector: Camera) -> Float[np.ndarray, "3"]:
@@ -42,4 +59,5 @@ def with_projector(view: ViewFiles, config: ProjectorConfig) -> ViewFiles:
         world_from_projector[:3, :3] = view.camera.rotation @ camera_from_projector
     if config.position is not None:
         world_from_projector[:3, 3] = view.camera.position + view.camera.rotation @ config.position
-    return replace(view, projector=Camera(intrinsics, world_from_projector))
+    projector = Camera(intrinsics, world_from_projector)
+    return replace(view, projector=projector, right=view.right and replace(view.right, projector=projector))

@@ -41,14 +41,15 @@ def find_capture(folder: Path, config: ReadingConfig | None = None, needs_on: bo
     splits = {split: sorted(views, key=_natural_order) for split, views in capture.splits.items()}
     if refined:
         splits["train"] = refined.applied_to(splits["train"])
-    sensor = Sensor([path for view in capture.views for path in (view.on, view.off)], config.white_level)
+    sensor = Sensor([path for view in capture.views for path in view.images], config.white_level)
     # There is one pattern, so there is one projector, even where each view has a camera of its own.
     projector_lens = splits["train"][0].projector.intrinsics
 
     def configured(view: ViewFiles) -> ViewFiles:
         projector = Camera(projector_lens, view.projector.world_from_camera)
         mask = view.mask if config.masks else None
-        view = replace(view, projector=projector, mask=mask, sensor=sensor, needs_on=needs_on)
+        right = view.right and replace(view.right, sensor=sensor, needs_on=needs_on)
+        view = replace(view, projector=projector, mask=mask, sensor=sensor, needs_on=needs_on, right=right)
         return with_projector(view, config.projector)
 
     capture = replace(capture, splits={split: list(map(configured, splits[split])) for split in splits})
@@ -65,7 +66,7 @@ def captures_in(folder: Path, depth: int = 3) -> list[Path]:
 
 
 def load_views(views: Sequence[ViewFiles], downscale: int) -> list[View]:
-    lenses = [view.camera.intrinsics.downscaled(downscale) for view in views]
+    lenses = [view.camera.intrinsics.downscaled(downscale) for view in views for _ in view.imagers]
     pixels = sum(lens.width * lens.height for lens in lenses)
     require(
         pixels <= MAX_LOADED_PIXELS,
@@ -96,8 +97,8 @@ def _check_files(capture: CaptureFiles) -> None:
         for name, count in Counter(view.name for view in views).items():
             require(count == 1, f"{capture.folder} has {count} {split} views named {name}: keep one")
     [(usual, _)] = Counter(map(_calibrated_size, capture.views)).most_common(1)
-    for view in capture.views:
-        for path in filter(None, (view.off, view.on if view.needs_on else None, view.mask)):
+    for view in (imager for rig in capture.views for imager in rig.imagers):
+        for path in filter(None, (view.off, view.on if view.needs_on or not view.off else None, view.mask)):
             if capture.layout in _ONE_CAMERA:
                 _check_size(path, usual, "the other images are")
             else:
@@ -120,15 +121,21 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
     camera = files.camera.downscaled(downscale)
     require(
         min(camera.intrinsics.width, camera.intrinsics.height) >= 8,
-        f"data.downscale={downscale} leaves under 8 pixels across {files.off}: lower it",
+        f"data.downscale={downscale} leaves under 8 pixels across {files.on}: lower it",
+    )
+    require(
+        files.off or files.needs_on,
+        f"{files.on} has no off image, and a passive run learns from those alone: "
+        "add off images, or train with the projector's light",
     )
     undistort = Undistortion(files.camera.intrinsics, files.distortion) if files.distortion else None
 
     def resampled(image: Shaped[np.ndarray, "height width"]) -> Float[np.ndarray, "h w"]:
         return block_mean(undistort(image) if undistort else image, downscale)
 
-    off, _ = read_intensity(files.off, files.sensor)
+    off = resampled(read_intensity(files.off, files.sensor)[0]) if files.off else None
     on, saturated = _read_on(files)
+    on = resampled(on)
     coverage = None
     if files.mask is not None:
         coverage = resampled(read_depth_as_mask(files.mask) if files.mask_is_depth else read_mask(files.mask))
@@ -137,11 +144,14 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
         files.name,
         camera,
         files.projector.downscaled(downscale),
-        resampled(on),
-        resampled(off),
+        on,
+        np.zeros_like(on) if off is None else off,
         resampled(saturated) > 0,
         coverage,
         block_mean(undistort.unseen, downscale) == 0 if undistort else None,
+        has_off=off is not None,
+        right=files.right and _load_view(files.right, downscale),
+        projector_is_known=files.projector_is_known,
     )
 
 
@@ -150,6 +160,6 @@ def _read_on(files: ViewFiles) -> tuple[Float[np.ndarray, "height width"], Bool[
         _check_size(files.on, _calibrated_size(files), "its off image is")
         return read_intensity(files.on, files.sensor)
     except AnerfError:
-        if files.needs_on:
+        if files.needs_on or files.off is None:
             raise
         return read_intensity(files.off, files.sensor)

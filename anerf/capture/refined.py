@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -27,19 +27,16 @@ class RefinedCalibration:
     poses: dict[str, Float[np.ndarray, "4 4"]]
 
     def applied_to(self, training_views: Sequence[ViewFiles]) -> list[ViewFiles]:
-        """Moves each listed view's camera, and its projector with it."""
+        """Moves each listed view's camera, and the rest of its rig with it."""
         unknown = self.poses.keys() - {view.name for view in training_views}
         require(
             not unknown,
             f"{self.path} lists views that the capture does not train on ({', '.join(sorted(unknown)[:5])}): "
             "give this capture's own calibration, or remove those views from the file",
         )
-        return [self._moved(view) if view.name in self.poses else view for view in training_views]
-
-    def _moved(self, view: ViewFiles) -> ViewFiles:
-        camera = Camera(view.camera.intrinsics, self.poses[view.name])
-        motion = camera.world_from_camera @ np.linalg.inv(view.camera.world_from_camera)
-        return replace(view, camera=camera, projector=view.projector.moved(motion))
+        return [
+            view.at(self.poses[view.name]) if view.name in self.poses else view for view in training_views
+        ]
 
 
 def write_calibration(

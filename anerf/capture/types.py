@@ -1,6 +1,6 @@
 """What a capture is: on disk, before any image is decoded, and in memory."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
@@ -27,12 +27,33 @@ class ViewFiles:
     camera: Camera
     projector: Camera
     on: Path
-    off: Path
+    off: Path | None  # None if the projector was never off.
     mask: Path | None
     mask_is_depth: bool = False  # Then only `> 0` is read: the values are truth.
     distortion: Distortion | None = None
     sensor: Sensor = field(default_factory=Sensor)
     needs_on: bool = True  # If not, the off image stands in for an on image that cannot be read.
+    right: "ViewFiles | None" = None
+    projector_is_known: bool = True
+
+    @property
+    def imagers(self) -> list["ViewFiles"]:
+        return [self] if self.right is None else [self, self.right]
+
+    @property
+    def images(self) -> list[Path]:
+        """On and off, of every imager."""
+        return [path for imager in self.imagers for path in (imager.on, imager.off) if path is not None]
+
+    def at(self, world_from_camera: Float[np.ndarray, "4 4"]) -> "ViewFiles":
+        """The whole rig, moved so that this camera has that pose."""
+        motion = world_from_camera @ np.linalg.inv(self.camera.world_from_camera)
+        return replace(
+            self,
+            camera=Camera(self.camera.intrinsics, world_from_camera),
+            projector=self.projector.moved(motion),
+            right=self.right and self.right.at(motion @ self.right.camera.world_from_camera),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +88,10 @@ class View:
     has_off: bool = True  # If not, `off` is black, and `on` holds the room's light too.
     right: "View | None" = None  # The same moment through the rig's second imager, under the same projector.
     projector_is_known: bool = True  # If not, it is put halfway between the imagers, as a guess.
+
+    @property
+    def imagers(self) -> list["View"]:
+        return [self] if self.right is None else [self, self.right]
 
     @cached_property
     def outline_distance(self) -> Float[np.ndarray, "height width"]:

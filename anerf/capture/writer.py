@@ -26,19 +26,34 @@ class RecordedView:
     off: UInt8[np.ndarray, "height width"]
     mask: Bool[np.ndarray, "height width"]  # Saved by the RealSense layout.
     depth: Float[np.ndarray, "height width"]  # Saved by the Blender layout: z, and 0 for background.
+    right_on: UInt8[np.ndarray, "height width"] | None = None  # The right imager, in the RealSense layout.
+    right_off: UInt8[np.ndarray, "height width"] | None = None
 
 
-def write_realsense_split(folder: Path, views: Iterable[RecordedView]) -> None:
-    """The intrinsics and the projector's position go beside the scene: `write_realsense_calibration`."""
+def write_realsense_split(
+    folder: Path, views: Iterable[RecordedView], *, off: bool = True, poses: bool = True, masks: bool = True
+) -> None:
+    """The rig's calibration goes beside the scene: `write_realsense_calibration`.
+
+    Off images, poses and masks can be left out, as a hand-held camera gives none of them.
+    """
     for index, view in enumerate(views):
         view_folder = folder / str(index)
         view_folder.mkdir(parents=True)
-        _write_png(view_folder / "img_ir_on.png", view.on)
-        _write_png(view_folder / "img_ir_off.png", view.off)
-        _write_png(view_folder / "sam.png", view.mask.astype(np.uint8) * 255)
-        pose = view.camera.world_from_camera.copy()
-        pose[:3, 3] *= MM_PER_METRE
-        np.save(view_folder / "trans.npy", pose)
+        images = {
+            "img_ir_on": view.on,
+            "img_ir_off": view.off if off else None,
+            "img_ir_right_on": view.right_on,
+            "img_ir_right_off": view.right_off if off else None,
+            "sam": view.mask.astype(np.uint8) * 255 if masks else None,
+        }
+        for name, image in images.items():
+            if image is not None:
+                _write_png(view_folder / f"{name}.png", image)
+        if poses:
+            pose = view.camera.world_from_camera.copy()
+            pose[:3, 3] *= MM_PER_METRE
+            np.save(view_folder / "trans.npy", pose)
 
 
 def write_blender_split(folder: Path, views: Iterable[RecordedView]) -> None:
@@ -69,10 +84,13 @@ def write_blender_split(folder: Path, views: Iterable[RecordedView]) -> None:
 
 
 def check_realsense_calibration(
-    folder: Path, intrinsics: Intrinsics, projector_position: Float[np.ndarray, "3"]
+    folder: Path,
+    intrinsics: Intrinsics,
+    projector_position: Float[np.ndarray, "3"],
+    right_position: Float[np.ndarray, "3"] | None = None,
 ) -> bool:
     """Whether `folder` has this calibration already. Refuses another: the scenes there depend on it."""
-    files = _calibration_files(folder, intrinsics, projector_position)
+    files = _calibration_files(folder, intrinsics, projector_position, right_position)
     for path, values in files.items():
         require(
             not path.exists() or _holds(path, values),
@@ -83,22 +101,28 @@ def check_realsense_calibration(
 
 
 def write_realsense_calibration(
-    folder: Path, intrinsics: Intrinsics, projector_position: Float[np.ndarray, "3"]
+    folder: Path,
+    intrinsics: Intrinsics,
+    projector_position: Float[np.ndarray, "3"],
+    right_position: Float[np.ndarray, "3"] | None = None,
 ) -> None:
-    """`folder` is the scene's parent, and `projector_position` is in the camera's frame."""
-    check_realsense_calibration(folder, intrinsics, projector_position)
-    for path, values in _calibration_files(folder, intrinsics, projector_position).items():
+    """`folder` is the scene's parent, and the positions are in the left camera's frame."""
+    check_realsense_calibration(folder, intrinsics, projector_position, right_position)
+    for path, values in _calibration_files(folder, intrinsics, projector_position, right_position).items():
         if not path.exists():
             with atomic_path(path) as partial:
                 np.save(partial, values)
 
 
 def _calibration_files(
-    folder: Path, intrinsics: Intrinsics, projector_position: Float[np.ndarray, "3"]
+    folder: Path,
+    intrinsics: Intrinsics,
+    projector_position: Float[np.ndarray, "3"],
+    right_position: Float[np.ndarray, "3"] | None,
 ) -> dict[Path, Float[np.ndarray, "..."]]:
-    return {
-        folder / "cam_intr.npy": intrinsics.matrix,
-        folder / "light_point.npy": projector_position * MM_PER_METRE,
+    positions = {"light_point.npy": projector_position, "right_point.npy": right_position}
+    return {folder / "cam_intr.npy": intrinsics.matrix} | {
+        folder / name: position * MM_PER_METRE for name, position in positions.items() if position is not None
     }
 
 

@@ -59,7 +59,7 @@ def _captured_scene(folder: Path, config: DataConfig) -> tuple[Any, int | None, 
         capture = find_capture(folder, config, needs_on=False)
     except AnerfError:
         return str(folder), None, False  # Its runs will fail with the reason, and the others go on.
-    files = [capture.truth, *(path for view in capture.views for path in (view.on, view.off, view.mask))]
+    files = [capture.truth, *(path for view in capture.views for path in (*view.images, view.mask))]
     contents = [_content(path, path.stat().st_mtime_ns) for path in files if path and path.exists()]
     cameras = [camera for view in capture.views for camera in (view.camera, view.projector)]
     matrices = [matrix for one in cameras for matrix in (one.world_from_camera, one.intrinsics.matrix)]

@@ -4,7 +4,9 @@ from copy import deepcopy
 from typing import Any
 
 # Keys that the released formats lack, each with the value under which such a run was made.
-ADDED_SETTINGS: dict[str, Any] = {}
+ADDED_SETTINGS: dict[str, Any] = {
+    "data.right": False,
+}
 
 
 def migrated_config(config: dict[str, Any]) -> dict[str, Any]:

@@ -159,7 +159,7 @@ def load_run(folder: RunFolder, hardware: Hardware) -> TrainedRun:
 def capture_digest(views: Sequence[View]) -> str:
     """Rounded, so that the last bits of another machine's arithmetic do not make it another capture."""
     digest = hashlib.sha256()
-    for view in views:
+    for view in (imager for rig in views for imager in rig.imagers):
         for device in (view.camera, view.projector):
             for matrix in (device.world_from_camera, device.intrinsics.matrix):
                 digest.update(np.round(1e5 * matrix).astype(np.int64).data)

@@ -1,16 +1,20 @@
 """The authors' RealSense layout: a folder a view, with the rig's calibration beside the scene."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from anerf.capture.calibration import pinhole_matrix, read_array
 from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.images import ImageFolder, image_size
-from anerf.capture.projector import projector_beside
+from anerf.capture.projector import on_rig
 from anerf.capture.types import SPLITS, CaptureFiles, ViewFiles
 from anerf.geometry.camera import Camera, Intrinsics
+
+logger = logging.getLogger(__name__)
 
 _USUAL = PoseConvention("camera_to_world", "opencv", "mm")
 _METRES_PER_MM = 1e-3
@@ -22,23 +26,45 @@ def recognises(folder: Path) -> bool:
 
 def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
     convention = config.poses.over(_USUAL)
-    lens_file = folder.parent / "cam_intr.npy"
+    lens_file, light_file = folder.parent / "cam_intr.npy", folder.parent / "light_point.npy"
     matrix = pinhole_matrix(read_array(lens_file, (3, 3)), str(lens_file))
-    position = np.array(
-        config.projector.position or read_array(folder.parent / "light_point.npy", (3,)) * _METRES_PER_MM
-    )
+    folders = {split: _view_folders(folder / split) for split in SPLITS}
+    listed = {view: ImageFolder(view) for views in folders.values() for view in views}
+
+    def any_has(*stems: str) -> bool:
+        """What one view has, all must have."""
+        return any(images.optional(stem) for images in listed.values() for stem in stems)
+
+    has_right = config.right and any_has("img_ir_right_on", "img_ir_right_off")
+    right_position = _right_position(folder.parent / "right_point.npy") if has_right else None
+    has_off = any_has("img_ir_off") or (right_position is not None and any_has("img_ir_right_off"))
+    position = None if config.projector.position is None else np.array(config.projector.position)
+    if position is None and (right_position is None or light_file.exists()):
+        position = read_array(light_file, (3,)) * _METRES_PER_MM
 
     def read_view(view: Path) -> ViewFiles:
-        images, pose_file = ImageFolder(view), view / "trans.npy"
-        on, off = images.expected("img_ir_on"), images.expected("img_ir_off")
+        images, pose_file = listed[view], view / "trans.npy"
+
+        def pair(stem: str) -> tuple[Path, Path | None]:
+            return images.expected(f"{stem}_on"), images.expected(f"{stem}_off") if has_off else None
+
+        on, off = pair("img_ir")
         pose = convention.read(read_array(pose_file, (4, 4)), str(pose_file))
-        camera = Camera(Intrinsics.from_matrix(matrix, *image_size(off)), pose)
-        return ViewFiles(
-            view.name, camera, projector_beside(camera, position), on, off, images.optional("sam")
+        camera = Camera(Intrinsics.from_matrix(matrix, *image_size(off or on)), pose)
+        left = ViewFiles(view.name, camera, camera, on, off, images.optional("sam"))
+        return on_rig(
+            left, position, None if right_position is None else (right_position, *pair("img_ir_right"))
         )
 
-    splits = {split: [read_view(view) for view in _view_folders(folder / split)] for split in SPLITS}
+    splits = {split: [read_view(view) for view in views] for split, views in folders.items()}
     return CaptureFiles(folder, splits, "realsense", convention)
+
+
+def _right_position(path: Path) -> Float[np.ndarray, "3"] | None:
+    if not path.exists():
+        logger.warning("warning: the right imager's images are not used, since %s is missing", path)
+        return None
+    return read_array(path, (3,)) * _METRES_PER_MM
 
 
 def _view_folders(split: Path) -> list[Path]:

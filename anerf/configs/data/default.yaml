@@ -2,6 +2,7 @@ path: null   # the scene's folder; for training, null renders the demo scene
 views: null  # 12 for that many well-spread views, [0,2,4] for those positions; null for all
 downscale: 2 # train on the mean of this many pixels each way
 masks: true  # false ignores the masks on disk
+right: true  # false ignores the right imager
 box: null    # [xmin,ymin,zmin,xmax,ymax,zmax] around the object, in metres; null finds it
 
 # Below, null is what the capture's files and layout say.
