@@ -1,0 +1,20 @@
+"""What a check, a correction or a verdict has to say about a capture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_MOST_VIEWS_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str  # What it is about, such as "poses".
+    views: Sequence[str]  # Such as "train/3"; none if it concerns the whole capture.
+    message: str  # What is wrong, then the cure, or what was done about it.
+    is_fault: bool = True  # False if it does no harm, or has been cured.
+
+    def __str__(self) -> str:
+        named = ", ".join(self.views[:_MOST_VIEWS_NAMED])
+        if len(self.views) > _MOST_VIEWS_NAMED:
+            named += f" and {len(self.views) - _MOST_VIEWS_NAMED} more"
+        return f"[{self.check}] {named or 'all views'}: {self.message}"
