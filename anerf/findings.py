@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_MOST_VIEWS_NAMED = 8
+from anerf.errors import first_few
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,4 @@ class Finding:
     is_fault: bool = True  # False if it does no harm, or has been cured.
 
     def __str__(self) -> str:
-        named = ", ".join(self.views[:_MOST_VIEWS_NAMED])
-        if len(self.views) > _MOST_VIEWS_NAMED:
-            named += f" and {len(self.views) - _MOST_VIEWS_NAMED} more"
-        return f"[{self.check}] {named or 'all views'}: {self.message}"
+        return f"[{self.check}] {first_few(self.views) or 'all views'}: {self.message}"

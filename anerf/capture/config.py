@@ -9,6 +9,7 @@ from anerf.capture.conventions import PoseConvention
 from anerf.errors import require
 
 Layout = Literal["realsense", "blender", "nerfstudio", "colmap"]
+Orientation = Literal["upright", "stored"]
 Check = Literal["swapped", "pattern", "moved", "masks", "intrinsics", "poses", "units"]
 
 
@@ -45,6 +46,8 @@ class ReadingConfig:
     masks: bool = True
     right: bool = True
     white_level: float | None = None
+    orientation: Orientation | None = None
+    undo_applied_transform: bool = True
 
     def __post_init__(self) -> None:
         require(

@@ -1,22 +1,20 @@
-"""Image files to arrays."""
+"""Image files to intensities and masks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from pathlib import Path
 
 import cv2
-import imageio.v3 as iio
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
-from PIL.Image import DecompressionBombError
 
-from anerf.capture.limits import MAX_IMAGE_PIXELS, MAX_IMAGE_SIDE
-from anerf.capture.quiet import quiet_decoders
+from anerf.capture.config import Orientation
+from anerf.capture.decoding import read_channels
 from anerf.errors import AnerfError, require
 
 _SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
-_JPEG_SIGNATURE = b"\xff\xd8"
+BACKDROP_MM = 5500
 _FEWEST_PILED_UP = 8
 
 
@@ -30,8 +28,8 @@ class ImageFolder:
             if path.suffix.lower() in _SUFFIXES:
                 self._by_stem.setdefault(path.stem, []).append(path)
 
-    def __len__(self) -> int:
-        return len(self._by_stem)
+    def __iter__(self) -> Iterator[Path]:
+        return (paths[0] for paths in self._by_stem.values())
 
     def optional(self, *stems: str) -> Path | None:
         paths = [path for stem in stems for path in self._by_stem.get(stem, [])]
@@ -41,6 +39,12 @@ class ImageFolder:
     def expected(self, stem: str) -> Path:
         """If there is no such image, the path to name as missing."""
         return self.optional(stem) or self._folder / f"{stem}.png"
+
+
+def image_finder() -> Callable[[Path], Path]:
+    """Gives a path its image's extension, if it has none, as in the NeRF data sets."""
+    listed = cache(ImageFolder)
+    return lambda path: path if path.is_file() else listed(path.parent).optional(path.name) or path
 
 
 class Sensor:
@@ -60,34 +64,17 @@ class Sensor:
         brightest = 0
         for path in self._images:
             with suppress(AnerfError):  # It is reported if its view is loaded.
-                brightest = max(brightest, int(_read_channels(path)[..., :3].max()))
+                brightest = max(brightest, int(read_channels(path)[..., :3].max()))
             if brightest > 4095:
                 break
         return next((level for level in (255, 1023, 4095) if 0 < brightest <= level), 65535)
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Width and height, from the header alone."""
-    require(path.is_file(), f"{path} is missing: restore it, or remove its view")
-    too_large = (
-        f"{path} has over {MAX_IMAGE_PIXELS // 10**6} megapixels, or over {MAX_IMAGE_SIDE} pixels a side: "
-        "shrink or crop the images, and their intrinsics with them"
-    )
-    try:
-        with quiet_decoders:
-            height, width = iio.improps(path, plugin="pillow", index=0).shape[:2]
-    except (OSError, SyntaxError, ValueError) as error:
-        require(not isinstance(error.__cause__, DecompressionBombError), too_large)
-        raise _unreadable(path) from error
-    require(width * height <= MAX_IMAGE_PIXELS and max(width, height) <= MAX_IMAGE_SIDE, too_large)
-    return width, height
-
-
 def read_intensity(
-    path: Path, sensor: Sensor | None = None
+    path: Path, sensor: Sensor | None = None, orientation: Orientation | None = None
 ) -> tuple[Float[np.ndarray, "height width"], Bool[np.ndarray, "height width"]]:
     """Grey values, with the sensor's full scale as 1, and the pixels that it clipped."""
-    colour = _read_channels(path)[..., :3]
+    colour = read_channels(path, orientation)[..., :3]
     require(
         colour.dtype in (np.uint8, np.uint16) or (colour.dtype.kind == "f" and np.isfinite(colour).all()),
         f"{path} holds signed, 32-bit or non-finite values: save it with 8 or 16 bits, or as finite floats",
@@ -106,16 +93,23 @@ def read_intensity(
     return grey, brightest >= _clip_level(brightest, white)
 
 
-def read_mask(path: Path) -> Bool[np.ndarray, "height width"]:
+def read_mask(path: Path, orientation: Orientation | None = None) -> Bool[np.ndarray, "height width"]:
     """The brighter half of the image's range, so 0/1, 0/255, coloured and soft masks all agree."""
-    channels = _read_channels(path)
+    channels = read_channels(path, orientation)
     is_cutout = channels.shape[-1] == 4 and np.ptp(channels[..., 3]) > 0
     level = channels[..., 3] if is_cutout else np.maximum.reduce(list(np.moveaxis(channels[..., :3], -1, 0)))
     return level > level.max() / 2
 
 
-def read_depth_as_mask(path: Path) -> Bool[np.ndarray, "height width"]:
-    return _read_channels(path)[..., 0] > 0
+def read_depth_as_mask(
+    path: Path, orientation: Orientation | None = None
+) -> Bool[np.ndarray, "height width"]:
+    """The authors take 5.5 m or more as background. An object as far as that leaves the border free."""
+    depth = read_channels(path, orientation)[..., 0]
+    far = depth >= np.float32(BACKDROP_MM)
+    near = (depth > 0) & ~far
+    has_backdrop = near.any() and (far[[0, -1]].any() or far[:, [0, -1]].any())
+    return near if has_backdrop else depth > 0
 
 
 def block_mean(image: Shaped[np.ndarray, "height width"], factor: int) -> Float[np.ndarray, "h w"]:
@@ -139,18 +133,3 @@ def _clip_level(image: Shaped[np.ndarray, "height width"], white: float) -> floa
     next_level = (image * ~at_top).max().item()
     is_spike = next_level > 0.95 * top and pile > 5 * np.count_nonzero(image == next_level)
     return top if is_spike else white
-
-
-def _read_channels(path: Path) -> Shaped[np.ndarray, "height width channels"]:
-    try:
-        with path.open("rb") as file, quiet_decoders:
-            # Each decoder has a silent failure: OpenCV pads a cut JPEG, Pillow cuts 16-bit colour to 8.
-            if file.read(2) == _JPEG_SIGNATURE:
-                return np.atleast_3d(iio.imread(path, plugin="pillow", index=0))
-            return np.atleast_3d(iio.imread(path, plugin="opencv", index=0, flags=cv2.IMREAD_UNCHANGED))
-    except (OSError, ValueError, IndexError, cv2.error) as error:
-        raise _unreadable(path) from error
-
-
-def _unreadable(path: Path) -> AnerfError:
-    return AnerfError(f"{path} is cut short or is not an image: copy it again, or remove its view")

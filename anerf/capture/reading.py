@@ -1,25 +1,31 @@
 """From a folder to views: recognise the layout, check the files, and decode them."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from os.path import relpath
 from pathlib import Path
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
-from anerf.capture.config import Layout, ReadingConfig
+from anerf.capture.config import Layout, Orientation, ReadingConfig
+from anerf.capture.decoding import image_size, is_stored_turned
 from anerf.capture.distortion import Undistortion
-from anerf.capture.images import Sensor, block_mean, image_size, read_depth_as_mask, read_intensity, read_mask
+from anerf.capture.images import Sensor, block_mean, read_depth_as_mask, read_intensity, read_mask
 from anerf.capture.layouts import blender, colmap, nerfstudio, realsense
 from anerf.capture.limits import MAX_LOADED_PIXELS, MAX_VIEWS
 from anerf.capture.projector import with_projector
 from anerf.capture.refined import read_calibration
 from anerf.capture.types import CaptureFiles, View, ViewFiles
-from anerf.errors import AnerfError, require
+from anerf.errors import AnerfError, first_few, require
 from anerf.geometry.camera import Camera
+
+logger = logging.getLogger(__name__)
 
 _READERS = {"realsense": realsense, "blender": blender, "nerfstudio": nerfstudio, "colmap": colmap}
 _ONE_CAMERA: tuple[Layout, ...] = ("realsense", "blender")
@@ -42,14 +48,23 @@ def find_capture(folder: Path, config: ReadingConfig | None = None, needs_on: bo
     if refined:
         splits["train"] = refined.applied_to(splits["train"])
     sensor = Sensor([path for view in capture.views for path in view.images], config.white_level)
+    orientation = config.orientation or _calibrated_orientation(capture)
     # There is one pattern, so there is one projector, even where each view has a camera of its own.
     projector_lens = splits["train"][0].projector.intrinsics
 
     def configured(view: ViewFiles) -> ViewFiles:
         projector = Camera(projector_lens, view.projector.world_from_camera)
         mask = view.mask if config.masks else None
-        right = view.right and replace(view.right, sensor=sensor, needs_on=needs_on)
-        view = replace(view, projector=projector, mask=mask, sensor=sensor, needs_on=needs_on, right=right)
+        right = view.right and replace(view.right, sensor=sensor, orientation=orientation, needs_on=needs_on)
+        view = replace(
+            view,
+            projector=projector,
+            mask=mask,
+            sensor=sensor,
+            orientation=orientation,
+            needs_on=needs_on,
+            right=right,
+        )
         return with_projector(view, config.projector)
 
     capture = replace(capture, splits={split: list(map(configured, splits[split])) for split in splits})
@@ -73,7 +88,7 @@ def load_views(views: Sequence[ViewFiles], downscale: int) -> list[View]:
         f"{len(views)} views come to {pixels // 10**6} megapixels, and the limit is "
         f"{MAX_LOADED_PIXELS // 10**6}: raise data.downscale, or choose fewer with data.views",
     )
-    with ThreadPoolExecutor(max_workers=4) as pool:
+    with ThreadPoolExecutor(max_workers=min(4, cv2.getNumThreads())) as pool:
         return list(pool.map(lambda files: _load_view(files, downscale), views))
 
 
@@ -88,6 +103,23 @@ def _recognise(folder: Path) -> str:
     return layouts[0]
 
 
+def _calibrated_orientation(capture: CaptureFiles) -> Orientation:
+    sizes = {view.off or view.on: _calibrated_size(view) for view in capture.views}
+    turned = list(filter(is_stored_turned, sizes))
+    # COLMAP never turns an image. Elsewhere, a quarter turn shows in the calibrated size.
+    if capture.layout == "colmap" or any(
+        image_size(path, "stored") == sizes[path] != image_size(path) for path in turned
+    ):
+        return "stored"
+    if turned:
+        logger.warning(
+            "warning: these are turned upright, as their EXIF orientation says: %s. If the calibration is "
+            "for the pixels as they are stored, give data.orientation=stored",
+            first_few([relpath(path, capture.folder) for path in turned]),
+        )
+    return "upright"
+
+
 def _natural_order(view: ViewFiles) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", view.name))], view.name
 
@@ -100,21 +132,23 @@ def _check_files(capture: CaptureFiles) -> None:
     for view in (imager for rig in capture.views for imager in rig.imagers):
         for path in filter(None, (view.off, view.on if view.needs_on or not view.off else None, view.mask)):
             if capture.layout in _ONE_CAMERA:
-                _check_size(path, usual, "the other images are")
+                _check_size(path, view.orientation, usual, "the other images are")
             else:
-                _check_size(path, _calibrated_size(view), "its intrinsics are for")
+                _check_size(path, view.orientation, _calibrated_size(view), "its intrinsics are for")
 
 
 def _calibrated_size(view: ViewFiles) -> tuple[int, int]:
     return view.camera.intrinsics.width, view.camera.intrinsics.height
 
 
-def _check_size(path: Path, expected: tuple[int, int], whose: str) -> None:
-    width, height = image_size(path)
-    require(
-        (width, height) == expected,
-        f"{path} is {width}×{height} but {whose} {expected[0]}×{expected[1]}: save it at the calibrated size",
-    )
+def _check_size(path: Path, orientation: Orientation, expected: tuple[int, int], whose: str) -> None:
+    width, height = image_size(path, orientation)
+    if (width, height) != expected:
+        cure = "save it at the calibrated size"
+        if (height, width) == expected and is_stored_turned(path):
+            other = "stored" if orientation == "upright" else "upright"
+            cure = f"its EXIF orientation is a quarter turn, so give data.orientation={other}"
+        raise AnerfError(f"{path} is {width}×{height} but {whose} {expected[0]}×{expected[1]}: {cure}")
 
 
 def _load_view(files: ViewFiles, downscale: int) -> View:
@@ -133,12 +167,13 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
     def resampled(image: Shaped[np.ndarray, "height width"]) -> Float[np.ndarray, "h w"]:
         return block_mean(undistort(image) if undistort else image, downscale)
 
-    off = resampled(read_intensity(files.off, files.sensor)[0]) if files.off else None
+    off = resampled(read_intensity(files.off, files.sensor, files.orientation)[0]) if files.off else None
     on, saturated = _read_on(files)
     on = resampled(on)
     coverage = None
     if files.mask is not None:
-        coverage = resampled(read_depth_as_mask(files.mask) if files.mask_is_depth else read_mask(files.mask))
+        read = read_depth_as_mask if files.mask_is_depth else read_mask
+        coverage = resampled(read(files.mask, files.orientation))
         require(coverage.max() >= 0.5, f"{files.mask} is empty: mark the object in it, or remove it")
     return View(
         files.name,
@@ -157,9 +192,9 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
 
 def _read_on(files: ViewFiles) -> tuple[Float[np.ndarray, "height width"], Bool[np.ndarray, "height width"]]:
     try:
-        _check_size(files.on, _calibrated_size(files), "its off image is")
-        return read_intensity(files.on, files.sensor)
+        _check_size(files.on, files.orientation, _calibrated_size(files), "its off image is")
+        return read_intensity(files.on, files.sensor, files.orientation)
     except AnerfError:
         if files.needs_on or files.off is None:
             raise
-        return read_intensity(files.off, files.sensor)
+        return read_intensity(files.off, files.sensor, files.orientation)

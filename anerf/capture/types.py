@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 from jaxtyping import Bool, Float
 
-from anerf.capture.config import Layout
+from anerf.capture.config import Layout, Orientation
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.distortion import Distortion
 from anerf.capture.images import Sensor
@@ -29,9 +29,10 @@ class ViewFiles:
     on: Path
     off: Path | None  # None if the projector was never off.
     mask: Path | None
-    mask_is_depth: bool = False  # Then only `> 0` is read: the values are truth.
+    mask_is_depth: bool = False  # Then only object or background is read: the values are truth.
     distortion: Distortion | None = None
     sensor: Sensor = field(default_factory=Sensor)
+    orientation: Orientation = "upright"
     needs_on: bool = True  # If not, the off image stands in for an on image that cannot be read.
     right: "ViewFiles | None" = None
     projector_is_known: bool = True

@@ -9,6 +9,7 @@ import imageio.v3 as iio
 import numpy as np
 from jaxtyping import Bool, Float, UInt, UInt8
 
+from anerf.capture.images import BACKDROP_MM
 from anerf.errors import require
 from anerf.geometry.camera import OPENGL_FROM_OPENCV, Camera, Intrinsics
 from anerf.runs.files import atomic_path
@@ -70,6 +71,8 @@ def write_blender_split(folder: Path, views: Iterable[RecordedView]) -> None:
         _write_png(view_folder / "ir_on.png", view.on)
         _write_png(view_folder / "ir_off.png", view.off)
         _write_png(view_folder / "depth.png", depth.astype(np.uint16))
+        if depth.max() >= BACKDROP_MM:
+            _write_png(view_folder / "mask.png", view.mask.astype(np.uint8) * 255)
         frames.append(
             {
                 "file_path": f"./{view_folder.name}",

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
+
 from anerf.capture.checks import diagnose
 from anerf.capture.checks.summary import find_bounds, summarise
 from anerf.capture.config import DataConfig
@@ -21,6 +23,10 @@ PATH_KEYS = ("data.path", "data.calibration", "out")
 class CheckConfig:
     data: DataConfig
     out: Path | None
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        require(self.threads is None or self.threads >= 1, "threads must be 1 or more")
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -30,6 +36,7 @@ def run(arguments: Sequence[str]) -> None:
         raise AnerfError("say which capture to check, with data.path=SCENE")
     out = config.out or Path("runs", f"check-{data.path.name}").resolve()
     require(out.is_dir() or not out.exists(), f"{out} is a file: give out= a folder")
+    cv2.setNumThreads(config.threads or -1)  # Views are loaded on as many.
     capture = find_capture(data.path, data)
     chosen = {**capture.splits, "train": select_views(capture.splits["train"], data.views)}
     views = {split: load_views(files, data.downscale) for split, files in chosen.items()}

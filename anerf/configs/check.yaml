@@ -4,3 +4,4 @@ defaults:
   - data: default
 
 out: null # the folder for cameras.png and contact_sheet.png; null is runs/check-SCENE
+threads: null # null uses every core

@@ -6,17 +6,18 @@ from itertools import combinations
 from pathlib import Path
 
 import cv2
-import imageio.v3 as iio
 import numpy as np
 from jaxtyping import UInt8
 from matplotlib.figure import Figure
 
 from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
+from anerf.reports.lettering import write_name
 from anerf.runs.files import atomic_path
 
 _SHEET_WIDTH, _SMALLEST_TILE = 3200, 160
 _MOST_LABELS = 60
+_SHEET_DPI = 64  # A power of two, so that pixels become inches and back exactly.
 _RED, _GREEN, _WHITE = (255, 70, 70), (60, 200, 90), (255, 255, 255)
 
 
@@ -26,11 +27,17 @@ def write_contact_sheet(path: Path, views: Mapping[str, View], faulty: Collectio
     height, width = next(iter(views.values())).on.shape
     tile_width = max(_SMALLEST_TILE, min(width, _SHEET_WIDTH // columns))
     size = tile_width, max(1, round(tile_width * height / width))
-    tiles = [_tile(view, size, label, label in faulty) for label, view in views.items()]
+    tiles = [_tile(view, size, label in faulty) for label, view in views.items()]
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
     sheet = np.vstack([np.hstack(tiles[i : i + columns]) for i in range(0, len(tiles), columns)])
+    figure = Figure(figsize=(sheet.shape[1] / _SHEET_DPI, sheet.shape[0] / _SHEET_DPI), dpi=_SHEET_DPI)
+    figure.figimage(sheet, origin="upper")
+    for index, label in enumerate(views):
+        row, column = divmod(index, columns)
+        x, y = (column * size[0] + 8) / sheet.shape[1], 1 - (row * size[1] + 22) / sheet.shape[0]
+        write_name(figure, x, y, label, fontsize=16, color="#ff4646" if label in faulty else "white")
     with atomic_path(path) as partial:
-        iio.imwrite(partial, sheet, compress_level=1)
+        figure.savefig(partial, dpi=_SHEET_DPI, pil_kwargs={"compress_level": 1})
 
 
 def write_camera_plot(
@@ -50,7 +57,7 @@ def write_camera_plot(
         plot.scatter(positions[:, a], positions[:, b], s=20, color=colours, zorder=3)
         for (label, view), position in zip(views.items(), positions, strict=True):
             if label in faulty or len(views) <= _MOST_LABELS:
-                plot.text(position[a], position[b], f" {view.name}", fontsize=8, parse_math=False)
+                write_name(plot, position[a], position[b], f" {view.name}", fontsize=8)
         if bounds is not None:
             low, high = bounds.centre - bounds.half_size, bounds.centre + bounds.half_size
             plot.fill_between([low[a], high[a]], low[b], high[b], color="tab:green", alpha=0.25)
@@ -60,7 +67,7 @@ def write_camera_plot(
         figure.savefig(partial, dpi=100)
 
 
-def _tile(view: View, size: tuple[int, int], label: str, is_faulty: bool) -> UInt8[np.ndarray, "h w 3"]:
+def _tile(view: View, size: tuple[int, int], is_faulty: bool) -> UInt8[np.ndarray, "h w 3"]:
     difference = cv2.resize(view.on - view.off, size, interpolation=cv2.INTER_AREA)
     level = np.percentile(np.abs(difference), 99.5) or 1.0
     shade = np.sqrt(np.abs(difference / level).clip(0, 1))[..., None]  # The root shows faint edges.
@@ -70,5 +77,4 @@ def _tile(view: View, size: tuple[int, int], label: str, is_faulty: bool) -> UIn
         outlines, _ = cv2.findContours(inside.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(tile, outlines, -1, _GREEN)
     cv2.rectangle(tile, (0, 0), (size[0] - 1, size[1] - 1), _RED if is_faulty else (70, 70, 70), 2)
-    cv2.putText(tile, label, (8, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, _RED if is_faulty else _WHITE)
     return tile

@@ -5,6 +5,8 @@ from typing import Any
 
 # Keys that the released formats lack, each with the value under which such a run was made.
 ADDED_SETTINGS: dict[str, Any] = {
+    "data.orientation": "stored",
+    "data.undo_applied_transform": False,
     "data.right": False,
 }
 

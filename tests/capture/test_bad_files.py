@@ -89,7 +89,7 @@ def test_a_huge_image_is_refused_by_its_header(scene, refusal, size):
 @pytest.mark.parametrize("limit", ["MAX_VIEWS", "MAX_LOADED_PIXELS"])
 def test_too_much_is_refused_before_decoding(scene, monkeypatch, limit):
     monkeypatch.setattr(reading, limit, 5)
-    monkeypatch.setattr(images, "_read_channels", lambda path: pytest.fail(f"decoded {path}"))
+    monkeypatch.setattr(images, "read_channels", lambda path, *_: pytest.fail(f"decoded {path}"))
     with pytest.raises(AnerfError, match="the limit is"):
         load(scene)
 

@@ -18,6 +18,7 @@ from anerf.capture.conventions import PoseConvention
 from anerf.capture.projector import projector_beside
 from anerf.capture.types import View
 from anerf.geometry.camera import Camera, look_at
+from anerf.reports.capture import write_camera_plot, write_contact_sheet
 from tests.capture.scenes import (
     CENTRE,
     FLIP,
@@ -113,6 +114,37 @@ def test_a_fault_in_one_view_or_in_all(shots, kind, masks):
     [one], [every] = (findings(changed(shots, change, only), masks) for only in ("4", None))
     assert list(one.views) == ["train/4"] and len(every.views) in (0, len(shots))
     assert all(fault.is_fault and re.search(message, fault.message) for fault in (one, every))
+
+
+def cropped(left, top):
+    lens = replace(LENS, cx=LENS.cx - left, cy=LENS.cy - top, width=97 - left, height=73 - top)
+    return lambda shot: (
+        {"lens": lens} | {key: getattr(shot, key)[top:, left:] for key in ("on", "off", "mask")}
+    )
+
+
+def test_a_crop_is_no_fault_with_its_own_intrinsics_and_is_one_with_others(shots):
+    crop = changed(shots, cropped(27, 0))
+    assert findings(crop) == []
+    assert [found.is_fault for found in findings(crop, masks=False)] == [False]
+    [fault] = findings(changed(shots, lambda shot: {"lens": replace(LENS, cx=25.0)}))
+    assert fault.check == "intrinsics" and fault.is_fault
+
+
+def test_masks_that_are_all_white_are_named(shots):
+    [found] = findings(changed(shots, lambda shot: {"mask": np.ones_like(shot.mask)}))
+    assert "white all over" in found.message and not found.is_fault
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_in_any_script_are_drawn_each_in_its_own_way(shots, tmp_path):
+    camera, image, drawn = Camera(LENS, shots[0].pose), np.float32(shots[0].on), set()
+    for name in ("вид", "図一", "図二", "$^$"):
+        views = {name: View(name, camera, camera, image, 0 * image, image < 0, None)}
+        write_contact_sheet(tmp_path / "sheet.png", views, ())
+        drawn.add(iio.imread(tmp_path / "sheet.png").tobytes())
+    assert len(drawn) == 4
+    write_camera_plot(tmp_path / "plot.png", {"": replace(views[name], name="図 ภาพ")}, (), None)
 
 
 def test_an_inverted_ring_is_caught_though_its_cameras_come_out_parallel(shots):

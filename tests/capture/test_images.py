@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
+from anerf.capture.decoding import image_size, read_channels
 from anerf.capture.images import block_mean, read_intensity, read_mask
 from anerf.errors import AnerfError
 from anerf.geometry.camera import Intrinsics
@@ -46,6 +48,44 @@ def test_lossless_forms(folder, shots, form, suffix):
 @pytest.mark.parametrize("convert", [np.asarray, rgb])
 def test_jpeg(folder, shots, convert):
     assert_views_are(load(write_realsense(folder, with_images(shots[:2], convert), ".jpg")), shots[:2], 0.01)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [
+        (1, {"compression": "lzw"}),
+        (2, {}),
+        (2, {"planarconfig": "contig"}),
+        (3, {"photometric": "rgb", "compression": "zlib", "predictor": True}),
+        (3, {"photometric": "rgb", "planarconfig": "separate"}),
+        (4, {"photometric": "rgb", "tile": (16, 16)}),
+        (5, {}),
+    ],
+)
+def test_float_tiffs(tmp_path, dtype, channels, options):
+    grey, path = np.random.default_rng(0).integers(0, 256, (20, 30)) / 256, tmp_path / "float.tif"
+    planes = [grey, 0 * grey] if channels == 2 else [grey, grey, grey, 0 * grey, 0 * grey][:channels]
+    axis = 0 if options.get("planarconfig") == "separate" else -1
+    tifffile.imwrite(path, np.stack(planes, axis).astype(dtype), **options)
+    assert image_size(path) == (30, 20)
+    np.testing.assert_allclose(read_intensity(path)[0], grey, atol=1e-6)
+
+
+def test_a_tiff_in_which_zero_is_white(tmp_path, shots):
+    tifffile.imwrite(tmp_path / "mask.tif", ~shots[0].mask, photometric="miniswhite")
+    np.testing.assert_array_equal(read_mask(tmp_path / "mask.tif"), shots[0].mask)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".jpg"])
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_every_format_is_turned_as_a_viewer_shows_it(tmp_path, shots, suffix, tag):
+    stored, path = Image.fromarray(shots[0].on), tmp_path / f"turned{suffix}"
+    stored.getexif()[274] = tag
+    stored.copy().save(path, exif=stored.getexif(), **({"quality": 100} if suffix == ".jpg" else {}))
+    for orientation, expected in {None: ImageOps.exif_transpose(stored), "stored": stored}.items():
+        assert image_size(path, orientation) == expected.size
+        np.testing.assert_allclose(read_channels(path, orientation)[..., 0], np.int16(expected), atol=2)
 
 
 def test_16_bit_colour_keeps_its_low_bits(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from anerf.capture.conventions import PoseConvention
@@ -25,6 +26,7 @@ from tests.capture.scenes import (
     assert_views_are,
     changed,
     load,
+    save,
     scaled,
     shoot,
     trace,
@@ -73,6 +75,58 @@ def test_blender_uses_depth_only_as_a_mask(folder):
     assert_views_are(load(write_blender(folder, shots)), shots)
 
 
+@pytest.mark.parametrize(("ball", "around"), [(4000, 5500), (5499, 65535), (9000, 0)])
+def test_a_far_backdrop_is_background_but_a_far_object_is_not(folder, ball, around):
+    shots = shoot(CENTRED)
+    write_blender(folder, shots)
+    for shot in shots:
+        save(folder / f"train/{shot.name}/depth.png", np.where(shot.mask, ball, around).astype(np.uint16))
+    assert_views_are(load(folder), shots)
+
+
+def tag_images(folder, tag, quarter_turns=0):
+    for path in folder.glob("images*/*"):
+        exif = Image.Exif()
+        exif[274] = tag
+        Image.fromarray(np.rot90(np.array(Image.open(path)), quarter_turns)).save(path, exif=exif)
+    return folder
+
+
+@pytest.mark.parametrize(("tag", "quarter_turns"), [(3, 2), (6, 1)])
+def test_turned_images_are_put_upright_and_named(anerf, folder, shots, tag, quarter_turns):
+    tag_images(write_nerfstudio(folder, shots[:2]), tag, quarter_turns)
+    assert_views_are(load(folder), shots[:2])
+    printed = anerf("check", f"data.path={folder}", "threads=1")
+    assert "images/1.png" in printed and "data.orientation=stored" in printed
+
+
+def test_a_calibration_for_the_stored_pixels(folder, shots):
+    assert_views_are(load(tag_images(write_nerfstudio(folder / "size", shots), 6)), shots)
+    with pytest.raises(AnerfError, match=r"quarter turn, so give data\.orientation=stored"):
+        load(folder / "size", "data.orientation=upright")
+    said = tag_images(write_nerfstudio(folder / "said", shots), 3)
+    assert_views_are(load(said, "data.orientation=stored"), shots)
+    pytest.importorskip("pycolmap")
+    assert_views_are(load(tag_images(write_colmap(folder / "colmap", shots), 3), *COLMAP_KEYS), shots)
+
+
+def test_nerfstudio_paths_need_no_extension(folder, shots):
+    path = write_nerfstudio(folder, shots, val_filenames=["images/20"]) / "transforms.json"
+    path.write_text(
+        path.read_text().replace('.png"', '"').replace('.tif"', '"').replace('.png"', '.png.png"')
+    )
+    assert_views_are(load(folder), shots[:-1])
+
+
+@pytest.mark.parametrize("rows", [3, 4])
+def test_nerfstudios_own_turn_and_scale_are_undone(folder, shots, rows):
+    applied = np.array([[1, 0, 0, 5], [0, 0, 1, -2], [0, -1, 0, 3], [0, 0, 0, 1]])
+    saved = changed(shots, lambda shot: {"pose": scaled(applied @ scaled(shot.pose, 100), 0.3)})
+    write_nerfstudio(folder, saved, applied_transform=applied[:rows].tolist(), applied_scale=0.3)
+    assert_views_are(load(folder, "data.poses.units=cm"), shots)
+    assert_views_are(load(folder, "data.undo_applied_transform=false"), saved)
+
+
 def test_nerfstudio_with_a_camera_of_its_own_in_one_frame(folder, shots):
     mixed = [*shots[:-1], shoot(Intrinsics(100.0, 101.0, 30.0, 41.0, 64, 80))[-1]]
     views = load(write_nerfstudio(folder, mixed))
@@ -101,11 +155,28 @@ def test_colmap_with_a_scale(folder, shots, binary):
     assert_views_are(load(folder, *COLMAP_KEYS), shots)
 
 
+@pytest.mark.parametrize("second_line", ["\n\n", "\n", "\n1.5 2.5 -1 7 8 -1 1 2 -1 3 4 -1\n"])
+def test_colmap_text_keeps_every_view_whatever_its_name(folder, shots, second_line):
+    pytest.importorskip("pycolmap")
+    named = changed(shots, lambda shot: {"name": f"große Ansicht %20 {shot.name}"})
+    path = write_colmap(folder, named) / "sparse/0/images.txt"
+    lines = [
+        "# Number of images: 6, mean",
+        *path.read_text().strip().replace("\n\n", second_line).split("\n"),
+    ]
+    path.write_text("\n".join(lines), encoding="utf-8-sig", newline="\r\n")
+    assert_views_are(load(folder, *COLMAP_KEYS), named)
+    path.write_text("\n".join(lines[:-1]))
+    with pytest.raises(AnerfError, match="lists 5 of its 6 images"):
+        load(folder, *COLMAP_KEYS)
+
+
 def test_colmap_counts_the_images_that_it_did_not_register(anerf, folder, shots):
     pytest.importorskip("pycolmap")
     write_image_folders(write_colmap(folder, shots[:4]), shots)
     printed = anerf("check", f"data.path={folder}", *COLMAP_KEYS)
     assert "4 train" in printed and "2 on images have no pose" in printed
+    assert "images_on/11.tif, images_on/20.tif" in printed
 
 
 def test_colmap_says_what_it_lacks(folder, shots, monkeypatch):

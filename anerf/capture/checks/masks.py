@@ -1,6 +1,7 @@
 """Do the masks mark the object?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
@@ -14,10 +15,15 @@ def check_masks(views: Mapping[str, View]) -> list[Finding]:
     inverted = [label for label, mask in masks.items() if _is_inverted(mask)]
     shares = {label: mask[::4, ::4].mean() for label, mask in masks.items()}
     object_is_small = bool(masks) and np.median(list(shares.values())) < 0.5
-    full = [label for label in masks if object_is_small and shares[label] == 1]
+    full = [label for label in masks if shares[label] == 1]
+    message = (
+        "the mask is white all over: mark only the object, or remove the mask (or the depth.png that "
+        "stands in for it)"
+    )
     return [
         *about("masks", inverted, "the mask is inverted: make it white on the object and black around it"),
-        *about("masks", full, "the mask is white all over: mark only the object, or remove the mask"),
+        # Close-ups may all be filled by the object.
+        *(replace(found, is_fault=bool(object_is_small)) for found in about("masks", full, message)),
     ]
 
 

@@ -1,6 +1,6 @@
 """Do the cameras face one object? If a pose does not, would it when read in another convention?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import get_args
@@ -83,6 +83,16 @@ def check_poses(views: Mapping[str, View], declared: PoseConvention) -> Aim:
             f"the pose is {_difference(reading, declared)[0]}: write it like the others ({declared})",
         )
     return Aim(findings, centre)
+
+
+def mask_miss(views: Sequence[View]) -> float:
+    """Mean degrees by which the lines through the masks' middles miss one point; 0 with too few masks."""
+    masked = [view for view in views if view.mask is not None]
+    if len(masked) < 3:
+        return 0.0
+    directions = [view.camera.rotation @ _line_of_sight(view) for view in masked]
+    lines = _Sights(np.array([view.camera.position for view in masked]), np.array(directions))
+    return min(map(lines.mean_miss, lines.meeting_points()))
 
 
 def _better_reading_of_all(sights: list[_Sights]) -> int:

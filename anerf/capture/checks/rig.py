@@ -1,20 +1,24 @@
 """Are the lens, the baseline and the working distance those of a real rig?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
 
 from anerf.capture.checks.findings import Finding, about
+from anerf.capture.checks.poses import mask_miss
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.types import View
 
 _MOST_OFF_CENTRE = 0.13  # Of the image. Intrinsics for 1280 pixels on 1920 are off by 0.17.
+_MASK_NOISE = 1.0  # Degrees: the middle of a mask is not one point of the object.
 _NEAREST, _FARTHEST = 0.01, 50.0  # Metres.
 _ZERO, _SHORTEST, _LONGEST = 1e-6, 1e-3, 3.0  # Baselines, as shares of the distance.
 
 
 def check_intrinsics(views: Mapping[str, View]) -> list[Finding]:
+    """A principal point far off centre comes from cropping, or from intrinsics for another size."""
     lenses = {label: view.camera.intrinsics for label, view in views.items()}
     shares = {label: ((k.cx + 0.5) / k.width, (k.cy + 0.5) / k.height) for label, k in lenses.items()}
     off_centre = [
@@ -22,12 +26,25 @@ def check_intrinsics(views: Mapping[str, View]) -> list[Finding]:
     ]
     if not off_centre:
         return []
+    as_given = mask_miss(list(views.values()))
+    centred = mask_miss([_centred(view) if label in off_centre else view for label, view in views.items()])
+    if 2 * as_given + _MASK_NOISE < centred:
+        return []
     across, down = shares[off_centre[0]]
+    # Resizing moves it by one factor along both axes, which a crop seldom does.
+    is_resized = 2 * centred + _MASK_NOISE < as_given or abs(across - down) < 0.1 * down
     message = (
-        f"the principal point is {across:.0%} across and {down:.0%} down the image, so the intrinsics are "
-        f"for another image size, about {2 * across:.2f} times as wide: give those of this size"
+        f"the principal point is {across:.0%} across and {down:.0%} down the image, so unless it was cropped "
+        f"the intrinsics are for another image size, about {2 * across:.2f} times as wide: "
+        "give those of this size"
     )
-    return [Finding("intrinsics", off_centre if len(off_centre) < len(views) else [], message)]
+    return [Finding("intrinsics", off_centre if len(off_centre) < len(views) else [], message, is_resized)]
+
+
+def _centred(view: View) -> View:
+    k = view.camera.intrinsics
+    lens = replace(k, cx=(k.width - 1) / 2, cy=(k.height - 1) / 2)
+    return replace(view, camera=replace(view.camera, intrinsics=lens))
 
 
 def working_distance(views: Mapping[str, View], centre: Float[np.ndarray, "3"]) -> float:

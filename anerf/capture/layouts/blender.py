@@ -5,7 +5,8 @@ from pathlib import Path
 
 from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import PoseConvention
-from anerf.capture.images import ImageFolder, image_size
+from anerf.capture.decoding import image_size
+from anerf.capture.images import ImageFolder
 from anerf.capture.records import Record, read_record
 from anerf.capture.types import SPLITS, CaptureFiles, ViewFiles
 from anerf.errors import require
@@ -41,7 +42,7 @@ def _read_split(split: Path, convention: PoseConvention, config: ReadingConfig) 
         folder = frame.path("file_path", split)
         images = ImageFolder(folder)
         on, off = images.expected("ir_on"), images.expected("ir_off")
-        intrinsics = Intrinsics.from_fov(fov, *image_size(off))
+        intrinsics = Intrinsics.from_fov(fov, *image_size(off, config.orientation))
         is_declared = config.projector.position is not None and "transform_ir" not in frame
         camera, projector = (
             Camera(intrinsics, convention.read(frame[key], frame.at(key)))

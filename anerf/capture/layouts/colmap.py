@@ -2,22 +2,26 @@
 
 import logging
 from functools import cache
+from os.path import relpath
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
 from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.distortion import Distortion, named_distortion
-from anerf.capture.images import ImageFolder
+from anerf.capture.images import ImageFolder, image_finder
+from anerf.capture.layouts.colmap_text import write_plain_copy
 from anerf.capture.layouts.names import view_names
 from anerf.capture.layouts.nerfstudio import PIXEL_CENTRE
 from anerf.capture.projector import declared_position, projector_beside
 from anerf.capture.quiet import quiet_decoders
 from anerf.capture.records import relative_path
 from anerf.capture.types import CaptureFiles, ViewFiles
-from anerf.errors import AnerfError, require
+from anerf.errors import AnerfError, first_few, require
 from anerf.geometry.camera import Camera, Intrinsics
 
 logger = logging.getLogger(__name__)
@@ -40,11 +44,13 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
     position = declared_position(config.projector, f"the COLMAP model in {models[0]} has no projector")
     model = _read_model(models[0])
     images = [image for image in model.images.values() if image.has_pose]
-    paths = [relative_path(Path(), image.name) for image in images]
+    find, off_folder = image_finder(), folder / "images"
+    offs = [find(relative_path(off_folder, image.name)) for image in images]
     require(images, f"the COLMAP model in {models[0]} lists no posed images: export it again")
     listed = cache(ImageFolder)
     views = []
-    for image, path, name in zip(images, paths, view_names(paths), strict=True):
+    for image, off, name in zip(images, offs, view_names(offs), strict=True):
+        path = Path(relpath(off, off_folder))
         source = f"{image.name} in {models[0]}"
         intrinsics, distortion = _lens(image.camera, source)
         pose = np.vstack([image.cam_from_world().matrix(), [0, 0, 0, 1]])
@@ -52,11 +58,16 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
         on = listed(folder / "images_on" / path.parent).expected(path.stem)
         # COLMAP's own masks are named like 1.jpg.png.
         mask = listed(folder / "masks" / path.parent).optional(path.stem, path.name)
-        projector, off = projector_beside(camera, position), folder / "images" / path
+        projector = projector_beside(camera, position)
         views.append(ViewFiles(name, camera, projector, on, off, mask, distortion=distortion))
-    on_folders = {view.on.parent for view in views}
-    if (unposed := sum(len(listed(on_folder)) for on_folder in on_folders) - len(views)) > 0:
-        logger.warning("warning: %d on images have no pose in %s, and are left out", unposed, models[0])
+    posed = {view.on for view in views}
+    if unposed := [
+        on for inner in sorted({on.parent for on in posed}) for on in listed(inner) if on not in posed
+    ]:
+        names = first_few([relpath(on, folder) for on in unposed])
+        logger.warning(
+            "warning: %d on images have no pose in %s, and are left out: %s", len(unposed), models[0], names
+        )
     return CaptureFiles(folder, {"train": views, "val": [], "test": []}, "colmap", convention)
 
 
@@ -73,8 +84,14 @@ def _read_model(path: Path) -> Any:
     except ImportError as error:
         raise AnerfError(f"reading {path} needs pycolmap: pip install 'anerf[colmap]'") from error
     try:
-        with quiet_decoders:
-            return pycolmap.Reconstruction(path)
+        with quiet_decoders, TemporaryDirectory() as copy:
+            if (path / "cameras.bin").exists():
+                return pycolmap.Reconstruction(path)
+            write_plain_copy(path, Path(copy))
+            model = pycolmap.Reconstruction(copy)
+            for image in model.images.values():
+                image.name = unquote(image.name)
+            return model
     except (ValueError, LookupError, RuntimeError, MemoryError) as error:
         raise AnerfError(
             f"{path} is not a whole COLMAP model: export its cameras, images and points3D again"

@@ -1,13 +1,18 @@
 """nerfstudio's `transforms.json`, with keys of our own for the on image and the projector."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from anerf.capture.calibration import as_array
+import numpy as np
+from jaxtyping import Float
+
+from anerf.capture.calibration import as_array, rigid_pose
 from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import PoseConvention
+from anerf.capture.decoding import image_size
 from anerf.capture.distortion import COEFFICIENTS, Distortion, named_distortion
-from anerf.capture.images import image_size
+from anerf.capture.images import image_finder
 from anerf.capture.layouts.blender import field_of_view
 from anerf.capture.layouts.names import view_names
 from anerf.capture.projector import declared_position, projector_beside
@@ -34,10 +39,15 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
         Record(transforms.values | frame.values, frame.source)
         for frame in transforms.records("frames", "frame")
     ]
-    views = [_read_frame(frame, folder, convention, config) for frame in frames]
+    find = image_finder()
+
+    def locate(name: str) -> Path:
+        return find(relative_path(folder, name))
+
+    views = [_read_frame(frame, locate, convention, config) for frame in frames]
     names = view_names([view.off for view in views])
     views = [replace(view, name=name) for view, name in zip(views, names, strict=True)]
-    return CaptureFiles(folder, _splits(transforms, views, folder), "nerfstudio", convention)
+    return CaptureFiles(folder, _splits(transforms, views, locate), "nerfstudio", convention)
 
 
 def _declared_convention(transforms: Record) -> PoseConvention:
@@ -48,17 +58,37 @@ def _declared_convention(transforms: Record) -> PoseConvention:
         raise AnerfError(f"{transforms.at('poses')}: {error}") from error
 
 
-def _read_frame(frame: Record, folder: Path, convention: PoseConvention, config: ReadingConfig) -> ViewFiles:
-    off, on = frame.path("file_path", folder), frame.path("on_file_path", folder)
+def _read_frame(
+    frame: Record, locate: Callable[[str], Path], convention: PoseConvention, config: ReadingConfig
+) -> ViewFiles:
+    off, on = locate(frame.text("file_path")), locate(frame.text("on_file_path"))
     pose = convention.read(frame["transform_matrix"], frame.at("transform_matrix"))
-    camera = Camera(_intrinsics(frame, *image_size(off)), pose)
+    if config.undo_applied_transform:
+        pose = _in_original_world(pose, frame, convention.metres_per_unit)
+    camera = Camera(_intrinsics(frame, *image_size(off, config.orientation)), pose)
     if "projector_position" in frame:
         position = as_array(frame["projector_position"], (3,), frame.at("projector_position"))
     else:
         position = declared_position(config.projector, f"{frame.source} has no projector_position")
-    mask = frame.path("mask_path", folder) if "mask_path" in frame else None
+    mask = locate(frame.text("mask_path")) if "mask_path" in frame else None
     projector = projector_beside(camera, position)
     return ViewFiles(off.stem, camera, projector, on, off, mask, distortion=_distortion(frame))
+
+
+def _in_original_world(
+    pose: Float[np.ndarray, "4 4"], frame: Record, metres_per_unit: float
+) -> Float[np.ndarray, "4 4"]:
+    """nerfstudio moves the poses that it is given by `applied_transform`, and then scales them."""
+    scale, applied = frame.number("applied_scale", 1.0), np.eye(4)
+    require(scale > 0, f"{frame.at('applied_scale')} must be above 0")
+    if "applied_transform" in frame:
+        rows, source = frame["applied_transform"], frame.at("applied_transform")
+        applied[:3] = as_array(rows[:3] if isinstance(rows, list) else rows, (3, 4), source)
+        applied = rigid_pose(applied, source)
+        applied[:3, 3] *= metres_per_unit
+    unscaled = pose.copy()
+    unscaled[:3, 3] /= scale
+    return np.linalg.inv(applied) @ unscaled
 
 
 def _intrinsics(frame: Record, image_width: int, image_height: int) -> Intrinsics:
@@ -82,7 +112,9 @@ def _distortion(frame: Record) -> Distortion | None:
     return named_distortion(model, values, frame.source)
 
 
-def _splits(transforms: Record, views: list[ViewFiles], folder: Path) -> dict[Split, list[ViewFiles]]:
+def _splits(
+    transforms: Record, views: list[ViewFiles], locate: Callable[[str], Path]
+) -> dict[Split, list[ViewFiles]]:
     """Without `train_filenames`, every view that is not held out is trained on."""
     by_path = {view.off: view for view in views}
     require(len(by_path) == len(views), f"{transforms.source} has two frames with one file_path: remove one")
@@ -91,7 +123,7 @@ def _splits(transforms: Record, views: list[ViewFiles], folder: Path) -> dict[Sp
         key = f"{split}_filenames"
         names = transforms.values.get(key, [])
         require(isinstance(names, list), f"{transforms.at(key)} must be a list")
-        paths = [relative_path(folder, str(name)) for name in names]
+        paths = [locate(str(name)) for name in names]
         for path in paths:
             require(path in by_path, f"{transforms.at(key)} lists {path}, which no frame has: remove it")
         splits[split] = [by_path[path] for path in paths]

@@ -9,7 +9,8 @@ from jaxtyping import Float
 from anerf.capture.calibration import pinhole_matrix, read_array
 from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import PoseConvention
-from anerf.capture.images import ImageFolder, image_size
+from anerf.capture.decoding import image_size
+from anerf.capture.images import ImageFolder
 from anerf.capture.projector import on_rig
 from anerf.capture.types import SPLITS, CaptureFiles, ViewFiles
 from anerf.geometry.camera import Camera, Intrinsics
@@ -50,7 +51,7 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
 
         on, off = pair("img_ir")
         pose = convention.read(read_array(pose_file, (4, 4)), str(pose_file))
-        camera = Camera(Intrinsics.from_matrix(matrix, *image_size(off or on)), pose)
+        camera = Camera(Intrinsics.from_matrix(matrix, *image_size(off or on, config.orientation)), pose)
         left = ViewFiles(view.name, camera, camera, on, off, images.optional("sam"))
         return on_rig(
             left, position, None if right_position is None else (right_position, *pair("img_ir_right"))

@@ -4,10 +4,12 @@ downscale: 2 # train on the mean of this many pixels each way
 masks: true  # false ignores the masks on disk
 right: true  # false ignores the right imager
 box: null    # [xmin,ymin,zmin,xmax,ymax,zmax] around the object, in metres; null finds it
+undo_applied_transform: true # false stays in the world that nerfstudio's applied_transform and applied_scale made
 
 # Below, null is what the capture's files and layout say.
 layout: null      # realsense, blender, nerfstudio or colmap
 white_level: null # the value at which the sensor clips, such as 16383 for 14 bits
+orientation: null # what the calibration is for: the images upright by their EXIF tags, or as stored
 calibration: null # a run's calibration.json, in place of the capture's poses and projector position
 poses:
   direction: null # camera_to_world or world_to_camera
