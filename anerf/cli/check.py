@@ -11,8 +11,8 @@ from anerf.capture.checks.summary import find_bounds, summarise
 from anerf.capture.config import DataConfig
 from anerf.capture.reading import find_capture, load_views
 from anerf.capture.selection import select_views
-from anerf.cli.arguments import quote_paths
 from anerf.configs import load_config
+from anerf.configs.arguments import quote_paths
 from anerf.errors import AnerfError, require
 from anerf.reports.capture import write_camera_plot, write_contact_sheet
 

@@ -10,8 +10,8 @@ from typing import Any
 from anerf.capture.config import Layout, ProjectorConfig, ReadingConfig
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.reading import find_capture
-from anerf.cli.arguments import quote_paths
 from anerf.configs import load_config
+from anerf.configs.arguments import quote_paths
 from anerf.errors import AnerfError, require
 from anerf.evaluation import Evaluation, ScoringProtocol, score_files, score_folder
 from anerf.evaluation.agreement import agreement_of_runs

@@ -15,8 +15,8 @@ import hydra
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 
-from anerf.cli.arguments import key_of, quote_paths
 from anerf.configs import check_overrides
+from anerf.configs.arguments import key_of, quote_paths
 from anerf.errors import AnerfError, require
 from anerf.sweeps.jobs import Job, run_job
 from anerf.sweeps.plan import Plan, Row, SweepFolder

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from anerf.cli.arguments import is_quoted, key_of, split_off
 from anerf.cli.launching import launch
 from anerf.cli.planning import composed, job_for
 from anerf.cli.train import PATH_KEYS
 from anerf.configs import swept_values
+from anerf.configs.arguments import is_quoted, key_of, split_off
 from anerf.errors import require
 from anerf.sweeps.jobs import Job
 from anerf.sweeps.plan import Plan, SweepFolder

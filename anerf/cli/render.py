@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from anerf.capture.types import Split
-from anerf.cli.arguments import quote_paths
 from anerf.configs import load_config
+from anerf.configs.arguments import quote_paths
 from anerf.errors import AnerfError, require
 from anerf.pipeline import render_run
 from anerf.stages.hardware import Hardware

@@ -5,9 +5,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from anerf.capture.reading import captures_in
-from anerf.cli.arguments import key_of, quote_paths, split_off
 from anerf.cli.launching import finish, launch
 from anerf.configs import load_config
+from anerf.configs.arguments import key_of, quote_paths, split_off
 from anerf.errors import AnerfError, require
 from anerf.sweeps.jobs import Job
 from anerf.sweeps.plan import Plan, SweepFolder

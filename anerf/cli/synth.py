@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from anerf.cli.arguments import quote_paths
 from anerf.configs import load_config
+from anerf.configs.arguments import quote_paths
 from anerf.synthesis.cache import rendered_capture
 from anerf.synthesis.recipe import Recipe
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from anerf.cli.arguments import quote_paths
 from anerf.configs import load_config
+from anerf.configs.arguments import quote_paths
 from anerf.errors import require
 from anerf.pipeline import train_run
 from anerf.stages.config import TrainConfig

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 import torch
 from jaxtyping import Float
@@ -37,8 +37,12 @@ class Objective(Protocol):
         ...
 
 
+@runtime_checkable
 class Method(Protocol[ModelType]):
     """A `model=` config: it makes a model, and what trains it."""
+
+    name: str
+    active: bool  # Whether it uses the projector's images.
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> ModelType:
         """The model on `device`, of the right sizes to load a checkpoint into."""

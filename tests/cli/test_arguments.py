@@ -4,10 +4,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from anerf.cli.arguments import quote_paths
 from anerf.cli.check import PATH_KEYS, CheckConfig
 from anerf.cli.main import COMMANDS, main
 from anerf.configs import load_config
+from anerf.configs.arguments import quote_paths
 
 
 def parsed(*arguments):
