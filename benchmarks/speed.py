@@ -247,7 +247,7 @@ def main() -> None:
     options = parser.parse_args()
     out = options.out or Path("runs", time.strftime("speed-%Y%m%d-%H%M%S"))
     out.mkdir(parents=True)
-    capture = options.capture or Path(anerf("synth")[0].strip())
+    capture = options.capture or Path(anerf("synth", "preset=demo")[0].strip())
     bench = Bench(capture.resolve(), options.device, out.resolve(), options.against)
     on_gpu = options.device != "cpu" and torch.cuda.is_available()
     hardware = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU"

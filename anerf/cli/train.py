@@ -18,7 +18,7 @@ _HEADLINES = ("surface_mm", "chamfer_mm", "p_10mm", "p_50mm", "psnr_off", "psnr_
 def run(arguments: Sequence[str]) -> None:
     config = train_config(arguments)
     if config.data.path is None:
-        demo = rendered_capture(load_config(Recipe, "synth"))
+        demo = rendered_capture(load_config(Recipe, "synth", ["preset=demo"]))
         config = replace(config, data=replace(config.data, path=demo))
     metrics = train_run(config)
     print("\n".join(f"{name:14}{metrics[name]:.3f}" for name in _HEADLINES if name in metrics))

@@ -12,9 +12,11 @@ from platformdirs import user_cache_path
 
 from anerf.capture.writer import check_realsense_calibration, write_realsense_calibration
 from anerf.errors import AnerfError, require
+from anerf.geometry.camera import Intrinsics
 from anerf.synthesis.keys import capture_key, description
 from anerf.synthesis.locks import locked
-from anerf.synthesis.recipe import Recipe
+from anerf.synthesis.recipe import Recipe, Rig
+from anerf.synthesis.variants import with_variant_chosen
 
 RECIPE_FILE = "recipe.json"
 
@@ -28,8 +30,9 @@ def cache_folder() -> Path:
 
 def rendered_capture(recipe: Recipe) -> Path:
     """The scene folder: `recipe.out`, or one in the cache. It appears only once it is complete."""
+    asked, recipe = recipe, with_variant_chosen(recipe)
     scene = recipe.out or cache_folder() / "captures" / capture_key(recipe) / recipe.shape.kind
-    finished = _is_finished(scene, recipe)
+    finished = _is_finished(scene, asked)
     if _has_calibration(scene, recipe) and finished:
         return scene
     logger.info("rendering %s", scene)
@@ -42,9 +45,9 @@ def rendered_capture(recipe: Recipe) -> Path:
     production = Production(recipe, cache_folder() / "light")
     production.trace()
     with locked(scene.parent):  # The parent, since scenes there share the calibration.
-        finished = _is_finished(scene, recipe)
+        finished = _is_finished(scene, asked)
         if not _has_calibration(scene, recipe):
-            write_realsense_calibration(scene.parent, recipe.rig.intrinsics, _projector_position(recipe))
+            write_realsense_calibration(scene.parent, *_calibration(recipe.rig))
         if not finished:
             partial = scene.with_name(f".partial-{scene.name}")
             shutil.rmtree(partial, ignore_errors=True)
@@ -67,19 +70,24 @@ def _is_finished(scene: Path, recipe: Recipe) -> bool:
         saved = json.loads((scene / RECIPE_FILE).read_text())
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
         raise AnerfError(f"{scene} already holds something else: {cure}") from error
-    changed = [key for key, value in description(recipe).items() if key not in saved or saved[key] != value]
+    wanted = description(recipe)
+    if recipe.variant == "auto":  # Either will do.
+        saved.pop("variant", None)
+    changed = [key for key in wanted | saved if saved.get(key) != wanted.get(key)]
     require(not changed, f"{scene} was rendered with another {', '.join(changed)}: {cure}")
     return True
 
 
 def _has_calibration(scene: Path, recipe: Recipe) -> bool:
     return recipe.rig.layout != "realsense" or check_realsense_calibration(
-        scene.parent, recipe.rig.intrinsics, _projector_position(recipe)
+        scene.parent, *_calibration(recipe.rig)
     )
 
 
-def _projector_position(recipe: Recipe) -> Float[np.ndarray, "3"]:
-    return np.array([recipe.rig.baseline, 0, 0])
+def _calibration(rig: Rig) -> tuple[Intrinsics, Float[np.ndarray, "3"], Float[np.ndarray, "3"] | None]:
+    """With the positions of the projector and of the right imager."""
+    right = None if rig.right is None else np.array([rig.right, 0, 0])
+    return rig.intrinsics, np.array([rig.baseline, 0, 0]), right
 
 
 def _move(partial: Path, scene: Path) -> None:

@@ -11,13 +11,25 @@ from anerf.synthesis.recipe import Recipe
 # Raise this with any change to this package that changes what a recipe gives.
 RENDERER_VERSION = 1
 
+# Settings that came later count only where they differ from these, so that earlier recipes keep their keys.
+_UNSTATED: dict[str, dict[str, Any]] = {
+    "rig": {"right": None},
+    "files": {"off_images": True, "poses": True, "masks": True},
+    "sensor": {"speckle": 0.0, "right_gain": 1.0},
+    "tracing": {"ambient_samples": None, "aim_at_sky": True},
+}
+
 Light = Literal["ambient", "projector"]
 
 
 def description(recipe: Recipe) -> dict[str, Any]:
     """All that decides the capture's files, as plain data. A user's file counts by content, not by name."""
     values = asdict(recipe) | {"renderer_version": RENDERER_VERSION}
-    del values["out"], values["threads"], values["variant"]
+    del values["out"], values["threads"]
+    for section, unstated in _UNSTATED.items():
+        values[section] = dict(item for item in values[section].items() if item not in unstated.items())
+    stated = {"files": values["files"], "markers": recipe.markers.count, "variant": recipe.variant == "llvm"}
+    values = {key: value for key, value in values.items() if stated.get(key, True)}
     return json.loads(json.dumps(values, default=content_hash))
 
 
@@ -26,11 +38,15 @@ def capture_key(recipe: Recipe) -> str:
 
 
 def light_key(recipe: Recipe, light: Light) -> str:
-    """Leaves out what is applied after tracing, and for the ambient light all about the projector."""
+    """Leaves out what is applied after tracing, and for each light all about the other."""
     values = description(recipe)
     del values["sensor"], values["ambient"], values["rig"]["layout"]
+    values.pop("files", None)
+    values["rig"].pop("right", None)  # Its stations are named by it.
     if light == "ambient":
         del values["pattern"], values["rig"]["baseline"]
+    else:
+        values["tracing"] = {"samples": recipe.tracing.samples, "bounces": recipe.tracing.bounces}
     return f"{light}-{_short_hash(values)}"
 
 

@@ -1,6 +1,6 @@
 """Where the rig stands for each view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float
@@ -19,10 +19,17 @@ class Station:
     index: int
     camera: Camera
     world_from_projector: Float[np.ndarray, "4 4"]
+    imager: str = ""  # Empty for the left one.
 
     @property
     def name(self) -> str:
-        return f"{self.split}-{self.index}"
+        return f"{self.split}-{self.index}{self.imager}"
+
+    def right(self, offset: float) -> "Station":
+        """The same view, from an imager `offset` metres to the right."""
+        pose = self.camera.world_from_camera.copy()
+        pose[:3, 3] += offset * pose[:3, 0]
+        return replace(self, camera=Camera(self.camera.intrinsics, pose), imager=f"-right-{offset}")
 
 
 def stations(recipe: Recipe, target: Float[np.ndarray, "3"]) -> list[Station]:

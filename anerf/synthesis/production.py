@@ -1,28 +1,39 @@
 """From a recipe to the files of a capture."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import imageio.v3 as iio
 import numpy as np
+from jaxtyping import UInt8
 from tqdm import tqdm
 
-from anerf.capture.types import SPLITS, Split
+from anerf.capture.types import SPLITS
 from anerf.capture.writer import RecordedView, write_blender_split, write_realsense_split
 from anerf.errors import require
 from anerf.formats.writing import write_ply
+from anerf.runs.process import available_cores
 from anerf.synthesis.keys import light_key
 from anerf.synthesis.light_store import LightStore
+from anerf.synthesis.markers import scattered_markers
 from anerf.synthesis.outlines import OutlineCaster
 from anerf.synthesis.patterns import make_slide
 from anerf.synthesis.poses import Station, stations
 from anerf.synthesis.recipe import Recipe
+from anerf.synthesis.scenery import TABLE_HALF_SIDE
 from anerf.synthesis.seeds import random_stream
-from anerf.synthesis.sensor import Radiance, automatic_gain, blurred, recorded
+from anerf.synthesis.sensor import Radiance, automatic_gain, blurred, recorded, speckled
 from anerf.synthesis.tracer import Tracer
 from anerf.synthesis.truth import box_centre, true_surface
 from anerf.synthesis.window import object_window
+
+_MOST_THREADS = 4  # With more, saving the images is the limit.
+
+Made = TypeVar("Made")
 
 
 class Production:
@@ -33,51 +44,73 @@ class Production:
         self._truth = true_surface(recipe.shape, recipe.seed)
         self._slide = make_slide(recipe.pattern, recipe.rig.intrinsics, recipe.seed)
         self._stations = stations(recipe, box_centre(self._truth.points))
+        self._markers = scattered_markers(recipe.markers, self._truth.points, recipe.seed)
         self._ambient = LightStore(light_folder / light_key(recipe, "ambient"))
         self._projector = LightStore(light_folder / light_key(recipe, "projector"))
         self._check_scale()
 
     def trace(self) -> None:
-        recipe, truth = self._recipe, self._truth
-        self._ambient.fill(self._stations, lambda: Tracer(recipe, truth, None), "ambient light")
-        self._projector.fill(self._stations, lambda: Tracer(recipe, truth, self._slide), "projector light")
+        recipe, right = self._recipe, self._recipe.rig.right
+        imagers = self._stations + [station.right(right) for station in self._stations if right]
+        self._ambient.fill(imagers, lambda: Tracer(recipe, self._truth, None, self._markers), "ambient light")
+        self._projector.fill(
+            imagers, lambda: Tracer(recipe, self._truth, self._slide, self._markers), "projector light"
+        )
 
     def write(self, folder: Path) -> None:
         """Everything inside the scene folder, which must exist."""
         training = [station for station in self._stations if station.split == "train"]
-        gain = automatic_gain(map(self._metered, training), self._recipe.sensor)
-        caster = OutlineCaster(self._truth)
-        write_split = write_blender_split if self._recipe.rig.layout == "blender" else write_realsense_split
-        with tqdm(desc="images", total=len(self._stations), unit="view") as progress:
-
-            def views(split: Split) -> Iterator[RecordedView]:
-                for station in self._stations:
-                    if station.split == split:
-                        yield self._view(station, gain, caster)
-                        progress.update()
-
-            for split in SPLITS:
-                write_split(folder / split, views(split))
+        gain = automatic_gain(self._in_parallel(self._metered, training), self._recipe.sensor)
+        caster, files = OutlineCaster(self._truth), self._recipe.files
+        for split in SPLITS:
+            if not (chosen := [station for station in self._stations if station.split == split]):
+                continue
+            made = self._in_parallel(lambda station: self._view(station, gain, caster), chosen)
+            views = tqdm(made, f"{split} images", len(chosen), unit="view")
+            if self._recipe.rig.layout == "blender":
+                write_blender_split(folder / split, views)
+            else:
+                write_realsense_split(
+                    folder / split, views, off=files.off_images, poses=files.poses, masks=files.masks
+                )
         write_ply(folder / "truth.ply", self._truth)
         iio.imwrite(folder / "truth_pattern.png", self._slide.image)
         intrinsics = self._slide.intrinsics.matrix.tolist()
         (folder / "truth_pattern.json").write_text(json.dumps({"intrinsics": intrinsics}) + "\n")
+        if self._markers:
+            corners = [marker.corners.tolist() for marker in self._markers]
+            (folder / "truth_markers.json").write_text(json.dumps({"corners": corners}) + "\n")
+
+    def _in_parallel(self, work: Callable[[Station], Made], chosen: list[Station]) -> Iterator[Made]:
+        """In order, and only a few views ahead of whoever takes them, which bounds the memory."""
+        threads = min(self._recipe.threads or len(available_cores()), _MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            for start in range(0, len(chosen), 2 * threads):
+                yield from pool.map(work, chosen[start : start + 2 * threads])
 
     def _view(self, station: Station, gain: float, caster: OutlineCaster) -> RecordedView:
-        random = random_stream(self._recipe.seed, f"noise {station.name}")
-        off, on = (recorded(gain * light, self._recipe.sensor, random) for light in self._off_and_on(station))
+        off, on = self._recorded(station, gain)
         outline = caster.outline(station.camera)
-        return RecordedView(
+        view = RecordedView(
             station.camera, station.world_from_projector, on, off, outline.mask, outline.depth
         )
+        if self._recipe.rig.right is None:
+            return view
+        off, on = self._recorded(station.right(self._recipe.rig.right), gain * self._recipe.sensor.right_gain)
+        return replace(view, right_on=on, right_off=off)
+
+    def _recorded(self, station: Station, gain: float) -> list[UInt8[np.ndarray, "height width"]]:
+        random = random_stream(self._recipe.seed, f"noise {station.name}")
+        return [recorded(gain * light, self._recipe.sensor, random) for light in self._off_and_on(station)]
 
     def _metered(self, station: Station) -> Radiance:
         """The object's rectangle: a table's near edge must not set the exposure."""
         return self._off_and_on(station)[1][object_window(station.camera, self._truth.points)]
 
     def _off_and_on(self, station: Station) -> tuple[Radiance, Radiance]:
-        off = self._recipe.ambient * blurred(self._ambient.read(station), self._recipe.sensor)
-        return off, off + blurred(self._projector.read(station), self._recipe.sensor)
+        sensor, random = self._recipe.sensor, random_stream(self._recipe.seed, f"speckle {station.name}")
+        off = self._recipe.ambient * blurred(self._ambient.read(station), sensor)
+        return off, off + speckled(blurred(self._projector.read(station), sensor), sensor, random)
 
     def _check_scale(self) -> None:
         rig, points = self._recipe.rig, self._truth.points
@@ -86,3 +119,8 @@ class Production:
         cure = "change that or shape.size (both in metres)"
         require(radius < rig.distance * (1 - self._recipe.views.jitter), f"{problem.format('large')}: {cure}")
         require(radius / rig.distance * rig.intrinsics.focal > 2, f"{problem.format('small')}: {cure}")
+        reaches = [np.abs(marker.corners - box_centre(points))[:, :2].max() for marker in self._markers]
+        require(
+            max(reaches, default=0) < TABLE_HALF_SIDE * rig.distance,
+            "the markers do not fit on the table: lower markers.count or markers.size (in metres)",
+        )

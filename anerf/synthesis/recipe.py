@@ -1,7 +1,7 @@
 """All that decides a rendered capture. `configs/synth.yaml` explains the keys and holds defaults."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +20,7 @@ class Rig:
     cx: float | None
     cy: float | None
     baseline: float
+    right: float | None
     distance: float
     object_size: float
 
@@ -27,6 +28,9 @@ class Rig:
         _within("rig.", self, 8, 8192, "width", "height")
         _positive("rig.", self, "fx", "fy", "distance", "object_size")
         _within("rig.", self, -self.distance, self.distance, "baseline")
+        if self.right is not None:
+            _positive("rig.", self, "right")
+            _within("rig.", self, 0, self.distance, "right")
         lens = self.intrinsics
         require(
             0 <= lens.cx < self.width and 0 <= lens.cy < self.height,
@@ -117,26 +121,50 @@ class Views:
 
 
 @dataclass(frozen=True)
+class Markers:
+    count: int
+    size: float
+    dictionary: str
+
+    def __post_init__(self) -> None:
+        _not_negative("markers.", self, "count")
+        _positive("markers.", self, "size")
+
+
+@dataclass(frozen=True)
+class Files:
+    off_images: bool
+    poses: bool
+    masks: bool
+
+
+@dataclass(frozen=True)
 class Sensor:
     blur: float
     shot_noise: float
     read_noise: float
     exposure: float
+    speckle: float
+    right_gain: float
 
     def __post_init__(self) -> None:
         _within("sensor.", self, 0, 20, "blur")
-        _within("sensor.", self, 0, 1, "shot_noise", "read_noise")
-        _positive("sensor.", self, "exposure")
+        _within("sensor.", self, 0, 1, "shot_noise", "read_noise", "speckle")
+        _positive("sensor.", self, "exposure", "right_gain")
 
 
 @dataclass(frozen=True)
 class Tracing:
     samples: int
     bounces: int
+    ambient_samples: int | None
+    aim_at_sky: bool
 
     def __post_init__(self) -> None:
         _positive("tracing.", self, "samples")
         _not_negative("tracing.", self, "bounces")
+        if self.ambient_samples is not None:
+            _positive("tracing.", self, "ambient_samples")
 
 
 @dataclass(frozen=True)
@@ -146,6 +174,8 @@ class Recipe:
     pattern: Pattern
     material: Material
     views: Views
+    markers: Markers
+    files: Files
     sensor: Sensor
     tracing: Tracing
     seed: int
@@ -162,6 +192,11 @@ class Recipe:
         require(
             not self.room or self.views.min_elevation >= 0,
             "with room=true the table would hide the object: set views.min_elevation to 0 or more",
+        )
+        require(self.room or not self.markers.count, "markers lie on the table: add room=true")
+        require(
+            self.rig.layout == "realsense" or (self.rig.right is None and all(astuple(self.files))),
+            "rig.right and files.* need rig.layout=realsense",
         )
 
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import mitsuba as mi
 import numpy as np
+from jaxtyping import Float
 from scipy.ndimage import zoom
 
+from anerf.synthesis.markers import Marker
 from anerf.synthesis.recipe import Material
 
 Plugin = dict[str, Any]
@@ -16,6 +18,7 @@ Plugin = dict[str, Any]
 TABLE_HALF_SIDE = 0.8
 ROOM_RADIUS = 2.2
 ROOM_MATERIAL = Material(albedo=0.7, gloss=0.0, roughness=1.0, texture=0.85)
+PAPER_ALBEDO, INK_ALBEDO = 0.8, 0.05
 
 
 def bsdf(material: Material, half_extent: float, random: np.random.Generator) -> Plugin:
@@ -54,10 +57,23 @@ def room(table_height: float, random: np.random.Generator) -> dict[str, Plugin]:
     }
 
 
-def ambient_lights() -> dict[str, Plugin]:
+def paper(marker: Marker, centre: Float[np.ndarray, "3"], unit: float) -> Plugin:
+    pose = marker.world_from_marker.copy()
+    pose[:3, 3] = (pose[:3, 3] - centre) / unit
+    # A rectangle's first row of texels is at its least y.
+    albedo = np.where(marker.cells[::-1], PAPER_ALBEDO, INK_ALBEDO).astype(np.float32)
+    ink = {"type": "bitmap", "bitmap": mi.Bitmap(albedo), "raw": True, "filter_type": "nearest"}
+    return {
+        "type": "rectangle",
+        "to_world": mi.ScalarTransform4f(pose.tolist()).scale(marker.paper_size / 2 / unit),
+        "bsdf": {"type": "diffuse", "reflectance": ink},
+    }
+
+
+def ambient_lights(aim_at_sky: bool) -> dict[str, Plugin]:
     """An even sky and one lamp. White that faces the lamp has radiance 1."""
     return {
-        "sky": {"type": "constant", "radiance": 0.55},
+        "sky": {"type": "constant", "radiance": 0.55, "sampling_weight": float(aim_at_sky)},
         "lamp": {"type": "directional", "direction": [-0.45, -0.3, -0.84], "irradiance": 0.45 * np.pi},
     }
 

@@ -11,6 +11,17 @@ from anerf.synthesis.recipe import Sensor
 
 Radiance = Float[np.ndarray, "height width"]
 
+_GRAIN = 1.0  # Of speckle: a Gaussian's standard deviation, in pixels.
+
+
+def speckled(radiance: Radiance, sensor: Sensor, random: np.random.Generator) -> Radiance:
+    """Times a log-normal grain of mean 1."""
+    if not sensor.speckle:
+        return radiance
+    grain = gaussian_filter(random.standard_normal(radiance.shape, np.float32), _GRAIN)
+    variance = np.log1p(sensor.speckle**2)
+    return radiance * np.exp(np.sqrt(variance) * grain / grain.std() - variance / 2)
+
 
 def blurred(radiance: Radiance, sensor: Sensor) -> Radiance:
     return gaussian_filter(radiance, sensor.blur)

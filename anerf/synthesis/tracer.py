@@ -1,5 +1,6 @@
 """Path tracing with Mitsuba, one light at a time: light adds, so on = ambient + projector."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import drjit
@@ -7,30 +8,33 @@ import mitsuba as mi
 import numpy as np
 from jaxtyping import Float
 
-from anerf.errors import require
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.surface import Surface
 from anerf.runs.process import available_cores
 from anerf.synthesis import scenery
+from anerf.synthesis.markers import Marker
 from anerf.synthesis.patterns import Slide
 from anerf.synthesis.poses import Station
 from anerf.synthesis.recipe import Recipe
 from anerf.synthesis.seeds import random_stream
 from anerf.synthesis.truth import box_centre
+from anerf.synthesis.variants import MITSUBA_VARIANTS
 from anerf.synthesis.window import Window, object_window, whole_window
 
 OPENCV_FROM_MITSUBA = np.diag([-1.0, -1.0, 1.0, 1.0])
-_OLDEST_LLVM = 19  # With 14 and 15, path tracing aborts the process.
 
 
 class Tracer:
     """The scene under the projector that holds `slide`, or under the ambient light if that is None."""
 
-    def __init__(self, recipe: Recipe, truth: Surface, slide: Slide | None) -> None:
-        mi.set_variant(_variant(recipe))
+    def __init__(
+        self, recipe: Recipe, truth: Surface, slide: Slide | None, markers: Sequence[Marker] = ()
+    ) -> None:
+        mi.set_variant(MITSUBA_VARIANTS[recipe.variant])
         mi.set_log_level(mi.LogLevel.Error)  # Its notes would go to standard output, beside our result.
         drjit.set_thread_count(recipe.threads or len(available_cores()))
         self._recipe, self._truth, self._projects = recipe, truth, slide is not None
+        self._samples = (None if self._projects else recipe.tracing.ambient_samples) or recipe.tracing.samples
         self._centre = box_centre(truth.points)
         points = (truth.points - self._centre) / recipe.rig.distance
         random = random_stream(recipe.seed, "textures")
@@ -41,13 +45,18 @@ class Tracer:
             "block_size": 32,  # Otherwise it depends on the thread count, and the noise with it.
         }
         bsdf = scenery.bsdf(recipe.material, float(np.abs(points).max()), random)
+        lights = (
+            {"projector": _projector(slide)} if slide else scenery.ambient_lights(recipe.tracing.aim_at_sky)
+        )
+        papers = (scenery.paper(marker, self._centre, recipe.rig.distance) for marker in markers)
         self._scene = mi.load_dict(
             {
                 "type": "scene",
                 "integrator": integrator,
                 "object": _mesh(Surface(points, truth.faces), bsdf),
                 **(scenery.room(float(points[:, 2].min()), random) if recipe.room else {}),
-                **(scenery.ambient_lights() if slide is None else {"projector": _projector(slide)}),
+                **{f"marker_{index}": paper for index, paper in enumerate(papers)},
+                **lights,
             }
         )
 
@@ -80,7 +89,7 @@ class Tracer:
                 "fov": _degrees_across(width, lens),
                 "principal_point_offset_x": 0.5 - (lens.cx + 0.5 - columns.start) / width,
                 "principal_point_offset_y": 0.5 - (lens.cy + 0.5 - rows.start) / height,
-                "sampler": {"type": "multijitter", "sample_count": self._recipe.tracing.samples},
+                "sampler": {"type": "multijitter", "sample_count": self._samples},
                 "film": {
                     "type": "hdrfilm",
                     "width": film_width,
@@ -99,17 +108,6 @@ class Tracer:
         pose = world_from_device @ OPENCV_FROM_MITSUBA
         pose[:3, 3] = (pose[:3, 3] - self._centre) / self._recipe.rig.distance
         return mi.ScalarTransform4f(pose.tolist())
-
-
-def _variant(recipe: Recipe) -> str:
-    if recipe.variant == "scalar":
-        return "scalar_rgb"
-    works = drjit.has_backend(drjit.JitBackend.LLVM) and drjit.detail.llvm_version()[0] >= _OLDEST_LLVM
-    require(
-        works or recipe.variant == "auto",
-        f"variant=llvm needs LLVM {_OLDEST_LLVM} or later: install it (libllvm19), or use variant=scalar",
-    )
-    return "llvm_ad_mono" if works else "scalar_rgb"
 
 
 def _mesh(surface: Surface, bsdf: scenery.Plugin) -> Any:

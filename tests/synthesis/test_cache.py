@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from anerf.cli.main import main
+from anerf.cli.synth import synth_recipe
 from anerf.errors import AnerfError
 from anerf.synthesis import production
 from anerf.synthesis.cache import rendered_capture
-from anerf.synthesis.keys import capture_key
+from anerf.synthesis.keys import capture_key, light_key
 from anerf.synthesis.tracer import Tracer
 
 
@@ -85,10 +86,11 @@ def test_two_jobs_share_one_render(tiny, traced):
 def test_nothing_of_another_scene_is_overwritten(tiny, traced, tmp_path):
     folder = tmp_path / "captures"
     (folder / "scene").mkdir(parents=True)
-    rendered_capture(tiny(f"out={folder}/scene"))
+    rendered_capture(tiny(f"out={folder}/scene", "files.masks=false"))
     before = contents(folder)
     for overrides, complaint in [
-        ([f"out={folder}/scene", "seed=1"], "another seed"),
+        ([f"out={folder}/scene", "seed=1", "files.masks=false"], "another seed"),
+        ([f"out={folder}/scene"], "another files"),
         ([f"out={folder}", "seed=1"], "something else"),
         ([f"out={folder}/cam_intr.npy"], "something else"),
         ([f"out={folder}/other", "rig.baseline=0"], "light_point.npy"),
@@ -99,6 +101,40 @@ def test_nothing_of_another_scene_is_overwritten(tiny, traced, tmp_path):
     assert contents(folder) == before
     assert len(traced) == 6
     assert (rendered_capture(tiny(f"out={folder}/other", "ambient=1")) / "truth.ply").exists()
+
+
+def test_released_recipes_keep_their_keys():
+    """Caches, and the names of a sweep's runs, depend on them."""
+    for overrides, keys in [
+        ([], "033fe36d9065ed12 ambient-2da2baa31e883232 projector-65cde090768df6e0"),
+        (["suite=plant"], "ef065f3c0d900c1b ambient-41f6078423acc3d4 projector-0f27710edfef3445"),
+    ]:
+        recipe = synth_recipe(overrides)
+        assert [
+            capture_key(recipe),
+            light_key(recipe, "ambient"),
+            light_key(recipe, "projector"),
+        ] == keys.split()
+
+
+@pytest.mark.parametrize(
+    ("change", "lights"),
+    [
+        ("variant=llvm", {"ambient", "projector"}),
+        ("markers.count=3", {"ambient", "projector"}),
+        ("tracing.aim_at_sky=false", {"ambient"}),
+        ("tracing.ambient_samples=1", {"ambient"}),
+        ("rig.right=0.05", set()),
+        ("files.masks=false", set()),
+        ("sensor.speckle=0.1", set()),
+    ],
+)
+def test_a_key_changes_with_what_it_stands_for(tiny, change, lights):
+    before, after = tiny("room=true"), tiny("room=true", change)
+    assert capture_key(before) != capture_key(after)
+    assert {
+        one for one in ("ambient", "projector") if light_key(before, one) != light_key(after, one)
+    } == lights
 
 
 def test_a_users_file_counts_by_content(tiny, tmp_path):

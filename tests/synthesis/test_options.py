@@ -52,7 +52,7 @@ def test_exposure_puts_the_dots_at_the_chosen_level(tiny):
 
 @pytest.mark.parametrize("level", [0.1, 0.7])
 def test_noise_has_its_stated_size_and_no_bias(level):
-    sensor = Sensor(blur=0, shot_noise=0.04, read_noise=0.01, exposure=1)
+    sensor = Sensor(blur=0, shot_noise=0.04, read_noise=0.01, exposure=1, speckle=0, right_gain=1)
     image = recorded(np.full((200, 200), level), sensor, np.random.default_rng(0)) / 255
     assert image.mean() == pytest.approx(level, abs=5e-4)
     assert image.std() == pytest.approx(np.sqrt(0.04**2 * level + 0.01**2), rel=0.02)
@@ -123,6 +123,10 @@ def test_solids_have_their_volumes(solid, volume):
         (f"pattern.path={__file__}", "pattern=image"),
         (f"pattern=image pattern.path={__file__} shape.cells=8", "cannot read"),
         ("room=true views.min_elevation=-10", "views.min_elevation"),
+        ("markers.count=3", "room=true"),
+        ("preset=desk markers.dictionary=qr shape.cells=8", "markers.dictionary"),
+        ("preset=desk markers.size=50 shape.cells=8", "markers.size"),
+        ("rig=nerf files.off_images=false", "rig.layout=realsense"),
         ("shape.size=160 shape.cells=8", "too large"),
         ("shape.size=0.0001 shape.cells=8", "too small"),
     ],

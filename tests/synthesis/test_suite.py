@@ -6,11 +6,12 @@ from skimage.measure import marching_cubes
 
 from anerf.configs import load_config
 from anerf.errors import AnerfError
-from anerf.synthesis import tracer
+from anerf.synthesis.cache import rendered_capture
 from anerf.synthesis.recipe import Recipe
 from anerf.synthesis.seeds import random_stream
 from anerf.synthesis.shapes import SHAPES
 from anerf.synthesis.truth import meshed
+from anerf.synthesis.variants import with_variant_chosen
 
 SCENES = ["basins", "plant", "bracket", "relief", "gourd", "chair", "kettle", "still_life"]
 
@@ -39,7 +40,7 @@ def test_meshing_only_near_the_surface_loses_nothing(shape):
 
 
 def test_an_old_llvm_is_refused_if_asked_for_and_else_avoided(tiny, monkeypatch):
-    monkeypatch.setattr(tracer.drjit.detail, "llvm_version", lambda: (15, 0, 7))
-    assert tracer._variant(tiny("variant=auto")) == "scalar_rgb"
+    monkeypatch.setattr("drjit.detail.llvm_version", lambda: (15, 0, 7))
+    assert with_variant_chosen(tiny("variant=auto")).variant == "scalar"
     with pytest.raises(AnerfError, match="LLVM 19"):
-        tracer._variant(tiny("variant=llvm"))
+        rendered_capture(tiny("variant=llvm"))
