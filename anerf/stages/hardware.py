@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+import cv2
 import torch
 
 from anerf.errors import require
@@ -41,5 +42,6 @@ class Hardware:
         if self.backend == "numba":
             require_kernels_on(device)
         use_threads(self.threads or _ALL_THREADS)
+        cv2.setNumThreads(self.threads or _ALL_THREADS)
         reuse_freed_memory()
         return device

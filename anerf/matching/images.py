@@ -1,0 +1,58 @@
+"""Images made ready for comparing, and their likeness."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from anerf.geometry.camera import Camera, Intrinsics
+
+Image = Float[np.ndarray, "height width"]
+T, R = TypeVar("T"), TypeVar("R")
+
+_FAINTEST = 2e-4  # Of full scale: far under any sensor's noise, so that only a blank stays blank.
+
+
+def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """In order, on as many threads as OpenCV may use."""
+    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+        return list(pool.map(work, items))
+
+
+def blurred(image: Image, sigma: float) -> Image:
+    width = 2 * round(2 * sigma) + 1
+    return cv2.GaussianBlur(image, (width, width), sigma)
+
+
+def standardised(image: Image, sigma: float = 1.5) -> Image:
+    """Detail finer than about `sigma` pixels, at unit contrast: without shading, albedo and gain."""
+    image = image.astype(np.float32, copy=False)
+    detail = image - blurred(image, sigma)
+    return detail / cv2.sqrt(blurred(detail * detail, 1.5 * sigma) + _FAINTEST**2)
+
+
+def correlation(first: Image, second: Image, sigma: float) -> Image:
+    """Of two standardised images, about each pixel: 1 only if they are equal there, contrast and all."""
+    return 2 * blurred(first * second, sigma) / (blurred(first * first + second * second, sigma) + 1e-3)
+
+
+def window(camera: Camera, left: int, top: int, width: int, height: int) -> Camera:
+    """The camera that takes this rectangle of the picture, which may reach beyond it."""
+    lens = camera.intrinsics
+    cut = Intrinsics(lens.fx, lens.fy, lens.cx - left, lens.cy - top, width, height)
+    return Camera(cut, camera.world_from_camera)
+
+
+def homography(source: Camera, target: Camera) -> Float[np.ndarray, "3 3"]:
+    """From `source`'s pixels to `target`'s, for what is infinitely far, or if both stand in one place."""
+    turn = target.rotation.T @ source.rotation
+    return target.intrinsics.matrix @ turn @ np.linalg.inv(source.intrinsics.matrix)
+
+
+def turned(image: Image, source: Camera, target: Camera, interpolation: int = cv2.INTER_LINEAR) -> Image:
+    """What `target` sees from the place where `source` took `image`; 0 beyond that picture."""
+    size = target.intrinsics.width, target.intrinsics.height
+    return cv2.warpPerspective(image, homography(source, target), size, flags=interpolation)
