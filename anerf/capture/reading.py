@@ -40,6 +40,7 @@ def find_capture(folder: Path, config: ReadingConfig | None = None, needs_on: bo
         config = replace(config, projector=replace(config.projector, position=refined.projector_position))
     capture = _READERS[config.layout or _recognise(folder)].read_capture(folder, config)
     require(capture.splits["train"], f"{folder} has no training views: add some")
+    require(capture.has_poses, f"{folder} has no poses: add them")
     require(
         len(capture.views) <= MAX_VIEWS,
         f"{folder} has {len(capture.views)} views, and the limit is {MAX_VIEWS}: keep a well-spread part",

@@ -63,6 +63,7 @@ class CaptureFiles:
     splits: dict[Split, list[ViewFiles]]  # In natural order; a missing split is empty.
     layout: Layout
     convention: PoseConvention  # How the files' poses were read.
+    has_poses: bool = True  # If not, a layout leaves every camera at the origin.
 
     @property
     def views(self) -> list[ViewFiles]:

@@ -67,7 +67,7 @@ def test_arrays_are_saved_without_loss(capture, shots, folder, convert):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"poses": [np.eye(4)]}, "6 off images but 1 poses"),
+        ({"poses": [np.eye(4)]}, "6 on images but 1 poses"),
         ({"poses": [2 * np.eye(4)] * 6}, r"Capture.poses\[0\] is not a rigid pose"),
         ({"on": np.zeros((6, 3, 73, 97), np.uint8)}, r"Capture.on\[0\] has shape"),
         ({"on": np.zeros((6, 73, 97), int)}, r"Capture.on\[0\] holds int64"),

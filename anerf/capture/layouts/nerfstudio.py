@@ -1,4 +1,4 @@
-"""nerfstudio's `transforms.json`, with keys of our own for the on image and the projector."""
+"""nerfstudio's `transforms.json`, with keys of our own for the on image, the projector and a right imager."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ from anerf.capture.distortion import COEFFICIENTS, Distortion, named_distortion
 from anerf.capture.images import image_finder
 from anerf.capture.layouts.blender import field_of_view
 from anerf.capture.layouts.names import view_names
-from anerf.capture.projector import declared_position, projector_beside
+from anerf.capture.projector import declared_position, on_rig
 from anerf.capture.records import Record, read_record, relative_path
 from anerf.capture.types import SPLITS, CaptureFiles, Split, ViewFiles
 from anerf.errors import AnerfError, require
@@ -24,6 +24,8 @@ from anerf.runs.settings import typed_config
 
 PIXEL_CENTRE = 0.5  # nerfstudio and COLMAP count from the image's corner, OpenCV from the first centre.
 _USUAL = PoseConvention("camera_to_world", "opengl", "m")
+# What one frame has of these, all must have.
+_OPTIONAL = ("file_path", "transform_matrix", "right_on_file_path")
 _DISTORTION_PARAMS = ("k1", "k2", "k3", "k4", "p1", "p2")
 
 
@@ -44,10 +46,14 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
     def locate(name: str) -> Path:
         return find(relative_path(folder, name))
 
-    views = [_read_frame(frame, locate, convention, config) for frame in frames]
-    names = view_names([view.off for view in views])
-    views = [replace(view, name=name) for view, name in zip(views, names, strict=True)]
-    return CaptureFiles(folder, _splits(transforms, views, locate), "nerfstudio", convention)
+    keys = {key for key in _OPTIONAL if any(key in frame for frame in frames)}
+    views = [_read_frame(frame, keys, locate, convention, config) for frame in frames]
+    views = [
+        replace(view, name=name, right=view.right and replace(view.right, name=name))
+        for view, name in zip(views, view_names([view.off or view.on for view in views]), strict=True)
+    ]
+    splits = _splits(transforms, views, locate)
+    return CaptureFiles(folder, splits, "nerfstudio", convention, has_poses="transform_matrix" in keys)
 
 
 def _declared_convention(transforms: Record) -> PoseConvention:
@@ -59,20 +65,32 @@ def _declared_convention(transforms: Record) -> PoseConvention:
 
 
 def _read_frame(
-    frame: Record, locate: Callable[[str], Path], convention: PoseConvention, config: ReadingConfig
+    frame: Record,
+    keys: set[str],
+    locate: Callable[[str], Path],
+    convention: PoseConvention,
+    config: ReadingConfig,
 ) -> ViewFiles:
-    off, on = locate(frame.text("file_path")), locate(frame.text("on_file_path"))
-    pose = convention.read(frame["transform_matrix"], frame.at("transform_matrix"))
-    if config.undo_applied_transform:
-        pose = _in_original_world(pose, frame, convention.metres_per_unit)
-    camera = Camera(_intrinsics(frame, *image_size(off, config.orientation)), pose)
+    def pair(imager: str) -> tuple[Path, Path | None]:
+        off = locate(frame.text(f"{imager}file_path")) if "file_path" in keys else None
+        return locate(frame.text(f"{imager}on_file_path")), off
+
+    (on, off), pose, right, position = pair(""), np.eye(4), None, None
+    if "transform_matrix" in keys:
+        pose = convention.read(frame["transform_matrix"], frame.at("transform_matrix"))
+        if config.undo_applied_transform:
+            pose = _in_original_world(pose, frame, convention.metres_per_unit)
+    camera = Camera(_intrinsics(frame, *image_size(off or on, config.orientation)), pose)
+    if config.right and "right_on_file_path" in keys:
+        right = (as_array(frame["right_position"], (3,), frame.at("right_position")), *pair("right_"))
     if "projector_position" in frame:
         position = as_array(frame["projector_position"], (3,), frame.at("projector_position"))
-    else:
+    elif right is None or config.projector.position is not None:
         position = declared_position(config.projector, f"{frame.source} has no projector_position")
     mask = locate(frame.text("mask_path")) if "mask_path" in frame else None
-    projector = projector_beside(camera, position)
-    return ViewFiles(off.stem, camera, projector, on, off, mask, distortion=_distortion(frame))
+    return on_rig(
+        ViewFiles(on.stem, camera, camera, on, off, mask, distortion=_distortion(frame)), position, right
+    )
 
 
 def _in_original_world(
@@ -116,7 +134,7 @@ def _splits(
     transforms: Record, views: list[ViewFiles], locate: Callable[[str], Path]
 ) -> dict[Split, list[ViewFiles]]:
     """Without `train_filenames`, every view that is not held out is trained on."""
-    by_path = {view.off: view for view in views}
+    by_path = {view.off or view.on: view for view in views}
     require(len(by_path) == len(views), f"{transforms.source} has two frames with one file_path: remove one")
     splits: dict[Split, list[ViewFiles]] = {}
     for split in SPLITS:
@@ -132,6 +150,6 @@ def _splits(
     for view in splits["val"] + splits["test"]:
         require(
             view not in splits["train"],
-            f"{transforms.source} both trains on {view.off.name} and holds it out: list it once",
+            f"{transforms.source} both trains on {(view.off or view.on).name} and holds it out: list it once",
         )
     return splits

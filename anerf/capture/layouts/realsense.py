@@ -39,6 +39,7 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
     has_right = config.right and any_has("img_ir_right_on", "img_ir_right_off")
     right_position = _right_position(folder.parent / "right_point.npy") if has_right else None
     has_off = any_has("img_ir_off") or (right_position is not None and any_has("img_ir_right_off"))
+    has_poses = any((view / "trans.npy").exists() for view in listed)
     position = None if config.projector.position is None else np.array(config.projector.position)
     if position is None and (right_position is None or light_file.exists()):
         position = read_array(light_file, (3,)) * _METRES_PER_MM
@@ -50,7 +51,7 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
             return images.expected(f"{stem}_on"), images.expected(f"{stem}_off") if has_off else None
 
         on, off = pair("img_ir")
-        pose = convention.read(read_array(pose_file, (4, 4)), str(pose_file))
+        pose = convention.read(read_array(pose_file, (4, 4)), str(pose_file)) if has_poses else np.eye(4)
         camera = Camera(Intrinsics.from_matrix(matrix, *image_size(off or on, config.orientation)), pose)
         left = ViewFiles(view.name, camera, camera, on, off, images.optional("sam"))
         return on_rig(
@@ -58,7 +59,7 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
         )
 
     splits = {split: [read_view(view) for view in views] for split, views in folders.items()}
-    return CaptureFiles(folder, splits, "realsense", convention)
+    return CaptureFiles(folder, splits, "realsense", convention, has_poses)
 
 
 def _right_position(path: Path) -> Float[np.ndarray, "3"] | None:
