@@ -30,7 +30,7 @@ def test_each_imager_shows_the_markers_where_the_truth_has_them(desk, imager):
     for view in desk.glob("train/*"):
         corners, ids, _ = detector.detectMarkers(iio.imread(view / f"img_ir_{imager}off.png"))
         errors += [*(np.concatenate(corners) - camera_of(view, offset).project(truth[ids.ravel()])[0])]
-    assert len(errors) >= 25
+    assert len(errors) >= 20  # Two a view.
     assert np.median(np.linalg.norm(errors, axis=-1)) < 1
     assert np.abs(np.mean(errors, (0, 1))).max() < 0.2
 
