@@ -35,7 +35,7 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
     config = replace(config, out=folder.path)
     assert config.data.path is not None
     device = config.prepare()
-    config.extract.check(has_level_set=config.model.name == "surface")
+    config.extract.check(has_level_set=config.method.has_level_set)
     stopwatch = Stopwatch()
     with stopwatch("load"):
         capture = find_capture(config.data.path, config.data, needs_on=config.model.active)

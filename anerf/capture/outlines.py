@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 _DEEPEST = 512  # Pixels. Up to here, float32 holds a distance well enough to round its square.
-_THIN_WIDTHS = (5, 7, 9)  # Pixels. A wider part has an inside of its own, clear of the outline.
 _THIN_SHARE = 0.02  # Of the masks' area. Corners and tips make up far less.
+_THIN_WIDTHS = (1, 3, 5, 7, 9, 13)  # Pixels.
 
 
 def outline_distance(coverage: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
@@ -19,16 +19,29 @@ def outline_distance(coverage: Float[np.ndarray, "height width"]) -> Float[np.nd
     return np.where((coverage > 0) & (coverage < 1), 0.5 - coverage, distance).astype(np.float32)
 
 
-def thin_width(masks: Sequence[Float[np.ndarray, "height width"]]) -> int | None:
-    """In pixels: the least of a few widths that a good part of the object falls short of, if any."""
+def outline_points(coverage: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "n 2"]:
+    """The (u, v) at which coverage passes a half, between each two neighbouring pixels."""
+    inside, found = coverage >= 0.5, []
+    for down, right in ((0, 1), (1, 0)):
+        v, u = np.nonzero(inside[down:, right:] != inside[: len(inside) - down, : inside.shape[1] - right])
+        here, there = coverage[v, u], coverage[v + down, u + right]
+        # The two pixels' coverages add up to the length that the object covers of them.
+        along = np.where(here > there, here + there - 0.5, 1.5 - here - there).clip(0, 1)
+        found.append(np.stack([u + right * along, v + down * along], 1))
+    return np.concatenate(found)
+
+
+def thin_width(masks: Sequence[Float[np.ndarray, "height width"]]) -> float:
+    """In pixels: the width that the thinnest fiftieth of the object falls short of."""
     insides = [(mask >= 0.5).astype(np.uint8) for mask in masks]
-    area = sum(map(cv2.countNonZero, insides))
-    for width in _THIN_WIDTHS:
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width))
-        thin = sum(cv2.countNonZero(cv2.morphologyEx(inside, cv2.MORPH_TOPHAT, disc)) for inside in insides)
-        if thin > _THIN_SHARE * area:
-            return width
-    return None
+    boxes = map(cv2.boundingRect, insides)
+    insides = [np.pad(m[y : y + h, x : x + w], 1) for m, (x, y, w, h) in zip(insides, boxes, strict=True)]
+    discs = [cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width)) for width in _THIN_WIDTHS]
+    narrower = [
+        sum(cv2.countNonZero(cv2.morphologyEx(m, cv2.MORPH_TOPHAT, disc)) for m in insides) for disc in discs
+    ]
+    wanted = _THIN_SHARE * sum(map(cv2.countNonZero, insides))
+    return float(np.interp(wanted, narrower, _THIN_WIDTHS)) * max(1, wanted / max(narrower[-1], 1))
 
 
 def _depth_within(region: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -94,6 +95,13 @@ class View:
     @property
     def imagers(self) -> list["View"]:
         return [self] if self.right is None else [self, self.right]
+
+    @cached_property
+    def room_light(self) -> Float[np.ndarray, "height width"]:
+        """The off image. Without one, a guess at it that is fit for rough uses: on, with its dots cut off."""
+        if self.has_off:
+            return self.off
+        return 0.8 * cv2.morphologyEx(self.on, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
 
     @cached_property
     def outline_distance(self) -> Float[np.ndarray, "height width"]:

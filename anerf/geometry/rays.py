@@ -105,6 +105,13 @@ class Rig(nn.Module):
         )
 
 
+def span_in_box(rays: Rays, bounds: Bounds) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+    """Where rays enter and leave the scene's box. One that misses leaves before it enters."""
+    inverse = 1 / rays.directions.where(rays.directions.abs() > 1e-9, 1e-9)
+    middle, reach = -rays.origins * inverse, inverse.abs() * inverse.new_tensor(bounds.normalised_half_size)
+    return (middle - reach).amax(1).clamp(min=0), (middle + reach).amin(1)
+
+
 def _along(
     origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], distances: Float[Tensor, "n *samples"]
 ) -> Float[Tensor, "n *samples 3"]:

@@ -26,10 +26,8 @@ __all__ = [
     "gather_kernel",
     "is_simulated",
     "kernel_array",
-    "record_kernel",
     "require_kernels_on",
     "scatter_kernel",
-    "single_kernel",
     "use_threads",
 ]
 
@@ -57,11 +55,6 @@ def _each_on_every_thread(count: int, threads: int, rows: int, arguments: tuple[
         slab = np.int64(thread)
         for i in range(count):
             _body(_index(i), slab * rows // threads, (slab + 1) * rows // threads, *arguments)
-
-
-def _each_with_record(count: int, record: tuple[Any, ...]) -> None:
-    for i in numba.prange(count):
-        _body(_index(i), record)
 
 
 class Kernel:
@@ -114,37 +107,7 @@ class ScatterKernel(Kernel):
             self._on_cpu(count, numba.get_num_threads(), len(target), _for_numba((target, *arguments)))
 
 
-class RecordKernel(Kernel):
-    """A gather kernel with too many arguments to list: `kernel(count, record)` calls `body(i, record)`.
-
-    The record is a named tuple of `kernel_array`s and numbers.
-    """
-
-    _loop = _each_with_record
-
-    def __call__(self, count: int, record: tuple[object, ...]) -> None:
-        if _is_for_cuda(record):
-            _launch_on_cuda(self.body, count, (record,))
-        else:
-            self._on_cpu(count, record)
-
-
-class SingleKernel(Kernel):
-    """Too little work to share: `kernel(record)` calls `body(0, record)` on one thread."""
-
-    def __call__(self, record: tuple[object, ...]) -> None:
-        if _is_for_cuda(record):
-            _launch_on_cuda(self.body, 1, (record,))
-        else:
-            self._on_cpu(0, record)
-
-    @cached_property
-    def _on_cpu(self) -> CpuLoop:
-        return CpuLoop(self._named(self.body, self.body.__globals__), parallel=False)
-
-
 gather_kernel, scatter_kernel = GatherKernel, ScatterKernel
-record_kernel, single_kernel = RecordKernel, SingleKernel
 
 
 def kernel_array(tensor: Tensor) -> Any:

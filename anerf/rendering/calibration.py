@@ -33,7 +33,7 @@ class Calibration(nn.Module):
         self.shifts = nn.Parameter(torch.zeros(views, 3))
         self.across_baseline = nn.Parameter(torch.zeros(3))
         self.along_baseline = nn.Parameter(torch.zeros(()))
-        self.log_exposures = nn.Parameter(torch.zeros(views))
+        self.log_exposures = nn.Parameter(torch.zeros(len(scene.imagers)))
 
         positions = scene.bounds.to_normalised(np.array([camera.position for camera in scene.cameras]))
         outwards = positions - positions.mean(0)
@@ -57,14 +57,16 @@ class Calibration(nn.Module):
         shifts = shifts - (shifts * self.outwards).sum() * self.outwards
         cross = (turns @ self.cross_product).view(-1, 3, 3)
         identity = torch.eye(3, device=cross.device)
-        return RigMotion(identity + cross + cross @ cross / 2, shifts, self.projector_shift())
+        imagers = len(self.log_exposures) // len(turns)  # Those of one view move as one.
+        rotations = (identity + cross + cross @ cross / 2).repeat(imagers, 1, 1)
+        return RigMotion(rotations, shifts.repeat(imagers, 1), self.projector_shift())
 
     def projector_shift(self) -> Float[Tensor, "3"]:
         """In two parts, since only a shift along the baseline can be mistaken for a wrong shape."""
         along = normalize(self.baseline, dim=0)
         return self.across_baseline + (self.along_baseline - self.across_baseline @ along) * along
 
-    def exposures(self) -> Float[Tensor, "views"]:
+    def exposures(self) -> Float[Tensor, "imagers"]:
         return (self.log_exposures - self.log_exposures.mean()).exp()
 
     def pattern_alignment(self, inflation: Float[Tensor, ""]) -> tuple[Float[Tensor, ""], Float[Tensor, "2"]]:
@@ -75,6 +77,8 @@ class Calibration(nn.Module):
         """
         baseline = self.projector_from_camera @ self.baseline
         shift = self.projector_from_camera @ self.projector_shift() / self.distance
+        if self.scene.right_cameras:  # The dots move opposite ways in the two imagers, and settle it.
+            return 1 - shift[2], shift[:2]
         return 1 - shift[2], shift[:2] + inflation / TYPICAL_INCIDENCE * baseline[:2] / self.distance**2
 
     @torch.no_grad()

@@ -3,15 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
+from anerf.fields.distance import DistanceField
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.rays import Rays
 from anerf.light.pattern import Pattern
 from anerf.rendering.scene import Scene
+
+DepthMode = Literal["heaviest", "expected", "threshold"]  # Ways to read one depth from a volume.
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,25 @@ class Model(nn.Module, ABC):
     def calibrated(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
         """A view's camera and projector as training refined them. `name` is None for a held-out view."""
         return camera, projector
+
+    def level_set(self) -> DistanceField | None:
+        """The field whose zero set is the surface, if the model has one."""
+        return None
+
+    def albedo(self, points: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
+        """How light the surface is, up to a factor. A model that cannot say is all one shade."""
+        return points.new_ones(len(points))
+
+    def mask(self, view: int) -> Bool[np.ndarray, "height width"] | None:
+        """The pixels of a training view whose depth is fused, if the model keeps them."""
+        return None
+
+    def depth_reader(
+        self, mode: DepthMode, density: float
+    ) -> Callable[[Rays], tuple[Float[Tensor, "n"], Float[Tensor, "n"]]]:
+        """From rays to distances and opacities. A sharp surface has one depth, whatever the mode."""
+        render = self.renderer()
+        return lambda rays: ((seen := render(rays)).distance, seen.opacity)
 
     @abstractmethod
     def renderer(self) -> Callable[[Rays], Rendering]:

@@ -1,11 +1,15 @@
 """What is measured from a capture once, before training, and that every model is built around."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
+from jaxtyping import Float
 
+from anerf.capture.types import View
+from anerf.fields.grid import GridLayout
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.solid import Solid
@@ -21,15 +25,35 @@ class Scene:
     ambient_level: float  # The mean of off, over the object.
     active_level: float  # The mean of on − off.
     solid: Solid | None = None  # The object's rough shape, where some views have no mask to give it.
-    thin_width: int | None = None  # In pixels, if the masks show thin parts.
+    grid: GridLayout | None = None  # Of the model's shape, if the capture decided it.
+    right_cameras: list[Camera] = field(default_factory=list)  # One for each view, or none.
+    has_off: bool = True
 
     @property
+    def imagers(self) -> list[Camera]:
+        return [*self.cameras, *self.right_cameras]
+
+    @cached_property
+    def table(self) -> Float[np.ndarray, "4"] | None:
+        """The plane that the object stands on, in the normalised frame."""
+        if self.solid is None or (plane := self.solid.table) is None:
+            return None
+        return np.append(plane[:3], (plane[:3] @ self.bounds.centre + plane[3]) / self.bounds.scale)
+
+    def silhouette(self, view: View) -> Float[np.ndarray, "height width"]:
+        """The view's mask, or else that of the object's rough shape."""
+        if view.mask is not None:
+            return view.mask
+        assert self.solid is not None
+        return self.solid.silhouette(view.camera).astype(np.float32)
+
+    @cached_property
     def camera_distance(self) -> float:
         """The typical distance from a camera to the centre, in normalised units."""
         positions = np.array([camera.position for camera in self.cameras])
         return float(np.median(np.linalg.norm(self.bounds.to_normalised(positions), axis=1)))
 
-    @property
+    @cached_property
     def pixel_size(self) -> float:
         """The typical width of a training pixel at the centre, in normalised units."""
         return self.camera_distance / float(np.median([camera.intrinsics.focal for camera in self.cameras]))
@@ -45,7 +69,9 @@ class Scene:
             "ambient_level": self.ambient_level,
             "active_level": self.active_level,
             "solid": self.solid and _plain_solid(self.solid),
-            "thin_width": self.thin_width,
+            "grid": self.grid and asdict(self.grid),
+            "right_cameras": [_plain_camera(camera) for camera in self.right_cameras],
+            "has_off": self.has_off,
         }
 
     @classmethod
@@ -59,7 +85,9 @@ class Scene:
             plain["ambient_level"],
             plain["active_level"],
             plain["solid"] and _solid(plain["solid"]),
-            plain["thin_width"],
+            plain["grid"] and GridLayout(tuple(plain["grid"]["shape"]), plain["grid"]["cell"]),
+            [_camera(camera) for camera in plain["right_cameras"]],
+            plain["has_off"],
         )
 
 

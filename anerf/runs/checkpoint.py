@@ -9,9 +9,9 @@ import torch
 
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
-from anerf.runs.migration import migrated_config
+from anerf.runs.migration import migrate_to_format_3, migrated_config
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ def load_checkpoint(path: Path) -> Checkpoint:
             version in range(1, FORMAT_VERSION + 1),
             f"{path} has format version {version}, not 1 to {FORMAT_VERSION}: upgrade anerf",
         )
-        if version == 1:  # Its grids were never refined for thin parts.
-            contents["scene"]["thin_width"] = None
         contents["config"] = migrated_config(contents["config"])
+        if version < 3:
+            migrate_to_format_3(contents)
         return Checkpoint(**contents)
     except (
         RuntimeError,

@@ -3,21 +3,71 @@
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
+
+from anerf.runs.settings import flattened
+
 # Keys that the released formats lack, each with the value under which such a run was made.
 ADDED_SETTINGS: dict[str, Any] = {
     "data.orientation": "stored",
     "data.undo_applied_transform": False,
     "data.right": False,
 }
+_ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
+    "surface": {
+        "size": {"cells_across_thin_parts": 3.0, "most_refinement": 1.7, "texture_resolution": 0},
+        "rates": {"inflation": 0.02, "features": 0.02, "texture": 0.02, "networks": 5e-3, "stray_light": 0.01}
+        | {"poses": 0.06, "projector": 0.15, "exposure": 3e-3, "noise": 0.05},
+        "decay": {"start": 0.4, "factor": 25.0},
+        "starts": {"shape": 0.05, "fine_levels": [0.35, 0.15], "plane_sweeps": [0.12, 0.25]}
+        | {"rig": 0.3, "stray_light": 0.3, "texture": 0.3},
+        "weights": {"late_shading": 0.3},
+        "scales": {"least_incidence": 0.1, "small_error": 0.05, "crease": 0.4, "ridge": 0.25}
+        | {"exact_mask": 0.25, "mask_slack": 3.0, "edge_reach": 0.6},
+    },
+    "activenerf": {
+        "decay": {"start": 0.4, "factor": 20.0},
+        "stray_light_starts": 0.2,
+        "steps_per_refresh": 32,
+        "small_error": 0.1,
+    },
+}
 
 
 def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
     """Settings as they are stored in a checkpoint or in `config.yaml`, with every key of today."""
     config = deepcopy(config)
-    for key, value in ADDED_SETTINGS.items():
+    of_model = _ADDED_MODEL_SETTINGS.get(config.get("model", {}).get("name"), {})
+    for key, value in (ADDED_SETTINGS | flattened(of_model, "model.")).items():
         *groups, name = key.split(".")
         group = config
         for part in groups:
             group = group.setdefault(part, {})
         group.setdefault(name, deepcopy(value))
     return config
+
+
+def migrate_to_format_3(checkpoint: dict[str, Any]) -> None:
+    """In place, from format 1 or 2. The optimiser's state needs nothing, as new parameters come last."""
+    scene, settings, model = checkpoint["scene"], checkpoint["config"]["model"], checkpoint["state"]["model"]
+    thin_width = scene.pop("thin_width", None)
+    scene |= {"grid": None, "right_cameras": [], "has_off": True}
+    if settings["name"] == "surface":
+        finest = model[f"shape.levels.{settings['size']['levels'] - 1}"]
+        scene["grid"] = {"shape": tuple(finest.shape), "cell": _cell(scene, settings["size"], thin_width)}
+        model["log_mask_misfit"] = model.pop("mask_misfit").clamp(min=0.01).log()
+        model["noise.log_parts"] = finest.new_zeros(2)
+
+
+def _cell(scene: dict[str, Any], size: dict[str, Any], thin_width: int | None) -> float:
+    """The rule by which formats 1 and 2 chose the distance grid, which they did not store."""
+    half_size = np.array(scene["bounds"]["half_size"])
+    side = float(np.prod(2 * half_size / half_size.max()) ** (1 / 3))
+    resolution = size["resolution"]
+    if thin_width is not None:
+        positions = np.array([camera["world_from_camera"] for camera in scene["cameras"]])[:, :3, 3]
+        distance = np.median(np.linalg.norm(positions - scene["bounds"]["centre"], axis=1)) / half_size.max()
+        lenses = [camera["intrinsics"] for camera in scene["cameras"]]
+        pixel = distance / np.median([np.sqrt(lens["fx"] * lens["fy"]) for lens in lenses])
+        resolution = max(resolution, min(3 * side / (thin_width * pixel), 1.7 * resolution, 224))
+    return float(side / resolution)

@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import dacite
 
-from anerf.errors import AnerfError
+from anerf.errors import AnerfError, require
 
 Config = TypeVar("Config")
 
@@ -49,6 +49,12 @@ def with_changes(config: Config, changes: Mapping[str, Any]) -> Config:
         return values if changed is None else changed
 
     return typed_config(type(config), merged(plain_config(config), changes))
+
+
+def require_all(group: Any, holds: Callable[[Any], bool], message: str) -> None:
+    """Of every field of a dataclass. `message` has {} for the field's name."""
+    for name, value in vars(group).items():
+        require(holds(value), message.format(name))
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -16,7 +16,6 @@ from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import AnerfError, require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.models.surface.finding import find_object
 from anerf.rendering.images import Images, render_images
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
@@ -28,7 +27,6 @@ from anerf.runs.tracking import Tracker
 from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import Hardware
 from anerf.training.loop import Trainer
-from anerf.training.survey import survey_scene
 
 logger = logging.getLogger(__name__)
 
@@ -128,14 +126,7 @@ class Fitting:
 
 def survey(config: TrainConfig, views: Sequence[View], device: torch.device) -> Scene:
     box = None if config.data.box is None else Bounds.between(*np.reshape(config.data.box, (2, 3)))
-    # A surface needs a first shape to move. A density grows from fog.
-    needs_solid = config.model.name == "surface" and any(view.mask is None for view in views)
-    solid = (
-        find_object(views, box, config.model.active, config.seed, config.backend, device)
-        if needs_solid
-        else None
-    )
-    return survey_scene(views, box, solid)
+    return config.method.survey(views, box, config.seed, config.backend, device)
 
 
 def load_run(folder: RunFolder, hardware: Hardware) -> TrainedRun:

@@ -13,10 +13,8 @@ from anerf.extraction.surroundings import without_surroundings
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.sampling import sample_surface
 from anerf.geometry.surface import Surface
-from anerf.models.density.compositing import DepthMode
-from anerf.models.density.depth_maps import depth_maps
-from anerf.models.surface.model import SurfaceModel
-from anerf.rendering.model import Model
+from anerf.rendering.depth_maps import depth_maps
+from anerf.rendering.model import DepthMode, Model
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class ExtractConfig:
         """Raises what extraction would, so that it can be asked before training."""
         require(
             has_level_set or self.method != "level_set",
-            "extract.method=level_set needs model=surface: choose fusion",
+            "extract.method=level_set needs a signed distance, as model=surface has: choose fusion",
         )
         if self.method == "fusion" or not has_level_set:
             require_open3d()
@@ -56,9 +54,10 @@ class ExtractConfig:
 @torch.no_grad()
 def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surface]:
     """The mesh and the cloud, in world metres."""
-    config.check(has_level_set=isinstance(model, SurfaceModel))
-    if isinstance(model, SurfaceModel) and config.method != "fusion":
-        mesh = extract_level_set(model.shape(), model.scene.bounds, model.scene.cameras, config.subdivisions)
+    field = model.level_set()
+    config.check(has_level_set=field is not None)
+    if field is not None and config.method != "fusion":
+        mesh = extract_level_set(field, model.scene.bounds, model.scene.cameras, config.subdivisions)
     else:
         fusion = config.fusion
         maps = depth_maps(model, fusion.depth, fusion.threshold)

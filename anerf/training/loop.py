@@ -35,11 +35,12 @@ class Trainer:
         while self.step < self.steps:
             progress = self.step / self.steps
             self._optimiser.begin_step(progress)
+            for hook in getattr(self.objective, "hooks", ()):
+                hook(self.step, progress)
             self._generator.manual_seed(derived_seed(self.seed, self.step))
             losses = self.objective.losses(self.step, progress, self._generator)
             stacked = torch.stack(list(losses.values()))
-            if stacked.requires_grad:
-                stacked.sum().backward()
+            stacked.sum().backward()
             values = dict(zip(losses, stacked.tolist(), strict=True))
             if not math.isfinite(sum(values.values())):
                 raise self._diverged()

@@ -1,19 +1,25 @@
 """What the one training loop needs to know about a method."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from anerf.capture.types import View
+from anerf.geometry.bounds import Bounds
 from anerf.kernels import Backend
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
+from anerf.training.survey import survey_scene
 
 ModelType = TypeVar("ModelType", bound=Model)
+Batch = TypeVar("Batch")
+Scalar = Float[Tensor, ""]
+Hook = Callable[[int, float], None]  # Changes the model before a step, given its number and the progress.
 
 
 @dataclass(frozen=True)
@@ -25,16 +31,43 @@ class ParameterGroup:
 
 
 class Objective(Protocol):
-    """It keeps no state between steps outside the model, or a resumed run would differ."""
+    """It keeps no state between steps outside the model, or a resumed run would differ.
 
-    def parameter_groups(self) -> list[ParameterGroup]: ...
+    It may also have `hooks`, a list of `Hook`s.
+    """
 
-    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Float[Tensor, ""]]:
-        """Named and already weighted. All randomness comes from `generator` and `step`.
-
-        Losses without an autograd graph mean that the objective has set the parameters' gradients itself.
-        """
+    def parameter_groups(self) -> list[ParameterGroup]:
+        """Checkpoints keep the optimiser's state in this order, so new groups go last."""
         ...
+
+    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
+        """Named and already weighted. All randomness comes from `generator` and `step`."""
+        ...
+
+
+@dataclass(frozen=True)
+class Loss(Generic[Batch]):
+    """One term of an objective. Its name heads a column of `curves.csv`."""
+
+    name: str
+    formula: Callable[[Batch], Scalar]
+    weight: float = 1.0
+    start: float = 0.0  # The share of the run from which it acts.
+
+
+class SumOfLosses(ABC, Generic[Batch]):
+    """An objective that renders a batch once, and hands it to each of its terms."""
+
+    terms: list[Loss[Batch]]
+    hooks: Sequence[Hook] = ()
+
+    @abstractmethod
+    def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch: ...
+
+    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
+        batch = self.batch(step, progress, generator)
+        acting = [term for term in self.terms if term.weight and progress >= term.start]
+        return {term.name: term.weight * term.formula(batch) for term in acting}
 
 
 @runtime_checkable
@@ -43,6 +76,13 @@ class Method(Protocol[ModelType]):
 
     name: str
     active: bool  # Whether it uses the projector's images.
+    has_level_set: ClassVar[bool] = False  # If not, its surface is fused from depth maps.
+
+    def survey(
+        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
+    ) -> Scene:
+        """Measures a new run's scene, which its checkpoints then keep."""
+        return survey_scene(views, box)
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> ModelType:
         """The model on `device`, of the right sizes to load a checkpoint into."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -21,35 +21,25 @@ class Pixels:
     off: Float[Tensor, "n"]
     saturated: Bool[Tensor, "n"]
     coverage: Float[Tensor, "n"]  # NaN in a view without a mask.
-    outline_distance: Float[Tensor, "n"]  # NaN unless the table was given it.
-
-
-def joined(batches: Sequence[Pixels]) -> Pixels:
-    return Pixels(*(torch.cat([getattr(batch, field.name) for batch in batches]) for field in fields(Pixels)))
 
 
 class PixelTable:
-    def __init__(self, rows: Float[np.ndarray, "n 8"], device: torch.device) -> None:
+    def __init__(self, rows: Float[np.ndarray, "n 7"], device: torch.device) -> None:
         """The columns are those of `Pixels`."""
         self.rows = torch.from_numpy(rows).to(device)
-        self._drawn: tuple[object, Tensor] = None, torch.empty(0)
+        self._entries: tuple[object, Tensor, Tensor] | None = None
 
     @classmethod
     def of_views(
-        cls,
-        views: Sequence[View],
-        chosen: Sequence[Bool[np.ndarray, "height width"]],
-        device: torch.device,
-        outline_distances: Sequence[Float[np.ndarray, "height width"]] | None = None,
+        cls, views: Sequence[View], chosen: Sequence[Bool[np.ndarray, "height width"]], device: torch.device
     ) -> Self:
         chosen = [c if view.valid is None else c & view.valid for view, c in zip(views, chosen, strict=True)]
         ends = np.cumsum([0, *(np.count_nonzero(pixels) for pixels in chosen)])
-        table = np.empty((ends[-1], 8), np.float32)
+        table = np.empty((ends[-1], 7), np.float32)
         for index, (view, pixels) in enumerate(zip(views, chosen, strict=True)):
             places = np.flatnonzero(pixels)
-            outline = None if outline_distances is None else outline_distances[index]
-            images = view.on, view.off, view.saturated, view.mask, outline
             row, column = np.divmod(places, pixels.shape[1])
+            images = view.on, view.off, view.saturated, view.mask
             values = (
                 index,
                 column,
@@ -60,6 +50,14 @@ class PixelTable:
                 table[ends[index] : ends[index + 1], position] = value
         return cls(table, device)
 
+    @classmethod
+    def of_positions(cls, positions: Sequence[Float[np.ndarray, "_ 2"]], device: torch.device) -> Self:
+        """Of some (u, v) in each view, between pixels too. They have no intensities."""
+        table = np.full((sum(map(len, positions)), 7), np.nan, np.float32)
+        table[:, 0] = np.repeat(np.arange(len(positions)), list(map(len, positions)))
+        table[:, 1:3] = np.concatenate(positions)
+        return cls(table, device)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -68,25 +66,20 @@ class PixelTable:
 
         That is less noisy than drawing at random, and neighbouring rays read neighbouring memory.
         """
-        size = size if len(self) else 0
-        offsets, shift, run = self.draw(size, step, seed)
-        starts = torch.arange(size, device=offsets.device) * len(self) // size
-        rows = self.rows.index_select(0, (starts + (offsets + shift) % run) % len(self))
-        view, _, _, on, off, saturated, coverage, outline = rows.T.contiguous()
-        return Pixels(view.long(), rows[:, 1:3], on, off, saturated > 0, coverage, outline)
-
-    def draw(self, size: int, step: int, seed: int) -> tuple[Int[Tensor, "size"], int, int]:
-        """Where each run is entered in this epoch, how far all have moved on since, and their length."""
+        size, device = size if len(self) else 0, self.rows.device
         run = -(-len(self) // size) if size else 1
         epoch, turn = divmod(step, run)
+        if self._entries is None or self._entries[0] != (size, epoch, seed):
+            generator = torch.Generator(device).manual_seed(derived_seed(seed, epoch, len(self)))
+            starts = torch.arange(size, device=device) * len(self) // max(size, 1)
+            offsets = torch.randint(run, (size,), generator=generator, device=device)
+            self._entries = (size, epoch, seed), starts, offsets
+        _, starts, offsets = self._entries
         stride = next(n for n in range(round(0.618 * run), 2 * run + 1) if math.gcd(n, run) == 1)
-        if self._drawn[0] != (size, epoch, seed):
-            generator = torch.Generator(self.rows.device).manual_seed(derived_seed(seed, epoch, len(self)))
-            self._drawn = (
-                (size, epoch, seed),
-                torch.randint(run, (size,), generator=generator, device=self.rows.device),
-            )
-        return self._drawn[1], turn * stride, run
+        chosen = (starts + (offsets + turn * stride) % run).clamp(max=len(self) - 1)
+        columns = self.rows.index_select(0, chosen).T.contiguous()
+        view, _, _, on, off, saturated, coverage = columns
+        return Pixels(view.long(), columns[1:3].T, on, off, saturated > 0, coverage)
 
 
 def derived_seed(*numbers: int) -> int:

@@ -1,52 +1,72 @@
-"""`model=surface`: its settings, and how they become a model and its training."""
+"""`model=surface`: how its settings become a model and its training. The parts are in models/surface/."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Literal
 
 import torch
 
+from anerf.capture.outlines import thin_width
 from anerf.capture.types import View
-from anerf.errors import require
+from anerf.geometry.bounds import Bounds
 from anerf.kernels import Backend
 from anerf.light.given import GivenPattern
-from anerf.models.surface.first_shape import first_distances
-from anerf.models.surface.model import SurfaceModel, SurfaceShape
-from anerf.models.surface.objective import LossWeights, SurfaceObjective
-from anerf.models.surface.schedule import Rates, Refinement, parameter_groups
+from anerf.models.surface import losses
+from anerf.models.surface.batch import Batch
+from anerf.models.surface.finding import find_object
+from anerf.models.surface.first_shape import first_distances, typical_depth
+from anerf.models.surface.model import SurfaceModel
+from anerf.models.surface.objective import SurfaceObjective, SurfaceRecipe
+from anerf.models.surface.settings import SurfaceShape
 from anerf.rendering.scene import Scene
-from anerf.training.fused.objective import FusedObjective, can_be_fused
-from anerf.training.objective import Objective
+from anerf.training.objective import Loss, Method
+from anerf.training.survey import survey_scene
 
 
 @dataclass(frozen=True)
-class SurfaceConfig:
+class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
+    has_level_set: ClassVar[bool] = True
+
     name: Literal["surface"]
     active: bool
     brdf: bool
-    rays: int
     size: SurfaceShape
     pattern: GivenPattern
-    refine: Refinement
-    rates: Rates
-    weights: LossWeights
 
-    def __post_init__(self) -> None:
-        require(64 <= self.rays <= 1 << 22, f"model.rays must be from 64 to {1 << 22}")
+    def survey(
+        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
+    ) -> Scene:
+        needs_solid = any(view.mask is None or view.right for view in views)
+        solid = find_object(views, box, self.active, seed, backend, device) if needs_solid else None
+        scene = survey_scene(views, box, solid)
+        shapes = [scene.silhouette(view) for view in views]
+        return replace(scene, grid=self.size.grid(scene, thin_width(shapes)))
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> SurfaceModel:
         return SurfaceModel(scene, self.size, self.active, self.brdf, self.pattern.fixed, backend).to(device)
 
+    @torch.no_grad()
     def initialise(self, model: SurfaceModel, views: Sequence[View]) -> None:
         scene = model.scene
         model.shape.reset(torch.from_numpy(first_distances(scene, model.shape.layout, views)))
+        model.calibration.distance.fill_(typical_depth(scene, model.shape()))
         if model.pattern is not None and self.pattern.path is not None:
             projector, focal = scene.projectors[0].intrinsics, scene.pattern_window.focal
             model.pattern.start_from(self.pattern.resampled(projector, model.pattern.intrinsics, focal))
 
-    def objective(self, model: SurfaceModel, views: Sequence[View], seed: int) -> Objective:
-        groups = parameter_groups(model, self.rates, self.refine)
-        objective = SurfaceObjective(model, views, self.rays, groups, self.weights, seed)
-        return (
-            FusedObjective(objective) if model.shape.backend == "numba" and can_be_fused(model) else objective
-        )
+    def losses(self, model: SurfaceModel) -> list[Loss[Batch]]:
+        """Extend this list to add a loss."""
+        weights, scales = self.weights, self.scales
+        return [
+            Loss("active", partial(losses.active, small_error=scales.small_error), self.active),
+            Loss("ambient", losses.ambient, weights.ambient * model.scene.has_off if self.active else 1),
+            Loss("smoothness", partial(losses.smoothness, crease=scales.crease), weights.smoothness),
+            Loss("eikonal", partial(losses.eikonal, ridge=scales.ridge), weights.eikonal),
+            Loss("outline", partial(losses.outline, slack=scales.mask_slack), weights.outline),
+            Loss("edges", partial(losses.edges, reach=scales.edge_reach), weights.edges),
+            Loss("noise", losses.noise),
+        ]
+
+    def objective(self, model: SurfaceModel, views: Sequence[View], seed: int) -> SurfaceObjective:
+        return SurfaceObjective(model, views, self, self.losses(model), seed)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from anerf.capture.hull import VisualHull
-from anerf.capture.outlines import thin_width
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds, bounds_from_cameras
@@ -38,7 +37,7 @@ def survey_scene(views: Sequence[View], box: Bounds | None = None, solid: Solid 
     if solid is not None and not masked:
         weighted = [(view, region) for view in views if (region := solid.silhouette(view.camera)).any()]
     off, on = np.mean(
-        [[np.average(image, weights=w) for image in (view.off, view.on)] for view, w in weighted], 0
+        [[np.average(image, weights=w) for image in (view.room_light, view.on)] for view, w in weighted], 0
     )
     require(on > 0, "the images are black where the object is: capture it with a longer exposure")
     return Scene(
@@ -50,5 +49,6 @@ def survey_scene(views: Sequence[View], box: Bounds | None = None, solid: Solid 
         float(max(off, _LEAST_SHARE * on)),
         float(max(on - off, _LEAST_SHARE * on)),
         solid,
-        thin_width([view.mask for view in views if view.mask is not None]) if solid is None else None,
+        right_cameras=[view.right.camera for view in views if view.right],
+        has_off=views[0].has_off,
     )

@@ -64,7 +64,7 @@ def test_every_preset_trains_and_extracts(run_config, arguments):
 
 def test_a_density_has_no_level_set(run_config):
     config = run_config("activenerf", "extract.method=level_set")
-    with pytest.raises(AnerfError, match=r"extract\.method=level_set needs model=surface"):
+    with pytest.raises(AnerfError, match=r"extract\.method=level_set needs a signed distance"):
         train_run(config)
     assert not config.out.exists()
 

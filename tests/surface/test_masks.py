@@ -1,61 +1,49 @@
-"""What the masks say before training: whether they are exact, and how thin the object is."""
+"""What the masks say before training: where their outline is, how far to trust it, and what is thin."""
 
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
+import torch
 
-from anerf.capture.outlines import thin_width
+from anerf.capture.outlines import outline_points, thin_width
 from anerf.capture.reading import find_capture, load_views
 from anerf.configs import load_config
-from anerf.models.surface.edges import find_edges
-from anerf.models.surface.exact_masks import masks_are_exact
+from anerf.models.surface.silhouettes import Silhouettes
 from anerf.stages.config import TrainConfig
 from anerf.training.survey import survey_scene
 from tests.spheres import sphere_views
 
 
-def nudged(view, index):
-    turn = np.eye(4)
-    turn[:3, :3] = cv2.Rodrigues(np.random.default_rng(index).normal(0, 0.03, 3))[0]
-    turn[:3, 3] = np.random.default_rng(index).normal(0, 0.003, 3)
-    return replace(view, camera=view.camera.moved(turn))
+def test_the_outline_is_found_between_pixels():
+    fine = np.linalg.norm(np.moveaxis(np.mgrid[:800, :800] + 0.5, 0, -1) / 16 - 0.5 - [23.3, 25.8], axis=-1) < 17.4
+    points = outline_points(fine.reshape(50, 16, 50, 16).mean((1, 3)))
+    errors = np.linalg.norm(points - [25.8, 23.3], axis=1) - 17.4
+    assert len(points) > 100 and abs(errors.mean()) < 0.02 and abs(errors).max() < 0.12
 
 
-SPOILERS = {
-    "exact": lambda view, _: view,
-    "fat": lambda view, _: replace(view, mask=cv2.dilate(view.mask, np.ones((3, 3)))),
-    "shifted": lambda view, index: replace(view, mask=np.roll(view.mask, index % 5 - 2, index % 2)),
-    "poses": nudged,
-    "missing": lambda view, index: replace(view, mask=None) if index == 3 else view,
-}
+def test_confidence_falls_with_misfit_and_for_masks_that_the_images_contradict(dented):
+    views = load_views(find_capture(dented).splits["train"], 1)[:3]
+    scene = survey_scene(views)
+    views[1] = replace(views[1], mask=cv2.dilate(views[1].mask, np.ones((3, 3))))
+    silhouettes = Silhouettes(views, scene, torch.device("cpu"))
+    exact, fat, ill_fitting = silhouettes.confidence(torch.tensor([0.06, 0.06, 0.8]), 0.25)
+    assert exact > 0.8 and fat < 0.02 and ill_fitting < 0.02
 
 
-@pytest.mark.parametrize("spoiler", SPOILERS)
-def test_only_exact_masks_and_poses_are_trusted_from_the_start(dented, spoiler):
-    views = load_views(find_capture(dented).splits["train"], 1)
-    edges = [find_edges(view.off / view.off[view.mask > 0].mean(), view.outline_distance) for view in views]
-    spoiled = [SPOILERS[spoiler](view, index) for index, view in enumerate(views)]
-    assert masks_are_exact(spoiled, edges) == (spoiler == "exact")
+def test_a_rod_is_thin_and_a_corner_is_not():
+    widths = []
+    for rod in (2, 4, 8, 12, 0):
+        mask = np.zeros((100, 200), np.float32)
+        mask[20:80, 20:80] = mask[40 : 40 + rod, 80:190] = 1
+        widths.append(thin_width([mask]))
+    assert widths[:4] == pytest.approx([2, 4, 8, 11], abs=1.7) and widths[4] > 12
 
 
-@pytest.mark.parametrize(("rod", "expected"), [(0, None), (3, 5), (8, 9), (14, None)])
-def test_a_rod_is_thin_and_a_corner_is_not(rod, expected):
-    mask = np.zeros((100, 200), np.float32)
-    mask[20:80, 20:80] = mask[40 : 40 + rod, 80:190] = 1
-    assert thin_width([mask]) == expected
-
-
-def test_thin_parts_refine_the_grid_within_limits():
+def test_thin_parts_refine_the_grid_smoothly_and_within_limits():
     scene = survey_scene(sphere_views())
-    fine_lens = [replace(camera, intrinsics=camera.intrinsics.resized(8)) for camera in scene.cameras]
-    plain, thin = (replace(scene, cameras=fine_lens, thin_width=width) for width in (None, 5))
-
-    def refinement(resolution):
-        size = load_config(TrainConfig, "train", [f"model.size.resolution={resolution}"]).model.size
-        return size.shape_layout(plain).cell / size.shape_layout(thin).cell, size.shape_layout(thin).cell
-
-    assert refinement(32)[0] == pytest.approx(1.7)
-    assert refinement(128)[1] == pytest.approx(5 / 3 * thin.pixel_size)
-    assert refinement(256)[0] == 1
+    size = load_config(TrainConfig, "train", []).model.size
+    usual = size.grid(scene).cell
+    cells = [size.grid(scene, across * usual / scene.pixel_size).cell for across in (9, 3, 2.4, 0.1)]
+    assert cells == pytest.approx([usual, usual, 0.8 * usual, usual / 1.7])

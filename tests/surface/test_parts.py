@@ -22,7 +22,7 @@ from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.rays import Rig
 from anerf.geometry.sampling import face_vectors
 from anerf.geometry.solid import find_table
-from anerf.models.surface.edges import find_edges
+from anerf.models.surface.silhouettes import find_edges
 from anerf.models.surface.plane_sweep import search_depths
 from anerf.rendering.images import render_images
 from anerf.rendering.scene import Scene
@@ -197,10 +197,11 @@ def test_a_step_makes_no_tensor_off_the_models_device():
     trainer, _ = first_losses("numba", "cpu")
     generator = torch.Generator()
     with torch.device("meta"):
-        fused = trainer.objective.losses(36, 0.12, generator)  # The step of a search.
-        losses = trainer.objective.twin.losses(37, 0.13, generator)
+        for hook in trainer.objective.hooks:
+            hook(36, 0.12)  # The step of a plane sweep.
+        losses = trainer.objective.losses(37, 0.13, generator)
         sum(losses.values()).backward()
-    assert all(loss.device == CPU and loss.isfinite() for loss in (*fused.values(), *losses.values()))
+    assert all(loss.device == CPU and loss.isfinite() for loss in losses.values())
 
 
 def test_adam_steps_and_resumes_as_torchs_does():

@@ -31,6 +31,12 @@ model:
     pattern: 0.05
     stray_light: 0.01
     backdrop: 0.01
+  decay:             # of every rate
+    start: 0.4
+    factor: 20
+  stray_light_starts: 0.2
+  steps_per_refresh: 32 # of the occupancy grid
+  small_error: 0.1   # of an image's mean level: errors under it are squared
   weights:           # beside the active term's 1
     ambient: 0.3     # it is 1 in a passive run
     mask: 4.0        # opacity against the mask, in views that have one

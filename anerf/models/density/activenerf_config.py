@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -12,11 +13,14 @@ from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.kernels import Backend
+from anerf.models.density import activenerf_losses as losses
 from anerf.models.density.activenerf import ActiveNerfModel, VolumeShape
+from anerf.models.density.activenerf_losses import Batch
 from anerf.models.density.activenerf_objective import HULL_MARGIN, ActiveNerfObjective, Recipe
 from anerf.models.density.cuda_libraries import CudaLibraries
 from anerf.models.density.encodings import FrequencyEncoding, HashEncoding, HashGridShape
 from anerf.rendering.scene import Scene
+from anerf.training.objective import Loss, Method
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +30,7 @@ _HEADROOM = 1.3  # Of radiance, over the brightest pixels.
 
 
 @dataclass(frozen=True)
-class ActiveNerfConfig(Recipe):
+class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
     name: Literal["activenerf"]
     active: bool
     brdf: bool
@@ -73,7 +77,8 @@ class ActiveNerfConfig(Recipe):
             )
         model.field.start_as_fog(_FOG_IN_HULL if has_hull else _FOG_IN_BOX)
         highlights = [
-            np.percentile(view.off if view.mask is None else view.off[view.mask > 0], 99.9) for view in views
+            np.percentile(view.room_light[... if view.mask is None else view.mask > 0], 99.9)
+            for view in views
         ]
         model.brightest.fill_(_HEADROOM * max(float(np.median(highlights)) / scene.ambient_level, 1))
         if unmasked := [view for view in views if view.mask is None]:
@@ -81,6 +86,19 @@ class ActiveNerfConfig(Recipe):
             active = np.median([np.median(view.on - view.off) for view in unmasked]) / scene.active_level
             model.backdrop.log_values.copy_(torch.tensor([off, active]).clamp(min=0.01).log())
 
+    def losses(self, model: ActiveNerfModel) -> list[Loss[Batch]]:
+        """Extend this list to add a loss."""
+        weights = self.weights
+        ambient_weight = weights.ambient * model.scene.has_off if self.active else 1
+        return [
+            Loss("ambient", partial(losses.ambient, small_error=self.small_error), ambient_weight),
+            Loss("active", partial(losses.active, small_error=self.small_error), self.active),
+            Loss("mask", losses.mask, weights.mask),
+            Loss("haze", losses.haze, weights.haze),
+            Loss("distortion", losses.distortion, weights.distortion),
+            Loss("smooth", losses.smoothness, weights.smoothness),
+        ]
+
     def objective(self, model: ActiveNerfModel, views: Sequence[View], seed: int) -> ActiveNerfObjective:
         self.cuda.require_demanded(model.has_mask.device)
-        return ActiveNerfObjective(model, views, self, seed)
+        return ActiveNerfObjective(model, views, self, self.losses(model), seed)

@@ -1,17 +1,13 @@
 """Volume rendering along rays with equal numbers of samples, which nerfacc can do on any device."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from jaxtyping import Bool, Float
 from nerfacc import accumulate_along_rays, render_weight_from_density
 from torch import Tensor
 
-from anerf.geometry.bounds import Bounds
-from anerf.geometry.rays import Rays
-
-DepthMode = Literal["heaviest", "expected", "threshold"]
+from anerf.rendering.model import DepthMode
 
 
 @dataclass(frozen=True)
@@ -54,17 +50,3 @@ def surface_distance(
     else:
         found, index = ((samples.densities > threshold) & (samples.lengths > 0)).max(1)
     return samples.distances.gather(1, index[:, None])[:, 0], found
-
-
-def distortion(samples: Samples) -> Float[Tensor, "n"]:
-    """Σᵢⱼ wᵢ wⱼ |tᵢ − tⱼ|, from mip-NeRF 360: least when a ray ends at one place. Linear in the samples."""
-    weights, distances = samples.weights, samples.distances - samples.distances[:, :1]
-    between = 2 * (distances * weights.cumsum(1) - (weights * distances).cumsum(1))
-    return accumulate(weights, between + weights * samples.lengths / 3)
-
-
-def span_in_box(rays: Rays, bounds: Bounds) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
-    """Where rays enter and leave the scene's box. One that misses leaves before it enters."""
-    inverse = 1 / rays.directions.where(rays.directions.abs() > 1e-9, 1e-9)
-    middle, reach = -rays.origins * inverse, inverse.abs() * inverse.new_tensor(bounds.normalised_half_size)
-    return (middle - reach).amax(1).clamp(min=0), (middle + reach).amin(1)

@@ -10,10 +10,9 @@ from torch import Tensor, nn
 
 from anerf.fields.grid import GridLayout
 from anerf.geometry.bounds import Bounds
-from anerf.geometry.rays import Rays
+from anerf.geometry.rays import Rays, span_in_box
 from anerf.kernels import Backend
 from anerf.kernels.march import EMPTY, march, spread_over_steps
-from anerf.models.density.compositing import span_in_box
 
 _FAINT = 0.01  # A cell with less optical depth than this is empty.
 _MOST_TRUSTED = 3.0  # No one cell stops a ray, as the surface may draw back before the next refresh.

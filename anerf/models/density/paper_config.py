@@ -7,8 +7,6 @@ from typing import Literal
 
 import numpy as np
 import torch
-from jaxtyping import Float
-from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from anerf.capture.types import View
@@ -16,17 +14,18 @@ from anerf.errors import require
 from anerf.geometry.rays import Rig
 from anerf.kernels import Backend
 from anerf.models.density.nerf import NerfShape
-from anerf.models.density.paper import PaperModel, PaperSampling
+from anerf.models.density.paper import PaperModel, PaperSampling, PaperShading
 from anerf.models.density.staging import Stages
 from anerf.rendering.scene import Scene
-from anerf.training.objective import ParameterGroup
-from anerf.training.pixels import PixelTable
+from anerf.training.objective import Loss, Method, ParameterGroup, Scalar, SumOfLosses
+from anerf.training.pixels import Pixels, PixelTable
+from anerf.training.schedules import Decay
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class PaperConfig:
+class PaperConfig(Method[PaperModel]):
     name: Literal["paper"]
     active: bool
     brdf: bool
@@ -50,13 +49,28 @@ class PaperConfig:
         return model.to(device)
 
     def initialise(self, model: PaperModel, views: Sequence[View]) -> None:
+        require(
+            model.scene.has_off, "model=paper needs off images, as its authors do: choose model=activenerf"
+        )
         model.keep_masks(views)
 
     def objective(self, model: PaperModel, views: Sequence[View], seed: int) -> "PaperObjective":
         return PaperObjective(model, views, self, seed)
 
 
-class PaperObjective:
+@dataclass(frozen=True)
+class Batch:
+    pixels: Pixels
+    shading: PaperShading
+    is_joint: bool
+
+
+def _active_loss(batch: Batch) -> Scalar:
+    off = batch.shading.off if batch.is_joint else batch.shading.off.detach()
+    return mse_loss((off + batch.shading.active).clamp(0, 1), batch.pixels.on)
+
+
+class PaperObjective(SumOfLosses[Batch]):
     """Squared errors on every pixel of both images. It uses no masks."""
 
     def __init__(self, model: PaperModel, views: Sequence[View], config: PaperConfig, seed: int) -> None:
@@ -64,23 +78,19 @@ class PaperObjective:
         scene, device = model.scene, model.has_mask.device
         self.rig = Rig(scene.cameras, scene.projectors, scene.bounds).to(device)
         self.pixels = PixelTable.of_views(views, [np.ones(view.off.shape, bool) for view in views], device)
+        self.hooks = [config.stages.hook(model)]
+        self.terms = [
+            Loss("coarse", lambda batch: mse_loss(batch.shading.coarse_off, batch.pixels.off)),
+            Loss("ambient", lambda batch: mse_loss(batch.shading.off, batch.pixels.off)),
+            Loss("active", _active_loss, config.active),
+        ]
 
     def parameter_groups(self) -> list[ParameterGroup]:
-        def rate(progress: float) -> float:
-            return self.config.rate * self.config.rate_falls**-progress
-
+        rate = Decay(0, self.config.rate_falls).rate(self.config.rate)
         return [ParameterGroup(self.model.parameters(), rate, betas=(0.9, 0.999), epsilon=1e-8)]
 
-    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Float[Tensor, ""]]:
+    def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
         stage = self.config.stages.at(progress)
-        self.model.brdf_joined.fill_(stage.brdf)
         pixels = self.pixels.batch(self.config.rays, step, self.seed)
         shading = self.model.shade(self.rig.rays(pixels.view, pixels.position), stage, generator)
-        losses = {
-            "coarse": mse_loss(shading.coarse_off, pixels.off),
-            "ambient": mse_loss(shading.off, pixels.off),
-        }
-        if self.model.pattern is not None:
-            off = shading.off if stage.joint else shading.off.detach()
-            losses["active"] = mse_loss((off + shading.active).clamp(0, 1), pixels.on)
-        return losses
+        return Batch(pixels, shading, stage.joint)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from anerf.errors import require
-from anerf.models.density.volume import Stage
+from anerf.models.density.volume import Stage, VolumeModel
+from anerf.training.objective import Hook
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,11 @@ class Stages:
 
     def at(self, progress: float) -> Stage:
         return Stage(brdf=progress >= self.brdf, joint=progress >= self.joint)
+
+    def hook(self, model: VolumeModel) -> Hook:
+        """Notes in the model whether its BRDF has joined, so that a checkpoint renders as it trained."""
+
+        def note(step: int, progress: float) -> None:
+            model.brdf_joined.fill_(self.at(progress).brdf)
+
+        return note

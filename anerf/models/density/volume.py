@@ -10,10 +10,10 @@ from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from anerf.capture.types import View
-from anerf.geometry.rays import Rays
+from anerf.geometry.rays import Rays, span_in_box
 from anerf.geometry.vectors import unit
-from anerf.models.density.compositing import DepthMode, Samples, accumulate, span_in_box, surface_distance
-from anerf.rendering.model import Model, Rendering
+from anerf.models.density.compositing import Samples, accumulate, surface_distance
+from anerf.rendering.model import DepthMode, Model, Rendering
 from anerf.rendering.scene import Scene
 
 # Four points are the fewest that give a centred gradient.
@@ -88,13 +88,17 @@ class VolumeModel(Model):
 
         return render
 
-    def surface(
-        self, rays: Rays, mode: DepthMode, threshold: float
-    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
-        """The distance to the surface in the scene's box, 0 if there is none, and the box's opacity."""
-        samples = self._within_box(rays, self.sample(rays))
-        distance, found = surface_distance(samples, mode, threshold)
-        return distance * found, samples.weights.sum(1)
+    def depth_reader(
+        self, mode: DepthMode, density: float
+    ) -> Callable[[Rays], tuple[Float[Tensor, "n"], Float[Tensor, "n"]]]:
+        """Of what lies in the scene's box. The distance is 0 where the mode finds nothing."""
+
+        def read(rays: Rays) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+            samples = self._within_box(rays, self.sample(rays))
+            distance, found = surface_distance(samples, mode, density)
+            return distance * found, samples.weights.sum(1)
+
+        return read
 
     def keep_masks(self, views: Sequence[View]) -> None:
         for index, view in enumerate(views):

@@ -10,8 +10,10 @@ from torch.nn.functional import interpolate
 from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
+from anerf.fields.distance import DistanceField
 from anerf.fields.grid import GridLayout
 from anerf.geometry.bounds import Bounds
+from anerf.geometry.rays import Rig
 from anerf.geometry.voxels import Volume, Voxels
 from anerf.rendering.scene import Scene
 
@@ -34,6 +36,16 @@ def first_distances(scene: Scene, layout: GridLayout, views: Sequence[View]) -> 
         "nothing in the box lies inside every mask: check that data.box is in metres, and the poses",
     )
     return metres / scene.bounds.scale
+
+
+def typical_depth(scene: Scene, field: DistanceField) -> float:
+    """The median z of the surface, over some rays from each camera."""
+    rig = Rig(scene.cameras, scene.projectors, scene.bounds).to(field.grid.device)
+    targets = scene.bounds.cell_centres((5, 5, 5)).reshape(-1, 3)
+    pixels = field.grid.new_tensor(np.concatenate([camera.project(targets)[0] for camera in scene.cameras]))
+    rays = rig.rays(torch.arange(len(pixels), device=pixels.device) // len(targets), pixels)
+    traced, found = field.trace(rays.origins, rays.directions)
+    return float((traced * rays.z_per_distance)[found].median()) if found.any() else scene.camera_distance
 
 
 def _hull_distances(hull: VisualHull, box: Bounds, shape: Sequence[int]) -> Volume:

@@ -1,7 +1,9 @@
-"""The signed-distance model: each ray is traced to one surface point, which is then lit.
+"""How the signed-distance model forms an image: each ray is traced to one surface point, which is then lit.
 
-off = ambient(x, n, view)
+off = texture(x) × ambient(x, n, view)
 on  = off + (pattern(project(x)) × reflectance(x, n, view, light) × unshadowed + bounce(x)) / r²
+
+Training and rendering both go through `shade`.
 """
 
 from collections.abc import Callable
@@ -9,10 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from jaxtyping import Float
-from torch import Tensor
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
 
-from anerf.errors import require
 from anerf.fields.ambient import AmbientRadiance
 from anerf.fields.distance import DistanceField, DistancePyramid
 from anerf.fields.features import FeatureGrid
@@ -21,62 +22,35 @@ from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.rays import Rays
 from anerf.geometry.vectors import dot, side_by_side, unit
 from anerf.kernels import Backend
+from anerf.light.noise import NoiseLevel
 from anerf.light.pattern import SplinePattern
 from anerf.light.reflectance import Reflectance
 from anerf.light.stray import StrayLight
+from anerf.models.surface.settings import SurfaceShape
 from anerf.rendering.calibration import Calibration
 from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 
 _FEATURES_PER_HEAD = 2
-_CELLS_ACROSS_THIN_PARTS, _MOST_REFINEMENT, _MOST_REFINED_RESOLUTION = 3, 1.7, 224
-LEAST_SLOPE = 0.25  # Caps how far a grazing hit slides when the field changes.
-DIM = 0.6  # Of the direct light. A pixel that was captured brighter is in no shadow, and is spared the test.
-
-
-@dataclass(frozen=True)
-class SurfaceShape:
-    """The sizes of the model's parts."""
-
-    resolution: int
-    levels: int
-    feature_resolution: int
-    width: int
-    texels_per_pixel: float
-
-    def __post_init__(self) -> None:
-        require(16 <= self.resolution <= 512, "model.size.resolution must be from 16 to 512")
-        require(1 <= self.levels <= 7, "model.size.levels must be from 1 to 7")
-        require(2 <= self.feature_resolution <= 256, "model.size.feature_resolution must be from 2 to 256")
-        require(self.width >= 1, "model.size.width must be 1 or more")
-        require(0.25 <= self.texels_per_pixel <= 4, "model.size.texels_per_pixel must be from 0.25 to 4")
-
-    def shape_layout(self, scene: Scene) -> GridLayout:
-        """Finer than `resolution` if the scene's thin parts need it. Stored runs depend on this rule."""
-        resolution: float = self.resolution
-        if scene.thin_width is not None:
-            usual_cell = GridLayout.covering(scene.bounds, resolution).cell
-            needed = (
-                resolution * usual_cell / (scene.thin_width * scene.pixel_size / _CELLS_ACROSS_THIN_PARTS)
-            )
-            resolution = max(resolution, min(needed, _MOST_REFINEMENT * resolution, _MOST_REFINED_RESOLUTION))
-        return GridLayout.covering(scene.bounds, resolution, multiple_of=2 ** (self.levels - 1))
+_LEAST_SLOPE = 0.25  # Caps how far a grazing hit slides when the field changes.
+_DARK = 0.1  # Of the ambient level. Darker pixels say little about the surface's texture.
+_DIM = 0.6  # Of the direct light. A pixel that was captured brighter is in no shadow, and is spared the test.
 
 
 @dataclass(frozen=True)
 class Hits:
     distance: Float[Tensor, "n"]  # Differentiable in the field and in the rays.
-    point: Float[Tensor, "n 3"]  # Not differentiable.
+    point: Float[Tensor, "n 3"]  # Likewise.
     normal: Float[Tensor, "n 3"]
     incidence: Float[Tensor, "n"]  # The cosine between the normal and the way back to the camera.
 
 
 @dataclass(frozen=True)
-class Clues:
-    """What a training view's own pixels add. A new view does without."""
+class Captured:
+    """What a training view's own pixels add, at unit exposure. A new view does without."""
 
-    texture: Float[Tensor, "n"]  # The log of captured over rendered off: detail too fine for the features.
-    active: Float[Tensor, "n"]  # The captured on − off.
+    off: Float[Tensor, "n"]
+    on: Float[Tensor, "n"]
 
 
 def differentiable_hits(
@@ -93,16 +67,21 @@ def differentiable_hits(
     """
     directions, normal = rays.directions.detach(), unit(gradients)
     slope = -dot(gradients.detach(), directions)
-    if points.requires_grad:
-        values = values + dot(gradients.detach(), points - points.detach())
-    distance = traced + values / slope.clamp(min=LEAST_SLOPE)
-    return Hits(distance, rays.points_at(distance).detach(), normal, -dot(normal.detach(), directions))
+    step = following(points, values, gradients) / slope.clamp(min=_LEAST_SLOPE)
+    point = torch.addcmul(points, directions, step[:, None])
+    return Hits(traced + step, point, normal, -dot(normal.detach(), directions))
+
+
+def following(
+    points: Float[Tensor, "n 3"], values: Float[Tensor, "n"], gradients: Float[Tensor, "n 3"]
+) -> Float[Tensor, "n"]:
+    """The field's `values`, made differentiable in the `points` at which they were read."""
+    return values + dot(gradients.detach(), points - points.detach()) if points.requires_grad else values
 
 
 class SurfaceModel(Model):
     rays_at_once = 32768
     pattern: SplinePattern | None
-    mask_misfit: Float[Tensor, "views"]
 
     def __init__(
         self,
@@ -115,11 +94,14 @@ class SurfaceModel(Model):
     ) -> None:
         super().__init__()
         self.scene = scene
-        self.light_distance = scene.camera_distance
-        layout = size.shape_layout(scene)
-        self.shape = DistancePyramid(layout, size.levels, backend)
+        self.shape = DistancePyramid(scene.grid or size.grid(scene), size.levels, backend)
         feature_layout = GridLayout.covering(scene.bounds, size.feature_resolution)
         self.features = FeatureGrid(feature_layout, 2 * _FEATURES_PER_HEAD, backend)
+        self.log_texture = None
+        if size.texture_resolution:
+            self.log_texture = FeatureGrid(
+                GridLayout.covering(scene.bounds, size.texture_resolution), 1, backend
+            )
         self.ambient = AmbientRadiance(_FEATURES_PER_HEAD, size.width)
         self.pattern = (
             SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend)
@@ -128,9 +110,88 @@ class SurfaceModel(Model):
         )
         self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
         self.calibration = Calibration(scene)
-        # How far each view's mask lies from the surface's silhouette, in pixels.
-        self.register_buffer("mask_misfit", torch.ones(len(scene.cameras)))
-        self.stray_light = StrayLight(scene.cameras, backend)
+        self.stray_light = StrayLight(scene.imagers, backend)
+        self.noise = NoiseLevel()
+        # How far each view's mask usually lies from the surface's silhouette, in pixels.
+        self.log_mask_misfit = nn.Parameter(torch.zeros(len(scene.cameras)))
+
+    def shade(
+        self, field: DistanceField, rays: Rays, hits: Hits, captured: Captured | None = None
+    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+        """The off image, and what the projector adds to it."""
+        # Without dots, the surface's own looks are what places it, so the features move the hit.
+        features = self.features(hits.point if self.pattern is None else hits.point.detach())
+        ambient = self.ambient(features[:, :_FEATURES_PER_HEAD], hits.normal, rays.directions.detach())
+        texture = (
+            torch.zeros_like(ambient)
+            if self.log_texture is None
+            else self.log_texture(hits.point)[:, 0]
+        )
+        off = self.scene.ambient_level * ambient * texture.exp()
+        if self.pattern is None:
+            return off, torch.zeros_like(off)
+
+        texture = texture.detach()
+        if captured is not None and self.scene.has_off:
+            dark = _DARK * self.scene.ambient_level
+            texture = texture + ((captured.off.relu() + dark) / (off.detach() + dark)).log()
+        material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
+        to_light = rays.light_positions - hits.point.detach()
+        falloff = self.scene.active_level * self.scene.camera_distance**2 / dot(to_light, to_light)
+        to_light = unit(to_light)
+        gain, bounce = self.reflectance(material, hits.normal, to_light, -rays.directions.detach())
+        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
+        direct = gain * self.pattern(rays.seen_from_projector(hits.distance) * scale + offset)
+        with torch.no_grad():
+            may_be_shadowed = falloff > 0
+            if captured is not None:
+                added = captured.on - (captured.off if self.scene.has_off else off)
+                may_be_shadowed = added < falloff * (_DIM * direct + bounce)
+            unshadowed = ~field.is_hidden(hits.point, hits.normal, to_light, may_be_shadowed)
+        return off, falloff * (direct * unshadowed + bounce)
+
+    def is_above_table(self, points: Float[Tensor, "n 3"]) -> Bool[Tensor, "n"]:
+        """The field runs on a little below the table, where it means nothing."""
+        if (table := self.scene.table) is None:
+            return points.new_ones(len(points), dtype=torch.bool)
+        return points.detach() @ points.new_tensor(table[:3]) + table[3] > 0
+
+    def renderer(self) -> Callable[[Rays], Rendering]:
+        field = self.shape()
+
+        def render(rays: Rays) -> Rendering:
+            traced, found = field.trace(rays.origins, rays.directions)
+            points = rays.points_at(traced)
+            found &= self.is_above_table(points)
+            seen = found.nonzero()[:, 0]
+            rays, points = rays[seen], points[seen]
+            hits = differentiable_hits(rays, traced[seen], points, *field(points))
+            off, active = self.shade(field, rays, hits)
+            channels = traced.new_zeros(len(traced), 5)
+            channels[seen] = side_by_side([off, off + active, hits.normal])
+            distance = traced.index_copy(0, seen, hits.distance)
+            return Rendering(channels[:, 0], channels[:, 1], distance, channels[:, 2:], found.float())
+
+        return render
+
+    def level_set(self) -> DistanceField:
+        return self.shape()
+
+    @torch.no_grad()
+    def albedo(self, points: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
+        """What the projector's light shows, from straight above each point; failing that, the room's."""
+        features = self.features(points)
+        texture = (
+            points.new_zeros(len(points)) if self.log_texture is None else self.log_texture(points)[:, 0]
+        )
+        if self.pattern is None:
+            return self.ambient(features[:, :_FEATURES_PER_HEAD], normals, -normals) * texture.exp()
+        # The camera stands aside, clear of any highlight.
+        aside = unit(
+            normals + unit(torch.linalg.cross(normals, normals.roll(1, 1) - normals.roll(2, 1) + 0.1))
+        )
+        material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
+        return self.reflectance(material, normals, aside, aside)[0]
 
     @torch.no_grad()
     def pattern_image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
@@ -141,54 +202,3 @@ class SurfaceModel(Model):
     def calibrated(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
         view = None if name is None else self.scene.view_names.index(name)
         return self.calibration.refined(view, camera, projector)
-
-    def renderer(self) -> Callable[[Rays], Rendering]:
-        field = self.shape()
-
-        def render(rays: Rays) -> Rendering:
-            traced, found = field.trace(rays.origins, rays.directions)
-            seen = found.nonzero()[:, 0]
-            rays, points = rays[seen], rays.points_at(traced)[seen]
-            hits = differentiable_hits(rays, traced[seen], points, *field(points))
-            features = self.features(hits.point)
-            off = self.ambient_light(rays, hits, features)
-            on = off
-            if self.pattern is not None:
-                on = off + self.active_light(field, rays, hits, features)
-            channels = traced.new_zeros(len(traced), 5).index_copy(
-                0, seen, side_by_side([off, on, hits.normal])
-            )
-            distance = traced.index_copy(0, seen, hits.distance)
-            return Rendering(channels[:, 0], channels[:, 1], distance, channels[:, 2:], found.float())
-
-        return render
-
-    def ambient_light(
-        self, rays: Rays, hits: Hits, features: Float[Tensor, "n features"]
-    ) -> Float[Tensor, "n"]:
-        """The off image."""
-        own = features[:, :_FEATURES_PER_HEAD]
-        return self.scene.ambient_level * self.ambient(own, hits.normal, rays.directions.detach())
-
-    def active_light(
-        self,
-        field: DistanceField,
-        rays: Rays,
-        hits: Hits,
-        features: Float[Tensor, "n features"],
-        clues: Clues | None = None,
-    ) -> Float[Tensor, "n"]:
-        """What the projector adds to the off image."""
-        assert self.pattern is not None
-        to_light = rays.light_positions - hits.point
-        falloff = self.scene.active_level * self.light_distance**2 / dot(to_light, to_light)
-        to_light = unit(to_light)
-        texture = torch.zeros_like(falloff) if clues is None else clues.texture
-        material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
-        gain, bounce = self.reflectance(material, hits.normal, to_light, -rays.directions.detach())
-        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
-        direct = gain * self.pattern(rays.seen_from_projector(hits.distance) * scale + offset)
-        with torch.no_grad():
-            is_dim = falloff > 0 if clues is None else clues.active < falloff * (DIM * direct + bounce)
-            lit = ~field.is_hidden(hits.point, hits.normal, to_light, is_dim)
-        return falloff * (direct * lit + bounce)

@@ -1,0 +1,100 @@
+"""The groups of `model.` keys. configs/model/surface.yaml holds their defaults, and explains each."""
+
+from dataclasses import dataclass
+
+from anerf.errors import require
+from anerf.fields.grid import GridLayout
+from anerf.rendering.scene import Scene
+from anerf.runs.settings import require_all
+
+
+@dataclass(frozen=True)
+class SurfaceShape:
+    """The sizes of the model's parts."""
+
+    resolution: int
+    levels: int
+    cells_across_thin_parts: float
+    most_refinement: float
+    feature_resolution: int
+    texture_resolution: int
+    width: int
+    texels_per_pixel: float
+
+    def __post_init__(self) -> None:
+        require(16 <= self.resolution <= 512, "model.size.resolution must be from 16 to 512")
+        require(1 <= self.levels <= 7, "model.size.levels must be from 1 to 7")
+        require(1 <= self.most_refinement <= 4, "model.size.most_refinement must be from 1 to 4")
+        require(2 <= self.feature_resolution <= 256, "model.size.feature_resolution must be from 2 to 256")
+        require(0 <= self.texture_resolution <= 512, "model.size.texture_resolution must be from 0 to 512")
+        require(self.width >= 1, "model.size.width must be 1 or more")
+        require(0.25 <= self.texels_per_pixel <= 4, "model.size.texels_per_pixel must be from 0.25 to 4")
+
+    def grid(self, scene: Scene, thin_width: float = float("inf")) -> GridLayout:
+        """Finer than `resolution` if parts that are `thin_width` pixels wide need it."""
+        usual_cell = GridLayout.covering(scene.bounds, self.resolution).cell
+        needed = usual_cell * self.cells_across_thin_parts / (thin_width * scene.pixel_size)
+        resolution = self.resolution * min(max(needed, 1), self.most_refinement)
+        return GridLayout.covering(scene.bounds, resolution, multiple_of=2 ** (self.levels - 1))
+
+
+@dataclass(frozen=True)
+class Refinement:
+    poses: bool
+    projector: bool
+    exposure: bool
+
+
+@dataclass(frozen=True)
+class Rates:
+    shape: float
+    inflation: float
+    pattern: float
+    features: float
+    texture: float
+    networks: float
+    stray_light: float
+    poses: float
+    projector: float
+    exposure: float
+    noise: float
+
+    def __post_init__(self) -> None:
+        require_all(self, lambda rate: rate >= 0, "model.rates.{} must be 0 or more")
+
+
+@dataclass(frozen=True)
+class Starts:
+    shape: float
+    fine_levels: list[float]
+    plane_sweeps: list[float]
+    rig: float
+    stray_light: float
+    texture: float
+
+
+@dataclass(frozen=True)
+class LossWeights:
+    ambient: float
+    eikonal: float
+    smoothness: float
+    outline: float
+    edges: float
+    late_shading: float
+
+    def __post_init__(self) -> None:
+        require_all(self, lambda weight: weight >= 0, "model.weights.{} must be 0 or more")
+
+
+@dataclass(frozen=True)
+class Scales:
+    least_incidence: float
+    small_error: float
+    crease: float
+    ridge: float
+    exact_mask: float
+    mask_slack: float
+    edge_reach: float
+
+    def __post_init__(self) -> None:
+        require_all(self, lambda scale: scale > 0, "model.scales.{} must be above 0")
