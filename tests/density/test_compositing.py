@@ -6,8 +6,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from anerf.models.density.compositing import accumulate, composite, distortion, surface_distance
+from anerf.models.density.compositing import accumulate, composite, surface_distance
 from anerf.models.density.paper import inverse_distribution
+from anerf.training.losses import distortion
 
 STEP = 1e-3
 DISTANCES = (torch.arange(1000.0)[None] + 0.5) * STEP
@@ -48,7 +49,7 @@ def test_distortion_is_the_sum_over_pairs():
     samples = composite(distances, lengths, 8 * torch.rand(5, 9))
     w = samples.weights
     pairs = w[:, :, None] * w[:, None] * (distances[:, :, None] - distances[:, None]).abs()
-    assert_close(distortion(samples), pairs.sum((1, 2)) + (w**2 * lengths).sum(1) / 3)
+    assert_close(distortion(w, samples.distances, lengths), pairs.sum((1, 2)) + (w**2 * lengths).sum(1) / 3)
 
 
 def test_fine_samples_are_the_quantiles_of_the_coarse_weights():

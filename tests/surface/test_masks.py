@@ -17,7 +17,10 @@ from tests.spheres import sphere_views
 
 
 def test_the_outline_is_found_between_pixels():
-    fine = np.linalg.norm(np.moveaxis(np.mgrid[:800, :800] + 0.5, 0, -1) / 16 - 0.5 - [23.3, 25.8], axis=-1) < 17.4
+    fine = (
+        np.linalg.norm(np.moveaxis(np.mgrid[:800, :800] + 0.5, 0, -1) / 16 - 0.5 - [23.3, 25.8], axis=-1)
+        < 17.4
+    )
     points = outline_points(fine.reshape(50, 16, 50, 16).mean((1, 3)))
     errors = np.linalg.norm(points - [25.8, 23.3], axis=1) - 17.4
     assert len(points) > 100 and abs(errors.mean()) < 0.02 and abs(errors).max() < 0.12

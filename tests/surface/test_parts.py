@@ -22,8 +22,8 @@ from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.rays import Rig
 from anerf.geometry.sampling import face_vectors
 from anerf.geometry.solid import find_table
-from anerf.models.surface.silhouettes import find_edges
 from anerf.models.surface.plane_sweep import search_depths
+from anerf.models.surface.silhouettes import find_edges
 from anerf.rendering.images import render_images
 from anerf.rendering.scene import Scene
 from anerf.stages.config import TrainConfig

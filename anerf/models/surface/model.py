@@ -123,9 +123,7 @@ class SurfaceModel(Model):
         features = self.features(hits.point if self.pattern is None else hits.point.detach())
         ambient = self.ambient(features[:, :_FEATURES_PER_HEAD], hits.normal, rays.directions.detach())
         texture = (
-            torch.zeros_like(ambient)
-            if self.log_texture is None
-            else self.log_texture(hits.point)[:, 0]
+            torch.zeros_like(ambient) if self.log_texture is None else self.log_texture(hits.point)[:, 0]
         )
         off = self.scene.ambient_level * ambient * texture.exp()
         if self.pattern is None:

@@ -74,10 +74,7 @@ class SurfaceObjective(SumOfLosses[Batch]):
         if model.log_texture is not None:
             parts.append((model.log_texture.parameters(), rates.texture, starts.texture))
         parts.append(([*model.noise.parameters(), model.log_mask_misfit], rates.noise, 0.0))
-        return [
-            ParameterGroup(part, self.recipe.decay.rate(rate, start))
-            for part, rate, start in parts
-        ]
+        return [ParameterGroup(part, self.recipe.decay.rate(rate, start)) for part, rate, start in parts]
 
     def _sweep_planes(self, step: int, progress: float) -> None:
         if any(is_first_step_at(time, step, progress) for time in self.recipe.starts.plane_sweeps):
