@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 _DEEPEST = 512  # Pixels. Up to here, float32 holds a distance well enough to round its square.
 _THIN_SHARE = 0.02  # Of the masks' area. Corners and tips make up far less.
-_THIN_WIDTHS = (1, 3, 5, 7, 9, 13)  # Pixels.
+_THIN_WIDTHS = (1, 3, 5, 7, 9, 11, 13)  # Pixels.
 
 
 def outline_distance(coverage: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:

@@ -41,7 +41,7 @@ def test_a_rod_is_thin_and_a_corner_is_not():
         mask = np.zeros((100, 200), np.float32)
         mask[20:80, 20:80] = mask[40 : 40 + rod, 80:190] = 1
         widths.append(thin_width([mask]))
-    assert widths[:4] == pytest.approx([2, 4, 8, 11], abs=1.7) and widths[4] > 12
+    assert widths[:4] == pytest.approx([2, 4, 8, 12], abs=1) and widths[4] > 12
 
 
 def test_thin_parts_refine_the_grid_smoothly_and_within_limits():
