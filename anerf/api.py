@@ -8,14 +8,12 @@ from typing import Any
 
 from anerf.capture.arrays import Capture
 from anerf.capture.of_run import STORED_CAPTURE
-from anerf.cli.train import train_config
+from anerf.configs.request import Request
 from anerf.errors import require
 from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
-from anerf.pipeline import train_run
 from anerf.runs.folder import RunFolder
-from anerf.runs.settings import plain_config
-from anerf.stages.config import is_circumstance
+from anerf.runs.settings import is_circumstance, plain_config
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +27,16 @@ def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str)
     """Trains into the run folder `out`, or resumes there. `overrides` are those of `anerf train`."""
     folder = RunFolder(Path(out).expanduser().resolve())
     path = folder.path / STORED_CAPTURE if isinstance(capture, Capture) else capture
-    arguments = [*overrides, f"data.path={path}", f"out={folder.path}"]
-    config = train_config(arguments)
+    request = Request.parse([*overrides, f"data.path={path}", f"out={folder.path}"]).resumed()
     if isinstance(capture, Capture):
+        config = plain_config(request.config())
         with folder.locked():
-            folder.check_belongs_to(plain_config(config), may_differ=is_circumstance)
+            folder.check_belongs_to(config, may_differ=is_circumstance)
             _store(capture, folder)
-    metrics = train_run(config)
+    if not (metrics := request.finished_metrics()):
+        from anerf.pipeline import train_run  # It loads torch, which a finished run does without.
+
+        metrics = train_run(request.config())
     return Reconstruction(read_surface(folder.mesh), metrics, folder.path)
 
 
@@ -45,7 +46,7 @@ def _store(capture: Capture, folder: RunFolder) -> None:
     with TemporaryDirectory(dir=folder.path, prefix=".partial-") as scratch:
         fresh = Path(scratch, STORED_CAPTURE)
         capture.save(fresh)
-        if stored.exists() and folder.checkpoint.exists():
+        if stored.exists() and (folder.checkpoint.exists() or folder.metrics.exists()):
             require(_are_equal(fresh, stored), f"{folder.path} holds a run on other arrays: give another out")
             return
         shutil.rmtree(stored, ignore_errors=True)

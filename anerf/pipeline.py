@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from anerf.capture.checks import diagnose
+from anerf.capture.fingerprint import fingerprint
 from anerf.capture.of_run import capture_location, keep_given_calibration, reopen_capture
 from anerf.capture.reading import find_capture, load_views
 from anerf.capture.selection import select_views
@@ -16,14 +17,17 @@ from anerf.errors import require
 from anerf.geometry.open3d_import import require_open3d
 from anerf.reports.results import check_out_folder_for_run
 from anerf.runs.folder import RunFolder
+from anerf.runs.origin import Origin, continued, require_same_capture, require_same_model
 from anerf.runs.process import Stopwatch
-from anerf.runs.settings import plain_config, with_changes
+from anerf.runs.settings import is_circumstance, plain_config, with_changes
 from anerf.runs.tracking import tracking
-from anerf.stages.config import TrainConfig, is_circumstance
-from anerf.stages.fitting import Fitting, TrainedRun, load_run
+from anerf.stages.config import TrainConfig
+from anerf.stages.finished import announced, finished_metrics
+from anerf.stages.fitting import Fitting, TrainedRun, capture_digest, load_run
 from anerf.stages.hardware import Hardware
 from anerf.stages.pictures import write_views
 from anerf.stages.products import write_products
+from anerf.stages.registry import origin_of, source_digest
 from anerf.stages.scoring import References, load_references, score_run
 
 logger = logging.getLogger(__name__)
@@ -34,6 +38,8 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
     folder = RunFolder(config.out or config.default_out())
     config = replace(config, out=folder.path)
     assert config.data.path is not None
+    if finished := finished_metrics(folder, plain_config(config), source_digest(type(config.model))):
+        return finished
     device = config.prepare()
     config.extract.check(has_level_set=config.method.has_level_set)
     stopwatch = Stopwatch()
@@ -42,26 +48,22 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
         chosen = select_views(capture.splits["train"], config.data.views)
         with ThreadPoolExecutor() as pool:  # The images are decoded while the scorer's library loads.
             loading = pool.submit(load_views, chosen, config.data.downscale)
+            hashing = pool.submit(fingerprint, capture)
             if capture.truth is not None and config.score.truth:
                 require_open3d()
-        views = loading.result()
+        views, origin = loading.result(), origin_of(type(config.model), hashing.result())
         references = load_references(capture, config, config.score.truth)
         _check_capture(views, references, config)
     logger.info("%d views of %s, on %s with %s kernels", len(views), capture.folder, device, config.backend)
 
     with folder.locked():
-        stored = folder.stored_metrics()
-        # Until there are results, how to extract and score them may still be corrected.
-        unused = () if stored else ("extract.", "protocol.")
-        folder.check_belongs_to(
-            plain_config(config), lambda key: is_circumstance(key) or key.startswith(unused)
-        )
+        _check_folder(folder, config, origin)
         with stopwatch("set-up"):
-            fitting = Fitting(config, views, folder, device)
-            keep_given_calibration(folder.path, config.data)
-        if stored.get("steps") == config.train.steps and folder.is_complete():
-            logger.info("%s is finished; `anerf eval run=` scores it again", folder.path)
-            return stored
+            fitting = Fitting(config, views, folder, device, origin)
+        if folder.is_finished(config.train.steps):  # It has no origin, so only its checkpoint could tell.
+            return announced(folder)
+        folder.write_config(plain_config(config))
+        keep_given_calibration(folder.path, config.data)
         with tracking(config.logger, folder.path, plain_config(config)) as tracker:
             run = fitting.run(tracker)
             with stopwatch("extract"):
@@ -79,12 +81,13 @@ def evaluate_run(
     capture: Path | None,
     out: Path | None,
     hardware: Hardware,
+    plugin: Path | None = None,
 ) -> dict[str, Any]:
     """Extracts and scores a checkpoint again, into `out` or else its own folder.
 
     `protocol` and `extract` hold any settings to change from the run's own.
     """
-    run = load_run(RunFolder(path), hardware)
+    run = load_run(RunFolder(path), hardware, plugin)
     scoring = replace(run.config.protocol, **protocol)
     extraction = with_changes(run.config.extract, extract)
     folder = RunFolder(out or path)
@@ -106,8 +109,15 @@ def evaluate_run(
         references.truth is not None or "chamfer_mm" not in folder.stored_metrics(),
         f"{source} has no truth.ply, so the run's scores would be lost: restore it, or give out=DIR",
     )
+    origin = origin_of(type(run.config.model), fingerprint(references.capture))
+    if folder.path == path:
+        _check_inputs(run, path, origin, references.capture)
+    # An older run gains no origin, as nothing says which model made it.
+    checkpoint = replace(
+        run.checkpoint, origin=run.checkpoint.origin and continued(run.checkpoint.origin, origin)
+    )
     with folder.locked():
-        run = replace(run, config=replace(run.config, extract=extraction))
+        run = replace(run, config=replace(run.config, extract=extraction), checkpoint=checkpoint)
         with stopwatch("extract"):
             mesh, cloud = write_products(run, folder)
         return score_run(run, mesh, cloud, references, scoring, folder.path, stopwatch).metrics
@@ -120,9 +130,10 @@ def render_run(
     capture: Path | None,
     out: Path | None,
     hardware: Hardware,
+    plugin: Path | None = None,
 ) -> Path:
     """Writes off, on, depth and normal images of every view in a split, and returns their folder."""
-    run = load_run(RunFolder(path), hardware)
+    run = load_run(RunFolder(path), hardware, plugin)
     files = _capture_of(run, path, capture)
     require(files.splits[split], f"{files.folder} has no {split} views: choose another split")
     out = out or path / "renders" / split
@@ -132,6 +143,34 @@ def render_run(
     require(downscale <= min(sizes), f"data.downscale={downscale} leaves no pixels: lower it")
     write_views(run, files.splits[split], split, downscale, out)
     return out
+
+
+def _check_folder(folder: RunFolder, config: TrainConfig, origin: Origin) -> None:
+    """Refuses one that holds the settings or the results of another run. `Fitting` checks the checkpoint."""
+    stored = folder.stored_metrics()
+    # Until there are results, how to extract and score them may still be corrected.
+    unused = () if stored else ("extract.", "protocol.")
+    folder.check_belongs_to(plain_config(config), lambda key: is_circumstance(key) or key.startswith(unused))
+    if earlier := stored.get("origin"):
+        require_same_model(folder.path, earlier, origin)
+        require_same_capture(folder.path, earlier["capture"] == origin["capture"], config.data.path)
+    require(
+        earlier or not stored or folder.checkpoint.exists(),
+        f"{folder.path} holds results, but no checkpoint.pt to say of what: give another out=",
+    )
+
+
+def _check_inputs(run: TrainedRun, folder: Path, origin: Origin, capture: CaptureFiles) -> None:
+    """A run's own results may be replaced only by those of the same model on the same images."""
+    if earlier := run.checkpoint.origin:
+        require_same_model(folder, earlier, origin)
+        is_same = earlier["capture"] == origin["capture"]
+    else:
+        views = load_views(
+            select_views(capture.splits["train"], run.config.data.views), run.config.data.downscale
+        )
+        is_same = capture_digest(views) == run.checkpoint.capture_digest
+    require_same_capture(folder, is_same, capture.folder)
 
 
 def _check_capture(views: list[View], references: References, config: TrainConfig) -> None:

@@ -23,7 +23,7 @@ from anerf.reports.tables import write_csv
 
 logger = logging.getLogger(__name__)
 
-PATH_KEYS = ("pred", "truth", "match", "run", "against", "data.path", "data.calibration", "out")
+PATH_KEYS = ("plugin", "pred", "truth", "match", "run", "against", "data.path", "data.calibration", "out")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class EvalConfig:
     match: str
     max_points: int
     run: Path | None
+    plugin: Path | None
     against: Path | None
     data: CaptureConfig
     out: Path | None
@@ -91,7 +92,11 @@ def run(arguments: Sequence[str]) -> None:
             protocol = {
                 key: value for key, value in vars(config.protocol).items() if f"protocol.{key}" in typed
             }
-            _print(evaluate_run(folder, protocol, config.extract, config.data.path, config.out, hardware))
+            _print(
+                evaluate_run(
+                    folder, protocol, config.extract, config.data.path, config.out, hardware, config.plugin
+                )
+            )
         case _:
             raise AnerfError(
                 "give pred=FILE truth=FILE, or run=RUN, or run=A against=B: see `anerf eval --help`"

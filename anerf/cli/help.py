@@ -6,22 +6,28 @@ from textwrap import indent
 
 import yaml
 
+from anerf.configs import stock_option
+from anerf.configs.arguments import last_value
+from anerf.configs.request import own_model
+from anerf.sweeps.study import own_study
+
 _AT_TOP_LEVEL = "# @package _global_"
+_OWN_OPTIONS = {"model": own_model, "study": own_study}
 
 
 def command_help(command: str, summary: str, overrides: Sequence[str]) -> str:
     """The command's own keys, then those of each config group, as chosen by `overrides` or by default."""
-    configs = files("anerf.configs")
-    chosen = dict(override.split("=", 1) for override in overrides if "=" in override)
-    text = (configs / f"{command}.yaml").read_text(encoding="utf-8")
+    text = (files("anerf.configs") / f"{command}.yaml").read_text(encoding="utf-8")
     sections = [f"usage: anerf {command} [key=value ...]\n\n{summary}\n", text]
     groups = [entry for entry in yaml.safe_load(text).get("defaults", []) if isinstance(entry, dict)]
     for group, default in (item for entry in groups for item in entry.items()):
-        name = chosen.get(group, default)
-        if name and (option := configs / group / f"{name}.yaml").is_file():
-            body = option.read_text(encoding="utf-8")
-            if body.startswith(_AT_TOP_LEVEL):
-                sections.append(f"# {group}={name}{body.removeprefix(_AT_TOP_LEVEL)}")
-            else:
-                sections.append(f"# {group}={name}\n{group}:\n{indent(body, '  ')}")
+        name = last_value(overrides, group) or default
+        own = _OWN_OPTIONS[group](overrides).get(group, {}) if group in _OWN_OPTIONS else {}
+        for option in own.pop("defaults", [name]):
+            if body := stock_option(group, str(option)):
+                at_top = body.startswith(_AT_TOP_LEVEL)
+                body = body.removeprefix(_AT_TOP_LEVEL) if at_top else f"\n{group}:\n{indent(body, '  ')}"
+                sections.append(f"# {group}={option}{body}")
+        if own:
+            sections.append(f"# {group}={name}\n{yaml.safe_dump(own, sort_keys=False, allow_unicode=True)}")
     return "\n".join(sections)

@@ -1,13 +1,12 @@
 """Picks the command, and turns the faults that users can cure into short messages."""
 
-import gc
 import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from types import ModuleType
 
 from anerf.errors import AnerfError
+from anerf.runs.process import lasting_imports
 
 # Each is a module here with `run(arguments)`, imported only when asked for: torch takes seconds to load.
 COMMANDS = {
@@ -33,10 +32,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if {"-h", "--help"} & set(overrides):
             print(import_module("anerf.cli.help").command_help(command, COMMANDS[command], overrides))
-        elif command == "train" and _MULTIRUN & set(overrides):
-            _imported("multirun").run([word for word in overrides if word not in _MULTIRUN])
+            return 0
+        is_multirun = command == "train" and not _MULTIRUN.isdisjoint(overrides)
+        with lasting_imports():
+            module = import_module(f"anerf.cli.{'sweep' if is_multirun else command}")
+        if is_multirun:
+            module.multirun([word for word in overrides if word not in _MULTIRUN])
         else:
-            _imported(command).run(overrides)
+            module.run(overrides)
     except AnerfError as error:
         print(f"anerf: {error}", file=sys.stderr)
         return 1
@@ -53,18 +56,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("anerf: interrupted; the same command carries on from what was saved", file=sys.stderr)
         return 130
     return 0
-
-
-def _imported(command: str) -> ModuleType:
-    """Libraries make a million lasting objects. Searching them for garbage, then and later, takes seconds."""
-    if (name := f"anerf.cli.{command}") in sys.modules:
-        return sys.modules[name]
-    gc.disable()
-    try:
-        return import_module(name)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _usage() -> str:

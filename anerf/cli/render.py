@@ -11,7 +11,7 @@ from anerf.errors import AnerfError, require
 from anerf.pipeline import render_run
 from anerf.stages.hardware import Hardware
 
-PATH_KEYS = ("run", "data.path", "out")
+PATH_KEYS = ("run", "plugin", "data.path", "out")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class RenderedData:
 @dataclass(frozen=True)
 class RenderConfig(Hardware):
     run: Path | None
+    plugin: Path | None
     split: Split
     data: RenderedData
     out: Path | None
@@ -33,4 +34,14 @@ def run(arguments: Sequence[str]) -> None:
     if config.run is None:
         raise AnerfError("say which run to render, with run=RUN")
     require(config.data.downscale is None or config.data.downscale >= 1, "data.downscale must be 1 or more")
-    print(render_run(config.run, config.split, config.data.downscale, config.data.path, config.out, config))
+    print(
+        render_run(
+            config.run,
+            config.split,
+            config.data.downscale,
+            config.data.path,
+            config.out,
+            config,
+            config.plugin,
+        )
+    )

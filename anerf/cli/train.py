@@ -2,34 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from anerf.configs import load_config
-from anerf.configs.arguments import quote_paths
-from anerf.errors import require
-from anerf.pipeline import train_run
-from anerf.stages.config import TrainConfig
-from anerf.synthesis.cache import rendered_capture
-from anerf.synthesis.recipe import Recipe
+from anerf.configs.request import Request
+from anerf.runs.process import lasting_imports
 
-PATH_KEYS = ("data.path", "data.calibration", "model.pattern.path", "out")
+if TYPE_CHECKING:
+    from anerf.stages.config import TrainConfig
+
 _HEADLINES = ("surface_mm", "chamfer_mm", "p_10mm", "p_50mm", "psnr_off", "psnr_on", "wall_seconds")
 
 
 def run(arguments: Sequence[str]) -> None:
-    config = train_config(arguments)
-    if config.data.path is None:
-        demo = rendered_capture(load_config(Recipe, "synth", ["preset=demo"]))
-        config = replace(config, data=replace(config.data, path=demo))
-    metrics = train_run(config)
+    request = Request.parse(arguments).resumed()
+    metrics = request.finished_metrics() or _train(request.config())
     print("\n".join(f"{name:14}{metrics[name]:.3f}" for name in _HEADLINES if name in metrics))
 
 
-def train_config(arguments: Sequence[str]) -> TrainConfig:
-    # Hydra shows an unset group as null, but does not take that back.
-    arguments = [argument for argument in arguments if argument not in ("experiment=null", "quality=null")]
-    chosen = dict(argument.partition("=")[::2] for argument in arguments)
-    require(
-        "quality" not in chosen or chosen.get("model", "surface") == "surface",
-        "quality= is for model=surface: for another model, raise train.steps",
-    )
-    return load_config(TrainConfig, "train", quote_paths(arguments, PATH_KEYS))
+def train_config(arguments: Sequence[str]) -> "TrainConfig":
+    return Request.parse(arguments).resumed().config()
+
+
+def _train(config: "TrainConfig") -> dict[str, Any]:
+    with lasting_imports():  # A finished run does without these.
+        from anerf.configs.recipes import synth_recipe
+        from anerf.pipeline import train_run
+        from anerf.synthesis.cache import rendered_capture
+    if config.data.path is None:
+        demo = rendered_capture(synth_recipe(["preset=demo"]))
+        config = replace(config, data=replace(config.data, path=demo))
+    return train_run(config)

@@ -14,6 +14,17 @@ def is_quoted(value: str) -> bool:
     return len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
 
 
+def value_of(argument: str) -> str:
+    value = argument.partition("=")[2]
+    return value[1:-1] if is_quoted(value) else value
+
+
+def last_value(arguments: Sequence[str], key: str) -> str | None:
+    """None if `key` is not given, or is null."""
+    given = [argument for argument in arguments if key_of(argument) == key]
+    return value_of(given[-1]) if given and not given[-1].endswith("=null") else None
+
+
 def split_off(arguments: Sequence[str], keys: Collection[str]) -> tuple[list[str], list[str]]:
     """The arguments that set one of `keys` or something inside it, and the others."""
     prefixes = tuple(key + separator for key in keys for separator in "./")

@@ -13,6 +13,7 @@ truth_units: m
 match: "*" # which files of a folder are predictions, such as */mesh.ply
 max_points: 25000000 # a file with more is refused before it is read
 run: null
+plugin: null # the file that defines the run's model, if that is not stock
 against: null
 data:
   path: null # with pred: score only what this capture's cameras see; with run: where its capture is now

@@ -1,4 +1,5 @@
 run: null      # the run folder
+plugin: null   # the file that defines its model, if that is not stock
 split: train   # or val, test
 out: null      # a folder for each view goes here; null is RUN/renders/SPLIT
 data:

@@ -3,7 +3,7 @@
 # synth.KEY=VALUE (for every scene), and hydra/launcher=joblib, submitit_slurm or submitit_local.
 defaults:
   - _self_
-  - study: methods # or baseline, views, brdf, robustness
+  - study: methods # or baseline, views, brdf, robustness; or your own FILE.yaml
 
 out: null    # the sweep's folder, which studies can share; null is runs/sweep, or runs/sweep-quick
 quick: false # small images, few points and short runs: it ends in minutes
@@ -12,6 +12,6 @@ scenes: null # such as [basins,plant], in place of the study's own
 models: null # such as [surface], in place of the study's own
 only: null   # plan lists the runs; scenes renders them; report rebuilds the tables from the run folders
 
-when_quick: # what quick=true adds
+when_quick: # what quick=true adds, where a model has the key
   synth: [rig.width=320, rig.height=320, rig.fx=444.444, views.train=16, views.test=1]
   train: [train.steps=400, model.rays=4096, extract.points=500000, protocol.min_samples=50000]

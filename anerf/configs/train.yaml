@@ -1,3 +1,4 @@
+# plugin=FILE.py makes each model in that file a model=NAME.
 defaults:
   - _self_
   - data: default

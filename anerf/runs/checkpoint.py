@@ -1,5 +1,6 @@
 """Checkpoints: versioned plain data, which `torch.load(weights_only=True)` opens."""
 
+import io
 import pickle
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
 from anerf.runs.migration import migrate_to_format_3, migrated_config
+from anerf.runs.origin import Origin
 
 FORMAT_VERSION = 3
 
@@ -22,11 +24,18 @@ class Checkpoint:
     state: dict[str, Any]  # The trainer's: step, model and optimiser.
     curves: list[dict[str, float]]
     seconds: float  # Of training, over all the times that it was resumed.
+    origin: Origin | None = None  # Formats 1 and 2 have none.
 
     def save(self, path: Path) -> None:
         contents = {field.name: getattr(self, field.name) for field in fields(self)}
-        with atomic_path(path) as partial, partial.open("wb") as file:
-            torch.save({"format_version": FORMAT_VERSION, **contents}, file)
+        packed = io.BytesIO()  # Writing to a file itself, torch would hide why that failed.
+        torch.save({"format_version": FORMAT_VERSION, **contents}, packed)
+        try:
+            with atomic_path(path) as partial:
+                partial.write_bytes(packed.getbuffer())
+        except OSError as error:
+            cure = "make room, and the same command resumes from the last checkpoint"
+            raise AnerfError(f"cannot write {path} ({error.strerror}): {cure}") from error
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

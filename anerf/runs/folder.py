@@ -12,8 +12,11 @@ from filelock import FileLock, Timeout
 
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
-from anerf.runs.migration import migrated_config
+from anerf.runs.migration import former_settings, migrated_config
 from anerf.runs.settings import flattened
+from anerf.runs.source import anerf_code
+
+_BEGUN_BY = "begun_by"  # In config.yaml, beside the settings. Runs that anerf 0.1.0 began lack it.
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,37 @@ class RunFolder:
         return self.path / "report.html"
 
     @property
+    def source(self) -> Path:
+        return self.path / "source"
+
+    @property
     def products(self) -> list[Path]:
         return [self.mesh, self.points, self.pattern, self.calibration]
 
-    def is_complete(self) -> bool:
-        return all(path.exists() for path in (*self.products, self.metrics, self.report))
+    def is_finished(self, steps: int) -> bool:
+        is_complete = all(path.exists() for path in (*self.products, self.report))
+        return is_complete and self.stored_metrics().get("steps") == steps
+
+    def stored_config(self) -> dict[str, Any]:
+        """With every key of today. Empty if there is none to read."""
+        try:
+            return migrated_config(yaml.safe_load(self.config.read_bytes()))
+        except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
+            return {}
+
+    def former_defaults(self) -> dict[str, Any]:
+        """If an older anerf began this run, the settings that it has only because they were defaults then."""
+        stored = self.stored_config()
+        if not stored or _BEGUN_BY in stored:
+            return {}
+        flat = flattened(stored)
+        return {key: value for key, value in former_settings(stored).items() if flat[key] == value}
 
     def stored_metrics(self) -> dict[str, Any]:
         """Empty if there are none to read."""
         try:
             return dict(json.loads(self.metrics.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
+        except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
             return {}
 
     @contextmanager
@@ -95,22 +118,25 @@ class RunFolder:
                 f"{self.path} holds files but is not a run: give out= a new or empty folder",
             )
             return
-        try:
-            stored = yaml.safe_load(self.config.read_bytes())
-        except yaml.YAMLError as error:
-            raise AnerfError(f"{self.config} is not valid YAML: restore it, or give another out=") from error
-        require(isinstance(stored, dict), f"{self.config} is not a run's config: give another out=")
-        old, new = flattened(migrated_config(stored)), flattened(config)
-        changed = [
-            f"{key} was {old.get(key)}, not {new.get(key)}"
-            for key in new | old
-            if old.get(key) != new.get(key) and not may_differ(key)
-        ]
+        require(
+            self.stored_config(), f"{self.config} is not a run's config: restore it, or give another out="
+        )
+        changed = self.differences(config, may_differ)
         require(
             not changed,
             f"{self.path} holds a run with another config ({'; '.join(changed[:3])}): give another out=",
         )
 
+    def differences(self, config: dict[str, Any], may_differ: Callable[[str], bool]) -> list[str]:
+        old, new = flattened(self.stored_config()), flattened(config)
+        return [
+            f"{key} was {old.get(key)}, not {new.get(key)}"
+            for key in new | old
+            if old.get(key) != new.get(key) and key != _BEGUN_BY and not may_differ(key)
+        ]
+
     def write_config(self, config: dict[str, Any]) -> None:
+        begun_by = self.stored_config().get(_BEGUN_BY) if self.config.exists() else anerf_code()
+        config = config | {_BEGUN_BY: begun_by} if begun_by else config
         with atomic_path(self.config) as partial:
             partial.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8")

@@ -7,7 +7,8 @@ import numpy as np
 
 from anerf.runs.settings import flattened
 
-# Keys that the released formats lack, each with the value under which such a run was made.
+# Keys that the released formats lack, each with the value under which such a run was made. A key whose
+# default has changed belongs here too, with its former one, so that the same command resumes such a run.
 ADDED_SETTINGS: dict[str, Any] = {
     "data.orientation": "stored",
     "data.undo_applied_transform": False,
@@ -34,11 +35,16 @@ _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
+def former_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """The entries above that apply to this config's model, by dotted keys."""
+    of_model = _ADDED_MODEL_SETTINGS.get(config.get("model", {}).get("name"), {})
+    return flattened(ADDED_SETTINGS | {"model": of_model})
+
+
 def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
     """Settings as they are stored in a checkpoint or in `config.yaml`, with every key of today."""
     config = deepcopy(config)
-    of_model = _ADDED_MODEL_SETTINGS.get(config.get("model", {}).get("name"), {})
-    for key, value in (ADDED_SETTINGS | flattened(of_model, "model.")).items():
+    for key, value in former_settings(config).items():
         *groups, name = key.split(".")
         group = config
         for part in groups:

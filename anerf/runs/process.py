@@ -1,6 +1,7 @@
 """This process's cores and memory, and where its time goes."""
 
 import ctypes
+import gc
 import os
 import platform
 import resource
@@ -22,6 +23,20 @@ class Stopwatch:
         start = time.perf_counter()
         yield
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Libraries make a million lasting objects. Searching them for garbage, then and later, takes seconds."""
+    modules, was_enabled = len(sys.modules), gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def available_cores() -> list[int]:

@@ -14,14 +14,21 @@ from anerf.errors import AnerfError, require
 Config = TypeVar("Config")
 
 
+class UnknownKeyError(AnerfError):
+    pass
+
+
 def typed_config(schema: type[Config], values: Mapping[Any, Any], prefix: str = "") -> Config:
     """Plain values as the dataclass `schema`. Unknown keys and wrong types are refused."""
-    hooks: dict[Any, Any] = {Path: _as_path, float: _as_float}
+    hooks: dict[Any, Any] = {
+        Path: lambda value: as_path(value) if isinstance(value, str) else value,
+        float: _as_float,
+    }
     try:
         return dacite.from_dict(schema, values, dacite.Config(type_hooks=hooks, strict=True))
     except dacite.UnexpectedDataError as error:
         keys = [prefix + key for key in flattened(values) if error.keys & set(key.split("."))]
-        raise AnerfError(f"unknown key {', '.join(keys or sorted(error.keys))}: remove it") from error
+        raise UnknownKeyError(f"unknown key {', '.join(keys or sorted(error.keys))}: remove it") from error
     except dacite.WrongTypeError as error:
         key = f"{prefix}{error.field_path}"
         if isinstance(error, dacite.UnionMatchError) and isinstance(error.value, Mapping):
@@ -36,8 +43,12 @@ def typed_config(schema: type[Config], values: Mapping[Any, Any], prefix: str = 
 
 
 def plain_config(config: Any) -> dict[str, Any]:
-    """A dataclass as dicts, lists, numbers and strings."""
-    return json.loads(json.dumps(asdict(config), default=str))
+    """A dataclass, or a dict, as dicts, lists, numbers and strings."""
+
+    def plain(value: Any) -> Any:
+        return asdict(cast(Any, value)) if is_dataclass(value) else str(value)
+
+    return json.loads(json.dumps(config, default=plain))
 
 
 def with_changes(config: Config, changes: Mapping[str, Any]) -> Config:
@@ -67,6 +78,18 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def is_circumstance(key: str) -> bool:
+    """Whether a key says only where and how a run is carried out, so that it may change on resuming."""
+    places = ("out", "data.path")  # A capture may move: its digest says whether it is the same one.
+    means = ("device", "backend", "threads", "model.cuda", "logger", "score", "train.checkpoints")
+    return any(f"{key}.".startswith(f"{group}.") for group in places + means)
+
+
+def as_path(text: str) -> Path:
+    # Path.expanduser would raise on a folder named ~data.
+    return Path(os.path.expanduser(text)).resolve()  # noqa: PTH111
+
+
 def _described(wanted: Any) -> str:
     parts = get_args(wanted)
     if get_origin(wanted) is Literal:
@@ -82,11 +105,6 @@ def _described(wanted: Any) -> str:
         type(None): "null",
     }
     return ", or ".join(map(_described, parts)) or words.get(wanted, "what --help shows")
-
-
-def _as_path(value: object) -> object:
-    # Path.expanduser would raise on a folder named ~data.
-    return Path(os.path.expanduser(value)).resolve() if isinstance(value, str) else value  # noqa: PTH111
 
 
 def _as_float(value: object) -> object:

@@ -1,22 +1,19 @@
 """All that `anerf train` is told. configs/train.yaml holds the defaults, and explains each."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from anerf.capture.config import DataConfig
 from anerf.errors import require
 from anerf.evaluation.protocol import ScoringProtocol
-from anerf.models.density.activenerf_config import ActiveNerfConfig
-from anerf.models.density.paper_config import PaperConfig
-from anerf.runs.settings import flattened, plain_config
+from anerf.runs.files import short_hash
+from anerf.runs.settings import flattened, is_circumstance, plain_config, typed_config
 from anerf.runs.tracking import NoLogger, WandbLogger
 from anerf.stages.hardware import Hardware
+from anerf.stages.registry import STOCK_MODELS, model_class, source_digest
 from anerf.stages.surfaces import ExtractConfig
 from anerf.training.objective import Method
-from anerf.training.surface import SurfaceConfig
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class TrainConfig(Hardware):
     out: Path | None
     seed: int
     data: DataConfig
-    model: SurfaceConfig | ActiveNerfConfig | PaperConfig
+    model: Method
     train: Schedule
     extract: ExtractConfig
     score: ScoreConfig
@@ -54,28 +51,23 @@ class TrainConfig(Hardware):
         super().__post_init__()
         require(self.seed >= 0, "seed must be 0 or more")
 
+    @classmethod
+    def from_plain(cls, values: dict[str, Any], plugin: Path | None = None) -> Self:
+        model = typed_config(model_class(values["model"].get("name"), plugin), values["model"], "model.")
+        return typed_config(cls, values | {"model": model})
+
     @property
     def method(self) -> Method[Any]:
         return self.model
 
     def settings(self) -> dict[str, Any]:
         """All that decides the result, beside the capture."""
-        return {
-            key: value for key, value in flattened(plain_config(self)).items() if not is_circumstance(key)
-        }
+        flat = flattened(plain_config(self))
+        code = {} if self.model.name in STOCK_MODELS else {"source": source_digest(type(self.model))}
+        return {key: value for key, value in flat.items() if not is_circumstance(key)} | code
 
     def default_out(self) -> Path:
         """A folder for this capture and these settings alone, so that the same command resumes."""
         assert self.data.path is not None
-        digest = hashlib.sha256(json.dumps([str(self.data.path), self.settings()]).encode()).hexdigest()[:8]
+        digest = short_hash([str(self.data.path), self.settings()])
         return Path("runs", f"{self.data.path.name}-{digest}").resolve()
-
-
-def is_circumstance(key: str) -> bool:
-    """Whether a key says only where and how a run is carried out, so that it may change on resuming."""
-    return key.split(".")[0] in ("out", "device", "backend", "threads", "logger", "score") or key in (
-        "data.path",  # A capture may move: its digest says whether it is the same one.
-        "train.checkpoints",
-        "model.cuda.tinycudann",
-        "model.cuda.nerfacc",
-    )

@@ -3,9 +3,11 @@
 import hashlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -22,10 +24,12 @@ from anerf.rendering.scene import Scene
 from anerf.runs.checkpoint import Checkpoint, load_checkpoint
 from anerf.runs.curves import Curves
 from anerf.runs.folder import RunFolder
-from anerf.runs.settings import plain_config, typed_config
+from anerf.runs.origin import Origin, continued, require_same_capture, require_same_model
+from anerf.runs.settings import plain_config
 from anerf.runs.tracking import Tracker
 from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import Hardware
+from anerf.stages.registry import STOCK_MODELS, source_digest, source_of
 from anerf.training.loop import Trainer
 
 logger = logging.getLogger(__name__)
@@ -68,17 +72,24 @@ class TrainedRun:
 
 
 class Fitting:
-    """Making one raises all that can be known before training, and only then writes to the folder."""
+    """Making one raises all that can be known before training, and writes nothing."""
 
     def __init__(
-        self, config: TrainConfig, views: Sequence[View], folder: RunFolder, device: torch.device
+        self,
+        config: TrainConfig,
+        views: Sequence[View],
+        folder: RunFolder,
+        device: torch.device,
+        origin: Origin,
     ) -> None:
         self.config, self.folder, self.digest = config, folder, capture_digest(views)
         saved = load_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else None
-        require(
-            saved is None or saved.capture_digest == self.digest,
-            f"{folder.path} holds a run on other images or poses than {config.data.path}: give another out=",
-        )
+        if saved and saved.origin and saved.origin["source"] != origin["source"] and not saved.state["step"]:
+            saved = None  # That model failed in its first steps, and there is nothing to keep.
+        if saved and saved.origin:
+            require_same_model(folder.path, saved.origin, origin)
+        require_same_capture(folder.path, not saved or saved.capture_digest == self.digest, config.data.path)
+        self.origin = continued(saved.origin, origin) if saved else origin
         scene = survey(config, views, device) if saved is None else Scene.from_plain(saved.scene)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
@@ -91,12 +102,15 @@ class Fitting:
         self.curves = Curves(folder.curves, saved.curves if saved else [])
         self.seconds = saved.seconds if saved else 0.0
         if saved is not None:
-            self.trainer.restore(saved.state)
-            logger.info("resuming from step %d of %d", self.trainer.step, config.train.steps)
-        folder.write_config(plain_config(config))
+            with _same_parts(folder):
+                self.trainer.restore(saved.state)
 
     def run(self, tracker: Tracker) -> TrainedRun:
         trainer, steps = self.trainer, self.config.train.steps
+        if trainer.step:
+            logger.info("resuming from step %d of %d", trainer.step, steps)
+        if source := source_of(type(self.config.model)):
+            source.save(self.folder.source)
         row_every = -(-steps // _CURVE_ROWS)
         save_every = -(-steps // self.config.train.checkpoints)
         checkpoint = self._save()
@@ -118,7 +132,7 @@ class Fitting:
     def _save(self) -> Checkpoint:
         scene, state = self.model.scene.to_plain(), self.trainer.state()
         checkpoint = Checkpoint(
-            plain_config(self.config), scene, self.digest, state, self.curves.rows, self.seconds
+            plain_config(self.config), scene, self.digest, state, self.curves.rows, self.seconds, self.origin
         )
         checkpoint.save(self.folder.checkpoint)
         return checkpoint
@@ -129,22 +143,39 @@ def survey(config: TrainConfig, views: Sequence[View], device: torch.device) -> 
     return config.method.survey(views, box, config.seed, config.backend, device)
 
 
-def load_run(folder: RunFolder, hardware: Hardware) -> TrainedRun:
-    """The model in a run's checkpoint. It needs nothing else, not even the capture."""
+def load_run(folder: RunFolder, hardware: Hardware, plugin: Path | None = None) -> TrainedRun:
+    """The model in a run's checkpoint. It needs no capture, and imports no code but `plugin`."""
     checkpoint = load_checkpoint(folder.checkpoint)
-    config = typed_config(TrainConfig, checkpoint.config)
+    origin, name = checkpoint.origin, checkpoint.config["model"]["name"]
+    if origin and origin["source"]:
+        made = f"{folder.path} holds a run of {origin['model']}"
+        require(
+            name not in STOCK_MODELS,
+            f"{made}, which has no name of its own: give it one, and train it as a plugin=",
+        )
+        require(plugin, f"{made}: if you trust that file, give it as plugin=; {folder.source} has a copy")
+    config = TrainConfig.from_plain(checkpoint.config, plugin)
+    if origin and origin["source"] != source_digest(type(config.model)):
+        logger.warning(
+            "%s is not the code that trained %s; that is in %s", plugin, folder.path, folder.source
+        )
     model = config.method.build(Scene.from_plain(checkpoint.scene), hardware.backend, hardware.prepare())
-    try:
+    with _same_parts(folder):
         model.load_state_dict(checkpoint.state["model"])
-    except RuntimeError as error:
-        raise AnerfError(
-            f"{folder.checkpoint} holds a model with other parts: open it with the code that trained it"
-        ) from error
     if checkpoint.state["step"] < config.train.steps:
         logger.warning(
             "%s stopped at step %d of %d", folder.path, checkpoint.state["step"], config.train.steps
         )
     return TrainedRun(config, model, checkpoint)
+
+
+@contextmanager
+def _same_parts(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # From load_state_dict.
+        cure = "use the code that trained it, or train into another out="
+        raise AnerfError(f"{folder.checkpoint} holds a model with other parts: {cure}") from error
 
 
 def capture_digest(views: Sequence[View]) -> str:

@@ -98,6 +98,7 @@ def score_run(
         metrics |= of_images
     metrics |= {
         "extract": asdict(run.config.extract),
+        "origin": run.checkpoint.origin,
         "steps": run.checkpoint.state["step"],
         "train_seconds": run.checkpoint.seconds,
         "wall_seconds": run.checkpoint.seconds + sum(stopwatch.seconds.values()),

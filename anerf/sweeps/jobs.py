@@ -1,6 +1,5 @@
 """One run of a sweep. Each command has its own process, so that not even a crash ends the sweep."""
 
-import logging
 import os
 import signal
 import subprocess
@@ -12,12 +11,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from anerf.capture.config import ReadingConfig
+from anerf.configs.arguments import split_off
 from anerf.errors import AnerfError
 from anerf.runs.files import atomic_path
 from anerf.sweeps.plan import Row, SweepFolder
 from anerf.sweeps.slots import Slot
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,7 @@ class Job:
     synth: list[str]  # Used if there is no capture.
     pose_noise: float
     reading: ReadingConfig
+    device: str
     threads: int | None
 
 
@@ -48,7 +47,6 @@ def run_job(job: Job, sweep: SweepFolder, slot: Slot, trains: bool = True) -> No
 
 def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
     log, run = sweep.note(job.row, "log"), sweep.run(job.row).path
-    logger.info("started %s", job.row.name)
     threads = f"threads={job.threads or len(slot.cores) or 'null'}"
     capture = job.capture or Path(_anerf(["synth", threads, *job.synth], log, slot).rstrip("\n"))
     if not trains:
@@ -63,7 +61,8 @@ def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
         noise = [f"data.calibration={sweep.note(job.row, 'poses.json')}"]
     _anerf(["train", *job.train, *noise, threads, f"data.path={capture}", f"out={run}"], log, slot)
     if sweep.status(job.row) != "finished":  # It was trained earlier, with score.truth=false.
-        _anerf(["eval", threads, f"data.path={capture}", f"run={run}"], log, slot)
+        plugin = split_off(job.train, ["plugin"])[0]
+        _anerf(["eval", *plugin, threads, f"data.path={capture}", f"run={run}"], log, slot)
 
 
 def _anerf(arguments: list[str], log: Path, slot: Slot) -> str:

@@ -1,6 +1,7 @@
 """A sweep's folder: its runs, their logs, and for each study the list of its rows."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -23,6 +24,9 @@ class Row:
     is_scored: bool  # Against a true surface.
     name: str  # It holds a hash of the scene and the settings, so studies share their common runs.
     out: str | None = None  # Only where the user chose the run's folder.
+
+    def __str__(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in (self.labels | {"seed": self.seed}).items())
 
 
 @dataclass(frozen=True)
@@ -69,12 +73,19 @@ class SweepFolder:
         if self.note(row, "failed").exists():
             return "failed"
         run = self.run(row)
-        metrics = run.stored_metrics()
-        is_trained = run.is_complete() and metrics.get("steps") == row.steps
-        return "finished" if is_trained and ("chamfer_mm" in metrics or not row.is_scored) else "unfinished"
+        is_done = run.is_finished(row.steps) and (not row.is_scored or "chamfer_mm" in run.stored_metrics())
+        return "finished" if is_done else "unfinished"
 
     def failure(self, row: Row) -> str:
         return self.note(row, "failed").read_text(encoding="utf-8")
+
+    def require_results(self, lacking: Sequence[Row], total: int) -> None:
+        reasons = [
+            f"\n  {row}: {self.failure(row) if self.status(row) == 'failed' else 'unfinished'}"
+            for row in lacking[:10]
+        ]
+        cure = "running the sweep again retries them"
+        require(not lacking, f"{len(lacking)} of {total} jobs have no result; {cure}:{''.join(reasons)}")
 
     def begin(self, plan: Plan, records: bool) -> None:
         """Makes the folders, and `records` the plan. The runs that failed last time get another try."""

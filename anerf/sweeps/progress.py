@@ -1,35 +1,48 @@
 """Shows a sweep's progress by watching its folder, which works wherever the jobs run."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Event, Thread
 
 from tqdm import tqdm
 
 from anerf.sweeps.plan import Row, SweepFolder
 
+_TAIL_BYTES = 400
+
 
 @contextmanager
-def watching(sweep: SweepFolder, rows: Sequence[Row], skipped: int) -> Iterator[None]:
-    waiting, over, total = list(rows), Event(), skipped + len(rows)
+def watching(sweep: SweepFolder, rows: Sequence[Row], total: int | None) -> Iterator[None]:
+    """A line for each run that ends, of `total`, and a bar that says what the running ones are doing."""
+    logs = {row.name: sweep.note(row, "log") for row in rows}
+    sizes = {log: log.stat().st_size if log.exists() else 0 for log in logs.values()}
+    waiting, over = list(rows), Event()
 
     def look() -> None:
-        for row in list(waiting):
+        for row in list(waiting) if total else []:
             if (status := sweep.status(row)) != "unfinished":
                 waiting.remove(row)
                 detail = sweep.failure(row) if status == "failed" else _headline(sweep, row)
-                tqdm.write(
-                    f"[{total - len(waiting)}/{total}] {described(row)}: {status}, {detail}", sys.stderr
-                )
                 bar.update()
+                tqdm.write(f"[{bar.n}/{total}] {row}: {status}, {detail}", sys.stderr)
+        doing = []
+        for row in waiting:
+            log = logs[row.name]
+            if log.exists() and (size := log.stat().st_size) > sizes[log]:
+                doing.append(f"{row.labels['scene']}: {_last_message(log, size)}")
+                sizes[log] = size
+        bar.set_postfix_str("; ".join(doing) or bar.postfix or "")
 
     def watch() -> None:
         while not over.wait(1):
             look()
-            bar.refresh()
 
-    with tqdm(desc="runs", total=total, initial=skipped, unit="run", disable=None) as bar:
+    count = "{n}/{total} runs, " if total else ""
+    done = total - len(rows) if total else 0
+    with tqdm(total=total, initial=done, bar_format=count + "{elapsed}{postfix}", leave=False) as bar:
         watcher = Thread(target=watch, daemon=True)
         watcher.start()
         try:
@@ -40,8 +53,12 @@ def watching(sweep: SweepFolder, rows: Sequence[Row], skipped: int) -> Iterator[
             look()
 
 
-def described(row: Row) -> str:
-    return " ".join(f"{key}={value}" for key, value in (row.labels | {"seed": row.seed}).items())
+def _last_message(log: Path, size: int) -> str:
+    """If that is a progress bar, then without its picture."""
+    with log.open("rb") as file:
+        file.seek(max(size - _TAIL_BYTES, 0))
+        lines = file.read().decode(errors="replace").strip().splitlines()
+    return " ".join(re.sub(r"\|.*\|", "", "".join(lines[-1:])).split())
 
 
 def _headline(sweep: SweepFolder, row: Row) -> str:

@@ -1,10 +1,13 @@
-"""Reads a study's results from its run folders."""
+"""A study's tables, from its run folders alone."""
 
+import logging
 from typing import Any
 
-import yaml
-
+from anerf.runs.origin import UNRECORDED
+from anerf.runs.source import anerf_code
 from anerf.sweeps.plan import Plan, Row, SweepFolder
+
+logger = logging.getLogger(__name__)
 
 _LENGTHS = ("surface_mm", "chamfer_mm", "accuracy_mm", "completeness_mm")
 _IMAGES = ("psnr_off", "psnr_on", "train_psnr_off", "train_psnr_on")
@@ -12,20 +15,53 @@ _BY_THRESHOLD = ("p_", "recall_", "fscore_")
 _COSTS = ("train_seconds", "wall_seconds", "peak_memory_gb")
 
 
-def study_records(sweep: SweepFolder, plan: Plan) -> list[dict[str, Any]]:
-    """One for each row. Only a finished run has figures."""
-    return [row.labels | {"seed": row.seed} | _outcome(sweep, row) | {"run": row.name} for row in plan.rows]
+def write_results(sweep: SweepFolder, plan: Plan) -> str:
+    """Returns the table as Markdown. Only a finished run has figures."""
+    from anerf.reports.study import write_study  # It is slow to load, and may not be reached.
+
+    records = [
+        row.labels | {"seed": row.seed} | _outcome(sweep, row) | {"run": row.name} for row in plan.rows
+    ]
+    labels = list(dict.fromkeys(label for row in plan.rows for label in row.labels))
+    remarks = ["A quick study: its figures only show that it works."] * plan.is_quick
+    finished = [record for record in records if record["status"] == "finished"]
+    versions = {version for record in finished for version in record["anerf"].split()}
+    sources = {(record["model"], record["source"]) for record in finished}
+    mixed = ["anerf"] * (len(versions) > 1) + ["source"] * (len(sources) > len(dict(sources)))
+    if mixed:  # As labels, they also keep such runs out of each other's means.
+        labels += mixed
+        remarks.append(f"These runs were made by different code: see {' and '.join(mixed)}.")
+    if older := versions - {anerf_code()}:
+        cure = "give another out= to train them with this code"
+        logger.warning("anerf %s made some runs, and this is %s: %s", ", ".join(older), anerf_code(), cure)
+
+    pages = {
+        row.name: sweep.run(row).report if record["status"] == "finished" else sweep.note(row, "log")
+        for row, record in zip(plan.rows, records, strict=True)
+    }
+    links, folder = (
+        {name: page for name, page in pages.items() if page.exists()},
+        sweep.plan(plan.study).parent,
+    )
+    table = write_study(
+        folder, plan.study, plan.question, " ".join(remarks), records, labels, plan.axes, links
+    )
+    logger.info("wrote %s", folder)
+    return table
 
 
 def _outcome(sweep: SweepFolder, row: Row) -> dict[str, Any]:
     status, run = sweep.status(row), sweep.run(row)
     if status != "finished":
         return {"status": status} | ({"error": sweep.failure(row)} if status == "failed" else {})
-    metrics, config = run.stored_metrics(), yaml.safe_load(run.config.read_bytes())
+    metrics, config = run.stored_metrics(), run.stored_config()
+    origin = metrics.get("origin") or {"anerf": [UNRECORDED], "source": None}
     names = [*_LENGTHS, *(name for name in metrics if name.startswith(_BY_THRESHOLD)), *_IMAGES, *_COSTS]
     return {
         "status": status,
         **{name: float(f"{metrics[name]:.5g}") for name in names if metrics.get(name) is not None},
         "steps": metrics["steps"],
         "masks": "as captured" if config["data"]["masks"] else "none",
+        "anerf": " ".join(origin["anerf"]),
+        "source": origin["source"] or "stock",
     }

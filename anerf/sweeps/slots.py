@@ -50,8 +50,10 @@ def divide_machine(gpus: int, jobs: int | None, threads: int | None) -> list[Slo
 
 @contextmanager
 def free_slot(slots: Sequence[Slot], locks: Path) -> Iterator[Slot]:
-    """Waits for one. The system frees it if its holder dies."""
-    while True:
+    """Waits for one. The system frees it if its holder dies. Without any, nothing is shared."""
+    if not slots:
+        yield Slot()
+    while slots:
         for index, slot in enumerate(slots):
             lock = FileLock(locks / f"slot-{index}.lock")
             with suppress(Timeout):

@@ -1,12 +1,19 @@
 """A study's settings, and the points that they span. configs/sweep.yaml and configs/study/ explain them."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from anerf.errors import require
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from anerf.configs.arguments import last_value
+from anerf.errors import AnerfError, require
+from anerf.runs.settings import as_path
 
 SYNTH_PREFIX = "synth."
 POSE_NOISE = "pose_noise"
@@ -17,8 +24,11 @@ class Axis:
     name: str
     key: str  # Of `anerf train`; of `anerf synth`, after SYNTH_PREFIX; or POSE_NOISE.
     values: list[int | float]
-    quick_values: list[int | float]
-    train: list[str]
+    quick_values: list[int | float] | None = None
+    train: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        require(self.values, f"the axis {self.name} has no values: list some")
 
     @property
     def needs_rendering(self) -> bool:
@@ -27,8 +37,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Entrant:
-    scenes: list[str]
-    seeds: int
+    scenes: list[str] = field(default_factory=lambda: ["basins"])
+    seeds: int = 1
 
     def __post_init__(self) -> None:
         require(self.seeds >= 1 and self.scenes, "each of study.models needs a scene, and 1 or more seeds")
@@ -37,18 +47,34 @@ class Entrant:
 @dataclass(frozen=True)
 class Study:
     name: str
-    question: str
-    synth: list[str]
     models: dict[str, Entrant]
-    variants: dict[str, list[str]]
-    axes: list[Axis]
+    question: str = ""
+    synth: list[str] = field(default_factory=list)
+    variants: dict[str, list[str]] = field(default_factory=lambda: {"default": []})
+    axes: list[Axis] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         require(
             self.name.isidentifier() and self.name not in ("runs", "logs"),
             f"study.name={self.name} cannot name the study's folder: use letters, digits and _",
         )
-        require(self.variants, "study.variants needs one entry or more")
+        require(self.models and self.variants, "study.models and study.variants need one entry or more each")
+
+
+def own_study(arguments: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """For `study=FILE.yaml`, what stands in for a file in configs/study/."""
+    typed = last_value(arguments, "study") or ""
+    if not typed.lower().endswith((".yaml", ".yml")):
+        return {}
+    path = as_path(typed)
+    require(path.is_file(), f"{path} is missing: give study= your YAML file, or a stock study's name")
+    try:
+        values = OmegaConf.to_container(OmegaConf.load(path))
+    except (yaml.YAMLError, ValueError, OmegaConfBaseException) as error:
+        raise AnerfError(f"{path} is not valid YAML in UTF-8: {' '.join(str(error).split())}") from error
+    if not isinstance(values, dict) or "models" not in values:
+        raise AnerfError(f"{path} is not a study: give it `models:`, as in `anerf sweep --help`")
+    return {"study": {"study": {"name": re.sub(r"\W|^(?=\d)", "_", path.stem)} | values}}
 
 
 @dataclass(frozen=True)
@@ -93,7 +119,9 @@ class SweepConfig:
             axes or len(self.study.variants) > 1 or not self.study.axes,
             f"study={self.study.name} renders its scenes anew for each value: leave out captures=",
         )
-        return [replace(axis, values=axis.quick_values) if self.quick else axis for axis in axes]
+        return [
+            replace(axis, values=axis.quick_values or axis.values) if self.quick else axis for axis in axes
+        ]
 
 
 @dataclass(frozen=True)

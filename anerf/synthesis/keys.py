@@ -3,9 +3,9 @@
 import hashlib
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, Literal
 
+from anerf.runs.files import content_hash
 from anerf.synthesis.recipe import Recipe
 
 # Raise this with any change to this package that changes what a recipe gives.
@@ -52,8 +52,3 @@ def light_key(recipe: Recipe, light: Light) -> str:
 
 def _short_hash(values: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def content_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"

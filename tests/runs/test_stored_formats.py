@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from anerf.runs.folder import RunFolder
-from anerf.runs.settings import plain_config
-from anerf.stages.config import is_circumstance
+from anerf.runs.settings import is_circumstance, plain_config
 from anerf.stages.fitting import load_run
 from anerf.stages.hardware import Hardware
 from anerf.training.loop import Trainer

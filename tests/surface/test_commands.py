@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import shutil
 import signal
 import subprocess
@@ -21,7 +20,9 @@ from anerf.evaluation.raycasting import MeshScene
 from anerf.formats.reading import read_surface
 from anerf.runs.checkpoint import load_checkpoint
 from anerf.runs.folder import RunFolder
-from anerf.training.fused.objective import FusedObjective
+from anerf.runs.tracking import Tracker
+from anerf.training.objective import SumOfLosses
+from tests.tiny import RUN, contents, write_ball
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,8 +36,22 @@ def refused(capfd):
     return run
 
 
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
+@pytest.fixture(scope="module")
+def ball(tmp_path_factory):
+    return write_ball(tmp_path_factory.mktemp("rig") / "ball")
+
+
+@pytest.fixture(scope="module")
+def tiny(ball):
+    """The command for a run whose surface does not matter."""
+    return lambda out, *overrides: ["train", *RUN, f"data.path={ball}", f"out={out}", *overrides]
+
+
+@pytest.fixture(scope="module")
+def finished(tiny, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    assert main(tiny(out)) == 0
+    return out
 
 
 def saved_step(folder):
@@ -53,77 +68,80 @@ def test_a_run_folder_is_complete(active):
 
 
 def test_a_run_that_is_interrupted_and_killed_ends_with_the_same_surface(active, arguments, tmp_path):
-    command = [sys.executable, ROOT / "train.py", *arguments(tmp_path)]
+    def interrupt(_, row):
+        if row["step"] > 40:
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Tracker, "log", interrupt)
+        assert main(["train", *arguments(tmp_path)]) == 130
+    assert saved_step(tmp_path) == 30
     # The second break comes after the searches, so the resumed parts hold both.
-    for stop, at_step, status in ((signal.SIGINT, 30, 130), (signal.SIGKILL, 120, -signal.SIGKILL)):
-        with subprocess.Popen(
-            command,
-            stderr=subprocess.PIPE,
-            text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        ) as process:
-            while saved_step(tmp_path) < at_step and process.poll() is None:
-                time.sleep(0.02)
-            process.send_signal(stop)
-            errors = process.stderr.read()
-        assert process.returncode == status and "Traceback" not in errors
-        assert at_step <= saved_step(tmp_path) < 300
+    with subprocess.Popen([sys.executable, ROOT / "train.py", *arguments(tmp_path)]) as process:
+        while saved_step(tmp_path) < 120 and process.poll() is None:
+            time.sleep(0.1)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL and 120 <= saved_step(tmp_path) < 300
     assert main(["train", *arguments(tmp_path)]) == 0
     assert (tmp_path / "mesh.ply").read_bytes() == (active[0] / "mesh.ply").read_bytes()
     with (tmp_path / "curves.csv").open() as file:
         assert [int(row["step"]) for row in csv.DictReader(file)] == list(range(3, 301, 3))
 
 
-def test_a_run_is_not_overwritten(active, arguments, dented, refused, tmp_path):
-    out, before = active[0], contents(active[0])
-    assert "seed was 0, not 1" in refused("train", *arguments(out, "seed=1"))
-    other = shutil.copytree(dented.parent, tmp_path / "other") / dented.name
+def test_a_run_is_not_overwritten(finished, tiny, refused):
+    before = contents(finished)
+    assert "seed was 0, not 1" in refused(*tiny(finished, "seed=1"))
+    assert "out=DIR" in refused("eval", f"run={finished}", "protocol.voxel=0.001")
+    with RunFolder(finished).locked():
+        assert "another process" in refused(*tiny(finished))
+    assert contents(finished) == before
+
+
+def test_an_unfinished_run_does_not_resume_on_other_images(finished, tiny, refused, tmp_path):
+    run, other = shutil.copytree(finished, tmp_path / "run"), write_ball(tmp_path / "other")
+    (run / "metrics.json").unlink()
     image = other / "train/3/img_ir_on.png"
     iio.imwrite(image, iio.imread(image) | 1)
-    assert "other images" in refused("train", *arguments(out, f"data.path={other}"))
-    assert "out=DIR" in refused("eval", f"run={out}", "protocol.voxel=0.001")
-    with RunFolder(out).locked():
-        assert "another process" in refused("train", *arguments(out))
-    assert contents(out) == before
+    assert "other images" in refused(*tiny(run, f"data.path={other}"))
 
 
-def test_scores_are_not_lost_to_a_rescoring_without_truth(active, arguments, dented, refused, tmp_path):
-    run, before = shutil.copytree(active[0], tmp_path / "run"), (active[0] / "metrics.json").read_bytes()
-    bare = shutil.copytree(dented.parent, tmp_path / "bare", ignore=shutil.ignore_patterns("truth.ply"))
-    assert "truth.ply" in refused("eval", f"run={run}", f"data.path={bare / dented.name}")
-    assert main(["train", *arguments(run, "score.truth=false")]) == 0
-    assert (run / "metrics.json").read_bytes() == before
+def test_scores_are_not_lost_to_a_rescoring_without_truth(finished, tiny, refused, tmp_path):
+    run, bare = shutil.copytree(finished, tmp_path / "run"), write_ball(tmp_path / "bare")
+    (bare / "truth.ply").unlink()
+    assert "truth.ply" in refused("eval", f"run={run}", f"data.path={bare}")
+    assert main(tiny(run, "score.truth=false")) == 0
+    assert contents(run) == contents(finished)
 
 
-def test_a_wrong_protocol_can_be_corrected_without_training_again(arguments, refused, tmp_path):
-    assert "box" in refused("train", *arguments(tmp_path, "train.steps=5", "protocol.box=[5,5,5,6,6,6]"))
-    assert saved_step(tmp_path) == 5
-    assert main(["train", *arguments(tmp_path, "train.steps=5")]) == 0
+def test_a_wrong_protocol_can_be_corrected_without_training_again(tiny, refused, tmp_path):
+    assert "box" in refused(*tiny(tmp_path, "protocol.box=[5,5,5,6,6,6]"))
+    assert saved_step(tmp_path) == 4
+    assert main(tiny(tmp_path)) == 0
 
 
-def test_other_files_are_not_overwritten(active, arguments, refused, tmp_path):
+def test_other_files_are_not_overwritten(finished, tiny, refused, tmp_path):
     (tmp_path / "mesh.ply").write_text("mine")
-    assert "is not a run" in refused("train", *arguments(tmp_path))
-    assert "mesh.ply" in refused("eval", f"run={active[0]}", f"out={tmp_path}")
+    assert "is not a run" in refused(*tiny(tmp_path))
+    assert "mesh.ply" in refused("eval", f"run={finished}", f"out={tmp_path}")
     assert contents(tmp_path) == {"mesh.ply": b"mine"}
 
 
 @pytest.mark.parametrize("poisoned", ["loss", "gradient"])
 def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
-    arguments, refused, tmp_path, monkeypatch, poisoned
+    tiny, refused, tmp_path, monkeypatch, poisoned
 ):
-    honest = FusedObjective.losses
+    honest = SumOfLosses.losses
 
     def losses(self, step, progress, generator):
         values = honest(self, step, progress, generator)
         if step == 5 and poisoned == "loss":
             values["active"] = values["active"] * torch.nan
         if step == 5 and poisoned == "gradient":
-            self.model.pattern.texels.grad *= torch.nan
+            values["active"].register_hook(lambda gradient: gradient * torch.nan)
         return values
 
-    monkeypatch.setattr(FusedObjective, "losses", losses)
-    assert "NaN" in refused("train", *arguments(tmp_path, "train.steps=20"))
+    monkeypatch.setattr(SumOfLosses, "losses", losses)
+    assert "NaN" in refused(*tiny(tmp_path, "train.steps=20"))
     state = load_checkpoint(tmp_path / "checkpoint.pt").state
     assert state["step"] == 4 and all(tensor.isfinite().all() for tensor in state["model"].values())
 
@@ -177,13 +195,13 @@ def test_rendered_depth_is_metric_z(active, dented, tmp_path):
         ("data.box=[5,5,5,6,6,6]", "data.box"),
     ],
 )
-def test_a_bad_setting_is_named_and_leaves_no_run(arguments, refused, tmp_path, override, named):
-    assert named in refused("train", *arguments(tmp_path, override))
+def test_a_bad_setting_is_named_and_leaves_no_run(tiny, refused, tmp_path, override, named):
+    assert named in refused(*tiny(tmp_path, override))
     assert not contents(tmp_path)
 
 
-def test_a_cut_or_newer_checkpoint_is_named(active, refused, tmp_path):
-    saved = (active[0] / "checkpoint.pt").read_bytes()
+def test_a_cut_or_newer_checkpoint_is_named(finished, refused, tmp_path):
+    saved = (finished / "checkpoint.pt").read_bytes()
     (tmp_path / "checkpoint.pt").write_bytes(saved[: len(saved) // 2])
     assert "checkpoint.pt is cut short" in refused("eval", f"run={tmp_path}")
     torch.save({"format_version": 99}, tmp_path / "checkpoint.pt")
@@ -202,11 +220,11 @@ def offline_wandb(monkeypatch, tmp_path):
     wandb.teardown()
 
 
-def test_wandb_gets_everything_and_a_resumed_run_keeps_its_id(arguments, tmp_path, offline_wandb):
+def test_wandb_gets_everything_and_a_resumed_run_keeps_its_id(tiny, tmp_path, offline_wandb):
     out = tmp_path / "run"
     for _ in range(2):
         (out / "metrics.json").unlink(missing_ok=True)  # As if it had been killed just before the end.
-        assert main(["train", *arguments(out, "train.steps=5", "logger=wandb")]) == 0
+        assert main(tiny(out, "logger=wandb")) == 0
     logs = sorted(out.glob("wandb/offline-run-*/*.wandb"))
     assert len(logs) == 2 and logs[0].name == logs[1].name
     first = logs[0].read_bytes()
@@ -215,22 +233,13 @@ def test_wandb_gets_everything_and_a_resumed_run_keeps_its_id(arguments, tmp_pat
     assert list(logs[0].parent.glob("files/media/object3D/cloud*"))
 
 
-def test_a_logging_failure_costs_no_run(arguments, tmp_path, offline_wandb, monkeypatch, capfd):
+def test_a_logging_failure_costs_no_run(tiny, tmp_path, offline_wandb, monkeypatch, capfd):
     def fail(**_):
         raise ConnectionError("no route")
 
     monkeypatch.setattr(offline_wandb, "init", fail)
     out = tmp_path / "run"
     (out / ".partial-curves.csv").mkdir(parents=True)
-    assert main(["train", *arguments(out, "train.steps=5", "logger=wandb")]) == 0
+    assert main(tiny(out, "logger=wandb")) == 0
     errors = capfd.readouterr().err
     assert "no route" in errors and "curves.csv" in errors and (out / "mesh.ply").exists()
-
-
-def test_the_manuals_brdf_example_trains(arguments, refused, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "code.md").read_text()
-    [example] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    monkeypatch.setattr(sys, "argv", ["minnaert.py", *arguments(tmp_path, "train.steps=10")])
-    exec(example, {"__name__": "__main__"})
-    assert load_checkpoint(tmp_path / "checkpoint.pt").state["model"]["reflectance.exponent"] != 1
-    assert "other parts" in refused("eval", f"run={tmp_path}")

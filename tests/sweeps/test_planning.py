@@ -2,7 +2,7 @@
 
 import pytest
 
-from anerf.cli import multirun
+from anerf.sweeps.multirun import plan_multirun
 from anerf.sweeps.slots import divide_machine, free_slot
 
 
@@ -33,9 +33,29 @@ def test_studies_share_their_default_point_and_repeat_only_that(plan):
     assert {row["run"] for row in baseline} & {row["run"] for row in brdf} == {row["run"] for row in repeated}
 
 
+def test_a_users_study_needs_only_what_it_varies(plan, anerf, tmp_path):
+    file = tmp_path / "1 my rays, é.yaml"
+    study = "models: {surface: {scenes: [plant]}}\r\naxes: [{name: rays, key: model.rays, values: [64, 128]}]"
+    file.write_text(study, encoding="utf-8-sig")
+    assert [(row["scene"], row["rays"]) for row in plan(f"study={file}")] == [
+        ("plant", "64"),
+        ("plant", "128"),
+    ]
+    assert [row["rays"] for row in plan(f"study={file}", "quick=true", "study.axes.0.values=[99]")] == ["99"]
+    assert "key: model.rays" in anerf("sweep", f"study={file}", "--help")[1]
+    for text, cure in (
+        ("models: [", "not valid YAML"),
+        ("- 1", "not a study"),
+        (study + "\naxis: 1", "axis"),
+    ):
+        file.write_text(text)
+        status, _, messages = anerf("sweep", f"study={file}")
+        assert status == 1 and cure in messages
+
+
 def test_a_run_is_named_by_all_that_decides_it_and_nothing_else(plan):
     def names(*arguments):
-        return {row["run"] for row in plan("study=brdf", "quick=true", *arguments)}
+        return {row["run"] for row in plan("study=methods", "quick=true", "models=[surface]", *arguments)}
 
     assert names() == names("threads=1", "logger=wandb", "out=elsewhere")
     assert not names() & (names("train.steps=7") | names("synth.ambient=0.1"))
@@ -50,6 +70,8 @@ def test_the_views_axis_ends_at_what_the_capture_has(plan):
     ("arguments", "cure"),
     [
         ("study=view", "choose from"),
+        ("study=mine.yaml", "mine.yaml is missing"),
+        ("models=[minnaert]", "plugin="),
         ("scenes=[lego]", "plant"),
         ("train.stepz=3", "--help"),
         ("model=paper", "models=[NAME]"),
@@ -69,13 +91,12 @@ def test_a_bad_sweep_is_refused_before_any_run(anerf, arguments, cure, tmp_path)
     assert not list(tmp_path.rglob("*.log"))
 
 
-def test_multirun_takes_hydras_syntax_and_keeps_paths_as_typed(monkeypatch, tmp_path):
-    launched = []
-    monkeypatch.setattr(multirun, "launch", lambda *arguments: launched.append(arguments))
-    multirun.run(["data.path=2024_01_05,é", "seed=range(2)", "data.views=[0,1],3", "out='a,b'"])
-    multirun.run(["data.path=scene", "seed=4,5", "out=runs/seed-${seed}"])
-    multirun.run(["data.path=scene", "backend=numba,torch"])
-    (folder, _, jobs, _), (_, _, own_folders, _), (_, _, (numba, torch), _) = launched
+def test_multirun_takes_hydras_syntax_and_keeps_paths_as_typed(tmp_path):
+    folder, _, jobs = plan_multirun(
+        ["data.path=2024_01_05,é", "seed=range(2)", "data.views=[0,1],3", "out='a,b'"]
+    )
+    _, _, own_folders = plan_multirun(["data.path=scene", "seed=4,5", "out=runs/seed-${seed}"])
+    _, _, (numba, torch) = plan_multirun(["data.path=scene", "backend=numba,torch"])
     assert numba.row.name != torch.row.name
     assert folder.path == tmp_path / "a,b" and len({job.row.name for job in jobs}) == 8
     assert {job.capture.name for job in jobs} == {"2024_01_05", "é"}

@@ -1,19 +1,30 @@
 """Whole sweeps of tiny runs, through each launcher."""
 
 import csv
+import io
 import json
+import logging
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 import yaml
+from hydra.core.global_hydra import GlobalHydra
 
 from anerf.capture.reading import find_capture
 from anerf.capture.refined import read_calibration
+from anerf.cli.main import main
+from anerf.sweeps.plan import Plan, Row, SweepFolder
+from anerf.sweeps.progress import watching
+from tests.tiny import RUN, write_ball
 
 SCENE = [
     "rig.width=96",
@@ -27,18 +38,25 @@ SCENE = [
     "tracing.bounces=0",
     "variant=scalar",
 ]
-RUN = [
-    "train.steps=4",
-    "data.downscale=1",
-    "model.rays=256",
-    "model.size.resolution=16",
-    "model.size.levels=2",
-    "device=cpu",
-    "extract.points=2000",
-    "protocol.min_samples=2000",
-    "protocol.max_samples=2000",
-    "score.train_views=1",
-]
+MINNAERT = f"plugin={Path(__file__).parents[2] / 'examples' / 'minnaert.py'}"
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Jobs call their commands here, which saves each the seconds of Python's start."""
+
+    def call(arguments, log, _slot):
+        GlobalHydra.instance().clear()
+        with (
+            log.open("a") as messages,
+            redirect_stderr(messages),
+            redirect_stdout(io.StringIO()) as output,
+            patch.object(logging.getLogger("anerf"), "handlers", []),
+        ):
+            assert main(arguments) == 0
+        return output.getvalue()
+
+    monkeypatch.setattr("anerf.sweeps.jobs._anerf", call)
 
 
 def table(study):
@@ -53,10 +71,10 @@ def written(folder):
 def test_joblib_sweeps_a_folder_and_survives_a_bad_capture(anerf, tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     good, bad, out = tmp_path / "suite" / "=good <b>", tmp_path / "suite" / "bad", tmp_path / "my sweep, 1"
-    assert anerf("synth", "suite=gourd", *SCENE, f"out={good}")[0] == 0
-    next(shutil.copytree(good, bad).rglob("ir_off.png")).write_bytes(b"not an image")
+    next(shutil.copytree(write_ball(good), bad).rglob("img_ir_off.png")).write_bytes(b"not an image")
     launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
     command = "sweep", "study=robustness", "quick=true", f"captures={good.parent}", f"out={out}", *RUN
+    command += MINNAERT, "models=[minnaert]"
 
     status, output, messages = anerf(*command, *launcher, "logger=wandb", "logger.mode=offline")
     assert status == 1 and "failed" in output and "[2/2]" in messages
@@ -67,10 +85,10 @@ def test_joblib_sweeps_a_folder_and_survives_a_bad_capture(anerf, tmp_path, monk
     stored = json.loads((run / "metrics.json").read_text())["surface_mm"]
     assert abs(float(finished["surface_mm"]) / stored - 1) < 1e-4
     config = yaml.safe_load((run / "config.yaml").read_text())
-    assert config["logger"]["group"] == "my sweep, 1-robustness"
+    assert (config["logger"]["group"], config["model"]["name"]) == ("my sweep, 1-robustness", "minnaert")
     noisy = read_calibration(run / "given_calibration.json").poses
     moves = [noisy[view.name][:3, 3] - view.camera.position for view in find_capture(good).splits["train"]]
-    assert 0.5 < np.sqrt(np.square(moves).sum(1).mean()) / (4 * np.radians(0.1)) < 2
+    assert 0.5 < np.sqrt(np.square(moves).sum(1).mean()) / (0.3 * np.radians(0.1)) < 2
 
     # The report needs only the folder, wherever that is now.
     before = (out / "robustness" / "results.md").read_text()
@@ -88,7 +106,15 @@ def test_submitit_jobs_share_a_scene_and_trace_only_the_projector_again(anerf, t
     scene = [f"synth.{setting}" for setting in SCENE]
     launcher = "hydra/launcher=submitit_local", "threads=1"
     status, _, messages = anerf(
-        "sweep", "study=baseline", "quick=true", "models=[surface]", values, *scene, *RUN, *launcher
+        "sweep",
+        "study=baseline",
+        "quick=true",
+        MINNAERT,
+        "models=[minnaert]",
+        values,
+        *scene,
+        *RUN,
+        *launcher,
     )
     assert status == 0, messages
     assert [row["baseline_m"] for row in table(tmp_path / "runs/sweep-quick/baseline")] == ["0", "0.5"]
@@ -96,9 +122,10 @@ def test_submitit_jobs_share_a_scene_and_trace_only_the_projector_again(anerf, t
     assert lights == ["ambient", "projector", "projector"]
 
 
-def test_multirun_resumes_broken_runs_scores_unscored_ones_and_skips_the_rest(anerf, tmp_path):
-    assert anerf("synth", "suite=basins", *SCENE, "out=scene")[0] == 0
-    command, out = ("train", "-m", "data.path=scene", "seed=0,1", *RUN), tmp_path / "runs" / "multirun"
+def test_multirun_resumes_broken_runs_scores_unscored_ones_and_skips_the_rest(anerf, tmp_path, in_process):
+    write_ball(tmp_path / "scene")
+    command = "train", "-m", "data.path=scene", "seed=0,1", MINNAERT, "model=minnaert", *RUN
+    out = tmp_path / "runs" / "multirun"
     status, output, _ = anerf(*command, "score.truth=false")
     assert status == 0 and "±" in output and "surface_mm" not in output
     first, before = table(out / "multirun"), written(out)
@@ -114,20 +141,28 @@ def test_multirun_resumes_broken_runs_scores_unscored_ones_and_skips_the_rest(an
     assert anerf(*command)[0] == 0
     assert [path.read_bytes() for path in sorted(out.glob("logs/*.log"))] == logs
 
+    # Seeds that other code trained are kept out of the mean.
+    metrics = json.loads((whole / "metrics.json").read_text())
+    for other in ({"anerf": ["0.0.1+elder"]}, {"source": "elder"}):
+        (whole / "metrics.json").write_text(json.dumps(metrics | {"origin": metrics["origin"] | other}))
+        output = anerf("sweep", "study.name=multirun", "only=report", f"out={out}")[1]
+        assert "different code" in output and "elder" in output and "±" not in output.split("\n\n")[0]
 
-def test_ctrl_c_stops_the_sweep_and_fails_no_run(anerf, tmp_path):
-    assert anerf("synth", "suite=basins", *SCENE, "out=scene")[0] == 0
-    command = (
-        sys.executable,
-        "-m",
-        "anerf",
-        "train",
-        "-m",
-        "data.path=scene",
-        "seed=0,1",
-        *RUN,
-        "train.steps=99999",
-    )
+
+def test_progress_shows_what_a_running_job_last_said(tmp_path, capfd):
+    sweep, row, said = SweepFolder(tmp_path), Row({"scene": "plant"}, 0, 4, False, "one"), ""
+    sweep.begin(Plan("study", "", [], [row]), records=False)
+    for total in (3, None):  # Training, and only rendering.
+        with watching(sweep, [row], total), sweep.note(row, "log").open("a", encoding="utf-8") as log:
+            log.write("rendering\n\rambient light: 10%|█ | 1/10\rambient light: 20%|██| 2/10")
+        said += capfd.readouterr().err
+    assert "2/3 runs" in said and said.count("plant: ambient light: 20% 2/10") >= 2
+
+
+def test_ctrl_c_stops_the_sweep_and_fails_no_run(tmp_path):
+    write_ball(tmp_path / "scene")
+    command = sys.executable, "-m", "anerf", "train", "-m", "data.path=scene", "seed=0,1", *RUN
+    command += "train.steps=99999", "score.truth=false"
     with subprocess.Popen(
         command,
         stderr=subprocess.PIPE,

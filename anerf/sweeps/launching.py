@@ -1,10 +1,9 @@
-"""Hands a sweep's jobs to one of Hydra's launchers, and ends with the report."""
+"""Hands a sweep's jobs to one of Hydra's launchers."""
 
 import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,9 +18,8 @@ from anerf.configs import check_overrides
 from anerf.configs.arguments import key_of, quote_paths
 from anerf.errors import AnerfError, require
 from anerf.sweeps.jobs import Job, run_job
-from anerf.sweeps.plan import Plan, Row, SweepFolder
-from anerf.sweeps.progress import described, watching
-from anerf.sweeps.results import study_records
+from anerf.sweeps.plan import Plan, SweepFolder
+from anerf.sweeps.progress import watching
 from anerf.sweeps.slots import Slot, divide_machine, free_slot
 
 logger = logging.getLogger(__name__)
@@ -38,7 +36,7 @@ _DEFAULTS = {
 def launch(
     sweep: SweepFolder, plan: Plan, jobs: Sequence[Job], overrides: Sequence[str], trains: bool = True
 ) -> None:
-    """`overrides` are Hydra's own. Raises, after the report, unless every job succeeded."""
+    """`overrides` are Hydra's own. Without `trains`, the jobs only render their scenes."""
     given = {key_of(override): override.partition("=")[2] for override in overrides}
     launcher = given.get("hydra/launcher", "basic")
     require("hydra/sweeper" not in given, "a sweep is a grid, and takes no hydra/sweeper: leave it out")
@@ -55,51 +53,22 @@ def launch(
     sweep.begin(plan, records=trains)
     distinct = {job.row.name: _in_wandb_group(job, f"{sweep.path.name}-{plan.study}") for job in jobs}
     left = [job for job in distinct.values() if sweep.status(job.row) != "finished" or job.row.out]
-    progress: AbstractContextManager[None]
-    if trains:
-        progress = watching(sweep, [job.row for job in left], skipped=len(distinct) - len(left))
-    else:
-        left, progress = (
-            list({repr(job.synth): job for job in left if not job.capture}.values()),
-            nullcontext(),
-        )
+    if not trains:
+        left = list({repr(job.synth): job for job in left if not job.capture}.values())
     things = f"runs of {len(distinct)}" if trains else "scenes"
     logger.info("%d %s to do; logs are in %s", len(left), things, sweep.path / "logs")
-    if left:
-        with progress, TemporaryDirectory() as locks:
-            task = _task(left, sweep, slots, Path(locks), trains)
-            _multirun(task, len(left), overrides, sweep.path / plan.study / ".hydra", launcher)
-    if trains:
-        finish(sweep, plan)
-    else:
-        _require_success(sweep, [job.row for job in left if sweep.status(job.row) == "failed"], len(left))
+    if not left:
+        return
+    rows = [job.row for job in left]
+    with watching(sweep, rows, len(distinct) if trains else None), TemporaryDirectory() as locks:
 
+        def task(config: DictConfig) -> None:
+            with free_slot(slots, Path(locks)) as slot:
+                run_job(left[config.job], sweep, slot, trains)
 
-def finish(sweep: SweepFolder, plan: Plan) -> None:
-    """Writes and prints the study's results, from its run folders alone."""
-    from anerf.reports.study import write_study  # Jobs import this module, and need no plots.
-
-    folder, statuses = sweep.plan(plan.study).parent, [sweep.status(row) for row in plan.rows]
-    labels = list(dict.fromkeys(label for row in plan.rows for label in row.labels))
-    pages = {
-        row.name: sweep.run(row).report if status == "finished" else sweep.note(row, "log")
-        for row, status in zip(plan.rows, statuses, strict=True)
-    }
-    links = {name: page for name, page in pages.items() if page.exists()}
-    remark = "A quick study: its figures only show that it works." if plan.is_quick else ""
-    records = study_records(sweep, plan)
-    print(write_study(folder, plan.study, plan.question, remark, records, labels, plan.axes, links))
-    logger.info("wrote %s", folder)
-    _require_success(sweep, [row for row in plan.rows if sweep.status(row) != "finished"], len(plan.rows))
-
-
-def _require_success(sweep: SweepFolder, lacking: Sequence[Row], total: int) -> None:
-    reasons = [
-        f"\n  {described(row)}: {sweep.failure(row) if sweep.status(row) == 'failed' else 'unfinished'}"
-        for row in lacking[:10]
-    ]
-    cure = "running the sweep again retries them"
-    require(not lacking, f"{len(lacking)} of {total} jobs have no result; {cure}:{''.join(reasons)}")
+        _multirun(task, len(left), overrides, sweep.path / plan.study / ".hydra", launcher)
+    if not trains:
+        sweep.require_results([row for row in rows if sweep.status(row) == "failed"], len(rows))
 
 
 def _slots(launcher: str, job_count: str | None, job: Job) -> list[Slot]:
@@ -108,35 +77,19 @@ def _slots(launcher: str, job_count: str | None, job: Job) -> list[Slot]:
         return []
     import torch
 
-    from anerf.cli.planning import composed
-
-    config = composed(*job.train)
-    require(":" not in config.device, "each job is given its own GPU: choose them with CUDA_VISIBLE_DEVICES")
+    require(":" not in job.device, "each job is given its own GPU: choose them with CUDA_VISIBLE_DEVICES")
     require(
         job_count in (None, "-1") or (str(job_count).isdecimal() and int(str(job_count))),
         f"hydra.launcher.n_jobs={job_count}: give 1 or more",
     )
-    gpus = 0 if config.device == "cpu" else torch.cuda.device_count()
-    return divide_machine(gpus, max(int(job_count or 0), 0), config.threads)
+    gpus = 0 if job.device == "cpu" else torch.cuda.device_count()
+    return divide_machine(gpus, max(int(job_count or 0), 0), job.threads)
 
 
 def _in_wandb_group(job: Job, group: str) -> Job:
     if "logger=wandb" not in job.train:
         return job
     return replace(job, train=[*quote_paths([f"logger.group={group}"], ["logger.group"]), *job.train])
-
-
-def _task(
-    jobs: Sequence[Job], sweep: SweepFolder, slots: Sequence[Slot], locks: Path, trains: bool
-) -> Callable[[DictConfig], None]:
-    def task(config: DictConfig) -> None:
-        if not slots:
-            run_job(jobs[config.job], sweep, Slot(), trains)
-            return
-        with free_slot(slots, locks) as slot:
-            run_job(jobs[config.job], sweep, slot, trains)
-
-    return task
 
 
 def _multirun(

@@ -3,41 +3,39 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from anerf.cli.launching import launch
-from anerf.cli.planning import composed, job_for
-from anerf.cli.train import PATH_KEYS
 from anerf.configs import swept_values
-from anerf.configs.arguments import is_quoted, key_of, split_off
+from anerf.configs.arguments import key_of, last_value, split_off, value_of
+from anerf.configs.request import PATH_KEYS
 from anerf.errors import require
+from anerf.runs.settings import as_path
 from anerf.sweeps.jobs import Job
 from anerf.sweeps.plan import Plan, SweepFolder
+from anerf.sweeps.planning import config_of, distinct, job_for
 from anerf.sweeps.study import Point
 
 
-def run(arguments: Sequence[str]) -> None:
+def plan_multirun(arguments: Sequence[str]) -> tuple[SweepFolder, Plan, list[Job]]:
     places, arguments = split_off(arguments, ["out", "hydra.sweep.dir"])
-    launcher, arguments = split_off(arguments, ["hydra"])
-    place = {key_of(argument): _value(argument) for argument in places if _value(argument) != "null"}
-    each_out = place.pop("out") if "${" in place.get("out", "") else None
-    folder = place.get("out") or place.get("hydra.sweep.dir") or "runs/multirun"
+    out = last_value(places, "out")
+    each_out = out if out and "${" in out else None
+    folder = (not each_out and out) or last_value(places, "hydra.sweep.dir") or "runs/multirun"
 
     choices = [_choices(argument) for argument in arguments]
     swept = [index for index, options in enumerate(choices) if len(options) > 1]
-    jobs = [_job(list(chosen), [chosen[index] for index in swept], each_out) for chosen in product(*choices)]
-    jobs = list({repr(job.row): job for job in jobs}.values())
-    outs = {job.row.out: job.row.name for job in jobs}
+    jobs = distinct(
+        _job(list(chosen), [chosen[index] for index in swept], each_out) for chosen in product(*choices)
+    )
     require(
-        each_out is None or len(outs) == len({job.row.name for job in jobs}),
+        each_out is None or len({job.row.out for job in jobs}) == len({job.row.name for job in jobs}),
         f"out={each_out} is the same folder for several runs: name every swept key in it",
     )
     labels = jobs[0].row.labels
     axes = [key for key in labels if all(type(job.row.labels[key]) in (int, float) for job in jobs)]
     plan = Plan("multirun", " ".join(arguments), axes[:1], [job.row for job in jobs])
-    launch(SweepFolder(Path(folder).expanduser().resolve()), plan, jobs, launcher)
+    return SweepFolder(as_path(folder)), plan, jobs
 
 
 def _choices(argument: str) -> list[str]:
@@ -49,7 +47,7 @@ def _choices(argument: str) -> list[str]:
 
 
 def _job(overrides: list[str], swept: Sequence[str], each_out: str | None) -> Job:
-    config = composed(*overrides)
+    config = config_of(*overrides)
     labels = {key_of(override): _label(override) for override in swept}
     capture = config.data.path
     scene = str(labels.pop("data.path", capture.name if capture else "demo"))
@@ -58,16 +56,11 @@ def _job(overrides: list[str], swept: Sequence[str], each_out: str | None) -> Jo
     if each_out is None:
         return job
     quoted = QuotedString(each_out, Quote.single).with_quotes()  # So that Hydra fills it in.
-    return replace(job, row=replace(job.row, out=str(composed(*overrides, f"out={quoted}").out)))
-
-
-def _value(override: str) -> str:
-    value = override.partition("=")[2]
-    return value[1:-1] if is_quoted(value) else value
+    return replace(job, row=replace(job.row, out=str(config_of(*overrides, f"out={quoted}").out)))
 
 
 def _label(override: str) -> str | float:
-    text = _value(override)
+    text = value_of(override)
     if "_" in text or key_of(override) in PATH_KEYS:
         return text
     try:

@@ -1,0 +1,134 @@
+"""From a study to its jobs. Every config is composed here, so that a typo costs no run."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from anerf.capture.config import DataConfig
+from anerf.capture.fingerprint import fingerprint
+from anerf.capture.reading import captures_in, find_capture
+from anerf.configs.arguments import key_of, split_off
+from anerf.configs.recipes import synth_recipe
+from anerf.configs.request import Request
+from anerf.errors import AnerfError, require
+from anerf.runs.files import content_hash, short_hash
+from anerf.runs.settings import flattened, is_circumstance, plain_config, typed_config
+from anerf.stages.config import TrainConfig
+from anerf.sweeps.jobs import Job
+from anerf.sweeps.plan import Plan, Row
+from anerf.sweeps.study import SYNTH_PREFIX, Overrides, Point, SweepConfig, variations
+from anerf.synthesis.keys import capture_key
+
+_SET_BY_THE_SWEEP = {
+    "model": "write models=[NAME]",
+    "data.path": "write captures=FOLDER",
+    "synth.suite": "write scenes=[NAME]",
+    "synth.out": "set ANERF_CACHE instead",
+}
+
+
+def plan_study(config: SweepConfig, overrides: Sequence[str]) -> tuple[Plan, list[Job]]:
+    """`overrides` are for every run, and those that start with SYNTH_PREFIX for every scene."""
+    study = config.study
+    _check_overrides(config, overrides)
+    synth, train = split_off(overrides, ["synth"])
+    jobs = distinct(_jobs(config, Overrides([word.replace(SYNTH_PREFIX, "", 1) for word in synth], train)))
+    variants: dict[str, object] = {}
+    for job in jobs:
+        variant = job.row.labels.get("variant")
+        other = variants.setdefault(job.row.name, variant)
+        require(other == variant, f"with these keys, {other} and {variant} are the same run: leave one out")
+    axes = [axis.name for axis in config.axes()]
+    return Plan(study.name, study.question, axes, [job.row for job in jobs], config.quick), jobs
+
+
+def distinct(jobs: Iterable[Job]) -> list[Job]:
+    for remembered in (config_of, _scene):  # Files may have changed since this process last planned.
+        remembered.cache_clear()
+    shown = tqdm(jobs, "planning", unit="run", delay=2, leave=False)
+    return list({repr(job.row): job for job in shown}.values())
+
+
+def job_for(point: Point) -> Job:
+    config = config_of(*point.train)
+    reading = json.dumps(plain_config(config.data)) if point.capture else ""  # As text, it can key a cache.
+    scene, view_count, has_truth = _scene(point.capture, reading, *point.synth)
+    labels, train = point.labels, point.train
+    if "views" in labels and view_count and labels["views"] >= view_count:
+        # The views axis ends at all that the capture has, which is the same run as no choice at all.
+        labels, train = labels | {"views": view_count}, [*train, "data.views=null"]
+        config = replace(config, data=replace(config.data, views=None))
+    # Such keys as backend do not change a result, but a sweep over one wants a run for each value.
+    swept = [[key, value] for key, value in labels.items() if is_circumstance(key)]
+    digest = short_hash([scene, float(point.pose_noise), config.settings(), *swept], 10)
+    name = "-".join([re.sub(r"\W+", "_", point.scene)[-40:], config.model.name, digest])
+    labels = {"scene": point.scene, "model": config.model.name} | labels
+    row = Row(labels, config.seed, config.train.steps, has_truth and config.score.truth, name)
+    return Job(
+        row, train, point.capture, point.synth, point.pose_noise, config.data, config.device, config.threads
+    )
+
+
+@cache
+def config_of(*arguments: str) -> TrainConfig:
+    return Request.parse(arguments).config()
+
+
+@cache
+def _scene(folder: Path | None, reading: str, *synth: str) -> tuple[Any, int | None, bool]:
+    """What tells this scene from others, wherever it lies; its number of views; whether it has truth."""
+    if folder is None:
+        recipe = synth_recipe(synth)
+        return capture_key(recipe), recipe.views.train, True
+    try:
+        capture = find_capture(folder, typed_config(DataConfig, json.loads(reading)), needs_on=False)
+    except AnerfError:
+        return str(folder), None, False  # Its runs will fail with the reason, and the others go on.
+    truth = capture.truth and content_hash(capture.truth)
+    return [fingerprint(capture), truth], len(capture.splits["train"]), truth is not None
+
+
+def _check_overrides(config: SweepConfig, overrides: Sequence[str]) -> None:
+    """A value for every run must not be one that the study varies, or its rows would be mislabelled."""
+    varied = [axis.key for axis in config.axes()]
+    varied += [key_of(override) for variant in config.study.variants.values() for override in variant]
+    for key in map(key_of, overrides):
+        require(key not in _SET_BY_THE_SWEEP, f"a sweep sets {key} itself: {_SET_BY_THE_SWEEP.get(key)}")
+        require(key not in varied, f"study={config.study.name} varies {key}: leave it out")
+        require(
+            config.captures is None or not key.startswith(SYNTH_PREFIX),
+            f"{key} is for rendered scenes: leave it out, or captures=",
+        )
+
+
+def _jobs(config: SweepConfig, given: Overrides) -> Iterator[Job]:
+    study, quick = config.study, config.when_quick if config.quick else Overrides([], [])
+    captures = _captures(config.captures, config.scenes) if config.captures else {}
+    for model, entrant in config.entrants(list(captures)).items():
+        keys = flattened(Request.parse([f"model={model}", *given.train]).values)
+        train = [f"model={model}", *(word for word in quick.train if key_of(word) in keys), *given.train]
+        for scene in entrant.scenes:
+            synth = [f"suite={scene}", *study.synth, *quick.synth, *given.synth]
+            default = Point(scene, {}, synth, train, captures.get(scene))
+            usual = job_for(default).row
+            for point in variations(default, study.variants, config.axes()):
+                job = job_for(point)
+                yield job
+                for seed in range(usual.seed + 1, usual.seed + entrant.seeds):
+                    if job.row.name == usual.name:
+                        yield job_for(replace(point, train=[*point.train, f"seed={seed}"]))
+
+
+def _captures(suite: Path, wanted: Sequence[str] | None) -> dict[str, Path]:
+    captures = {path.relative_to(suite).as_posix(): path for path in captures_in(suite)}
+    captures = {suite.name: suite} if "." in captures else captures
+    require(captures, f"{suite} holds no captures: give a folder whose sub-folders are scenes")
+    for scene in wanted or ():
+        require(scene in captures, f"{suite} has no scene {scene}: choose from {', '.join(captures)}")
+    return captures

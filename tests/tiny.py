@@ -1,0 +1,47 @@
+"""A capture and settings with which a whole run takes about a second, for tests of what surrounds a run."""
+
+import numpy as np
+import trimesh
+
+from anerf.capture.writer import RecordedView, write_realsense_calibration, write_realsense_split
+from tests.spheres import LENS, RADIUS, sphere_views
+
+RUN = [
+    "train.steps=4",
+    "data.downscale=1",
+    "model.rays=256",
+    "model.size.resolution=16",
+    "model.size.levels=2",
+    "model.size.feature_resolution=4",
+    "extract.subdivisions=0",
+    "extract.points=2000",
+    "protocol.min_samples=2000",
+    "protocol.max_samples=2000",
+    "score.train_views=1",
+    "device=cpu",
+    "backend=torch",
+]  # The twins need no compiling, and are as quick at this size.
+
+
+def write_ball(scene):
+    """Six training views, one held out, and the truth."""
+    views = [
+        RecordedView(
+            view.camera,
+            view.projector.world_from_camera,
+            (255 * view.on).astype(np.uint8),
+            (255 * view.off).astype(np.uint8),
+            view.mask > 0,
+            np.zeros_like(view.off),
+        )
+        for view in [*sphere_views(), sphere_views(count=5)[1]]
+    ]
+    write_realsense_split(scene / "train", views[:-1])
+    write_realsense_split(scene / "val", views[-1:])
+    write_realsense_calibration(scene.parent, LENS, np.array([0.06, 0, 0]))
+    trimesh.creation.icosphere(2, RADIUS).export(scene / "truth.ply")
+    return scene
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
