@@ -9,8 +9,8 @@ from typing import Any
 
 from anerf.capture.checks import diagnose
 from anerf.capture.fingerprint import fingerprint
-from anerf.capture.of_run import capture_location, keep_given_calibration, reopen_capture
-from anerf.capture.reading import find_capture, load_views
+from anerf.capture.of_run import capture_location, capture_to_train_on, keep_with_run, reopen_capture
+from anerf.capture.reading import load_views
 from anerf.capture.selection import select_views
 from anerf.capture.types import SPLITS, CaptureFiles, Split, View
 from anerf.errors import require
@@ -44,7 +44,9 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
     config.extract.check(has_level_set=config.method.has_level_set)
     stopwatch = Stopwatch()
     with stopwatch("load"):
-        capture = find_capture(config.data.path, config.data, needs_on=config.model.active)
+        capture = capture_to_train_on(
+            folder.path, config.data.path, config.data, needs_on=config.model.active
+        )
         chosen = select_views(capture.splits["train"], config.data.views)
         with ThreadPoolExecutor() as pool:  # The images are decoded while the scorer's library loads.
             loading = pool.submit(load_views, chosen, config.data.downscale)
@@ -63,7 +65,7 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
         if folder.is_finished(config.train.steps):  # It has no origin, so only its checkpoint could tell.
             return announced(folder)
         folder.write_config(plain_config(config))
-        keep_given_calibration(folder.path, config.data)
+        keep_with_run(folder.path, capture, config.data)
         with tracking(config.logger, folder.path, plain_config(config)) as tracker:
             run = fitting.run(tracker)
             with stopwatch("extract"):
@@ -176,8 +178,10 @@ def _check_inputs(run: TrainedRun, folder: Path, origin: Origin, capture: Captur
 def _check_capture(views: list[View], references: References, config: TrainConfig) -> None:
     splits = {split: [view for of, view in references.views if of == split] for split in SPLITS}
     splits["train"] = views
-    convention = references.capture.convention
-    diagnose(splits, convention, config.data.ignore_checks, needs_on=config.model.active).require_sound()
+    capture = references.capture
+    diagnose(
+        splits, capture.convention, config.data.ignore_checks, config.model.active, capture.findings
+    ).require_sound()
 
 
 def _capture_of(run: TrainedRun, folder: Path, moved_to: Path | None) -> CaptureFiles:

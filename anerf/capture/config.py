@@ -35,6 +35,17 @@ class ProjectorConfig:
         )
 
 
+@dataclass(frozen=True)
+class MarkersConfig:
+    size: float | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            self.size is None or 0 < self.size < 2,
+            "data.markers.size must be the side of the black square in metres, such as 0.05",
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadingConfig:
     """What the user knows better than the files do. Left empty, the files are taken as they are."""
@@ -43,6 +54,7 @@ class ReadingConfig:
     poses: PoseConvention = PoseConvention()  # noqa: RUF009 (frozen)
     calibration: Path | None = None
     projector: ProjectorConfig = ProjectorConfig()
+    markers: MarkersConfig = MarkersConfig()
     masks: bool = True
     right: bool = True
     white_level: float | None = None

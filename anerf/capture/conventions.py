@@ -60,3 +60,6 @@ class PoseConvention:
         written = poses @ OPENGL_FROM_OPENCV if self.axes == "opengl" else poses.copy()
         written[..., :3, 3] /= self.metres_per_unit
         return np.linalg.inv(written) if self.direction == "world_to_camera" else written
+
+
+OURS = PoseConvention("camera_to_world", "opencv", "m")

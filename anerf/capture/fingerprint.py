@@ -9,6 +9,7 @@ from anerf.runs.files import content_hash, short_hash
 def fingerprint(capture: CaptureFiles) -> str:
     """Of every view's files and cameras. Truth is no part of it."""
     parts: list[object] = [len(views) for views in capture.splits.values()]
+    parts += [capture.frames.fingerprint] if capture.frames else []
     for view in (imager for rig in capture.views for imager in rig.imagers):
         parts += [content_hash(path) for path in (view.on, view.off, view.mask) if path and path.exists()]
         numbers = [view.distortion.coefficients] if view.distortion else []

@@ -16,6 +16,7 @@ from anerf.errors import AnerfError, require
 _SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 BACKDROP_MM = 5500
 _FEWEST_PILED_UP = 8
+_MOST_KEPT_BYTES = 2**29
 
 
 class ImageFolder:
@@ -52,6 +53,18 @@ class Sensor:
 
     def __init__(self, images: Sequence[Path] = (), white_level: float | None = None) -> None:
         self._images, self._declared = images, white_level
+        self.decoded: dict[Path, Shaped[np.ndarray, "height width channels"]] = {}
+
+    def channels(
+        self, path: Path, orientation: Orientation | None, keep: bool
+    ) -> Shaped[np.ndarray, "height width channels"]:
+        """With `keep`, an image that will be read again is decoded only once, while memory allows."""
+        if path in self.decoded:
+            return self.decoded[path]
+        pixels = read_channels(path, orientation)
+        if keep and pixels.nbytes * len(self.decoded) < _MOST_KEPT_BYTES:
+            self.decoded[path] = pixels
+        return pixels
 
     def white_level(self, dtype: np.dtype) -> float:
         if self._declared is not None:
@@ -71,15 +84,16 @@ class Sensor:
 
 
 def read_intensity(
-    path: Path, sensor: Sensor | None = None, orientation: Orientation | None = None
+    path: Path, sensor: Sensor | None = None, orientation: Orientation | None = None, keep: bool = False
 ) -> tuple[Float[np.ndarray, "height width"], Bool[np.ndarray, "height width"]]:
     """Grey values, with the sensor's full scale as 1, and the pixels that it clipped."""
-    colour = read_channels(path, orientation)[..., :3]
+    sensor = sensor or Sensor()
+    colour = sensor.channels(path, orientation, keep)[..., :3]
     require(
         colour.dtype in (np.uint8, np.uint16) or (colour.dtype.kind == "f" and np.isfinite(colour).all()),
         f"{path} holds signed, 32-bit or non-finite values: save it with 8 or 16 bits, or as finite floats",
     )
-    white = (sensor or Sensor()).white_level(colour.dtype)
+    white = sensor.white_level(colour.dtype)
     channels = list(np.moveaxis(colour, -1, 0))
     brightest = reduce(np.maximum, channels)
     require(

@@ -59,5 +59,4 @@ def with_projector(view: ViewFiles, config: ProjectorConfig) -> ViewFiles:
         world_from_projector[:3, :3] = view.camera.rotation @ camera_from_projector
     if config.position is not None:
         world_from_projector[:3, 3] = view.camera.position + view.camera.rotation @ config.position
-    projector = Camera(intrinsics, world_from_projector)
-    return replace(view, projector=projector, right=view.right and replace(view.right, projector=projector))
+    return view.with_fields(projector=Camera(intrinsics, world_from_projector))

@@ -1,15 +1,13 @@
-"""From a folder to views: recognise the layout, check the files, and decode them."""
+"""From a folder or a recording to views: recognise the layout, check the files, and decode them."""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from os.path import relpath
 from pathlib import Path
 
-import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
@@ -19,7 +17,12 @@ from anerf.capture.distortion import Undistortion
 from anerf.capture.images import Sensor, block_mean, read_depth_as_mask, read_intensity, read_mask
 from anerf.capture.layouts import blender, colmap, nerfstudio, realsense
 from anerf.capture.limits import MAX_LOADED_PIXELS, MAX_VIEWS
+from anerf.capture.markers.placing import placed
+from anerf.capture.markers.poses import MarkerPoses
+from anerf.capture.parallel import on_threads
 from anerf.capture.projector import with_projector
+from anerf.capture.recording.frames import Frames
+from anerf.capture.recording.reading import is_recording, read_recording
 from anerf.capture.refined import read_calibration
 from anerf.capture.types import CaptureFiles, View, ViewFiles
 from anerf.errors import AnerfError, first_few, require
@@ -31,45 +34,38 @@ _READERS = {"realsense": realsense, "blender": blender, "nerfstudio": nerfstudio
 _ONE_CAMERA: tuple[Layout, ...] = ("realsense", "blender")
 
 
-def find_capture(folder: Path, config: ReadingConfig | None = None, needs_on: bool = True) -> CaptureFiles:
-    """Reads calibration and image headers only."""
-    folder, config = folder.resolve(), config or ReadingConfig()
-    require(folder.is_dir(), f"{folder} is not a folder: give the scene's folder as data.path")
+def find_capture(
+    path: Path,
+    config: ReadingConfig | None = None,
+    needs_on: bool = True,
+    frames: Frames | None = None,
+    markers: MarkerPoses | None = None,
+) -> CaptureFiles:
+    """Of a folder with poses, reads calibration and image headers only.
+
+    A recording is played, and markers are looked for, unless their `frames` and `markers` are given.
+    """
+    path, config = path.resolve(), config or ReadingConfig()
     refined = read_calibration(config.calibration) if config.calibration else None
     if refined and config.projector.position is None:
         config = replace(config, projector=replace(config.projector, position=refined.projector_position))
-    capture = _READERS[config.layout or _recognise(folder)].read_capture(folder, config)
-    require(capture.splits["train"], f"{folder} has no training views: add some")
-    require(capture.has_poses, f"{folder} has no poses: add them")
-    require(
-        len(capture.views) <= MAX_VIEWS,
-        f"{folder} has {len(capture.views)} views, and the limit is {MAX_VIEWS}: keep a well-spread part",
+    capture = (
+        read_recording(path, config, frames) if is_recording(path) else _read_folder(path, config, needs_on)
     )
-    splits = {split: sorted(views, key=_natural_order) for split, views in capture.splits.items()}
-    if refined:
-        splits["train"] = refined.applied_to(splits["train"])
-    sensor = Sensor([path for view in capture.views for path in view.images], config.white_level)
-    orientation = config.orientation or _calibrated_orientation(capture)
     # There is one pattern, so there is one projector, even where each view has a camera of its own.
-    projector_lens = splits["train"][0].projector.intrinsics
+    projector_lens = capture.splits["train"][0].projector.intrinsics
 
     def configured(view: ViewFiles) -> ViewFiles:
         projector = Camera(projector_lens, view.projector.world_from_camera)
-        mask = view.mask if config.masks else None
-        right = view.right and replace(view.right, sensor=sensor, orientation=orientation, needs_on=needs_on)
-        view = replace(
-            view,
-            projector=projector,
-            mask=mask,
-            sensor=sensor,
-            orientation=orientation,
-            needs_on=needs_on,
-            right=right,
-        )
-        return with_projector(view, config.projector)
+        return with_projector(view.with_fields(projector=projector, needs_on=needs_on), config.projector)
 
-    capture = replace(capture, splits={split: list(map(configured, splits[split])) for split in splits})
-    _check_files(capture)
+    capture = capture.with_each(configured)
+    if not capture.has_poses:
+        capture = placed(capture, config.markers.size, markers if capture.frames is frames else None)
+    if refined:
+        capture = replace(
+            capture, splits=capture.splits | {"train": refined.applied_to(capture.splits["train"])}
+        )
     return capture
 
 
@@ -89,8 +85,31 @@ def load_views(views: Sequence[ViewFiles], downscale: int) -> list[View]:
         f"{len(views)} views come to {pixels // 10**6} megapixels, and the limit is "
         f"{MAX_LOADED_PIXELS // 10**6}: raise data.downscale, or choose fewer with data.views",
     )
-    with ThreadPoolExecutor(max_workers=min(4, cv2.getNumThreads())) as pool:
-        return list(pool.map(lambda files: _load_view(files, downscale), views))
+    return on_threads(lambda files: _load_view(files, downscale), views)
+
+
+def _read_folder(folder: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
+    require(
+        folder.is_dir(),
+        f"{folder} is not a folder: give the scene's folder, or a .db3 or .bag file, as data.path",
+    )
+    capture = _READERS[config.layout or _recognise(folder)].read_capture(folder, config)
+    require(capture.splits["train"], f"{folder} has no training views: add some")
+    require(
+        len(capture.views) <= MAX_VIEWS,
+        f"{folder} has {len(capture.views)} views, and the limit is {MAX_VIEWS}: keep a well-spread part",
+    )
+    sensor = Sensor([path for view in capture.views for path in view.images], config.white_level)
+    orientation = config.orientation or _calibrated_orientation(capture)
+    capture = capture.with_each(
+        lambda view: replace(view, mask=view.mask if config.masks else None).with_fields(
+            sensor=sensor, orientation=orientation
+        )
+    )
+    _check_files(capture, needs_on)
+    return replace(
+        capture, splits={split: sorted(views, key=_natural_order) for split, views in capture.splits.items()}
+    )
 
 
 def _recognise(folder: Path) -> str:
@@ -125,13 +144,13 @@ def _natural_order(view: ViewFiles) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", view.name))], view.name
 
 
-def _check_files(capture: CaptureFiles) -> None:
+def _check_files(capture: CaptureFiles, needs_on: bool) -> None:
     for split, views in capture.splits.items():
         for name, count in Counter(view.name for view in views).items():
             require(count == 1, f"{capture.folder} has {count} {split} views named {name}: keep one")
     [(usual, _)] = Counter(map(_calibrated_size, capture.views)).most_common(1)
     for view in (imager for rig in capture.views for imager in rig.imagers):
-        for path in filter(None, (view.off, view.on if view.needs_on or not view.off else None, view.mask)):
+        for path in filter(None, (view.off, view.on if needs_on or not view.off else None, view.mask)):
             if capture.layout in _ONE_CAMERA:
                 _check_size(path, view.orientation, usual, "the other images are")
             else:
@@ -192,10 +211,10 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
 
 
 def _read_on(files: ViewFiles) -> tuple[Float[np.ndarray, "height width"], Bool[np.ndarray, "height width"]]:
+    if files.needs_on or files.off is None:
+        return read_intensity(files.on, files.sensor, files.orientation)
     try:
         _check_size(files.on, files.orientation, _calibrated_size(files), "its off image is")
         return read_intensity(files.on, files.sensor, files.orientation)
     except AnerfError:
-        if files.needs_on or files.off is None:
-            raise
         return read_intensity(files.off, files.sensor, files.orientation)

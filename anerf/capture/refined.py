@@ -9,15 +9,13 @@ import numpy as np
 from jaxtyping import Float
 
 from anerf.capture.calibration import as_array
-from anerf.capture.conventions import PoseConvention
+from anerf.capture.conventions import OURS
 from anerf.capture.projector import projector_position
 from anerf.capture.records import read_record
 from anerf.capture.types import ViewFiles
 from anerf.errors import require
 from anerf.geometry.camera import Camera
 from anerf.runs.files import atomic_path
-
-_OURS = PoseConvention("camera_to_world", "opencv", "m")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +56,7 @@ def read_calibration(path: Path) -> RefinedCalibration:
     position = as_array(record["projector_position"], (3,), record.at("projector_position"))
     views = record.records("views", "view")
     poses = {
-        view.text("name"): _OURS.read(view["world_from_camera"], view.at("world_from_camera"))
+        view.text("name"): OURS.read(view["world_from_camera"], view.at("world_from_camera"))
         for view in views
     }
     require(len(poses) == len(views), f"{path} lists a view twice: remove one")

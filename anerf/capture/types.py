@@ -1,9 +1,10 @@
 """What a capture is: on disk, before any image is decoded, and in memory."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import cv2
 import numpy as np
@@ -13,7 +14,10 @@ from anerf.capture.config import Layout, Orientation
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.distortion import Distortion
 from anerf.capture.images import Sensor
+from anerf.capture.markers.poses import MarkerPoses
 from anerf.capture.outlines import outline_distance
+from anerf.capture.recording.frames import Frames
+from anerf.findings import Finding
 from anerf.geometry.camera import Camera
 
 Split = Literal["train", "val", "test"]
@@ -47,6 +51,10 @@ class ViewFiles:
         """On and off, of every imager."""
         return [path for imager in self.imagers for path in (imager.on, imager.off) if path is not None]
 
+    def with_fields(self, **fields: Any) -> "ViewFiles":
+        """Changed for every imager."""
+        return replace(self, **fields, right=self.right and replace(self.right, **fields))
+
     def at(self, world_from_camera: Float[np.ndarray, "4 4"]) -> "ViewFiles":
         """The whole rig, moved so that this camera has that pose."""
         motion = world_from_camera @ np.linalg.inv(self.camera.world_from_camera)
@@ -60,15 +68,21 @@ class ViewFiles:
 
 @dataclass(frozen=True, eq=False)
 class CaptureFiles:
-    folder: Path
+    folder: Path  # Or the recording.
     splits: dict[Split, list[ViewFiles]]  # In natural order; a missing split is empty.
-    layout: Layout
+    layout: Layout | Literal["recording"]
     convention: PoseConvention  # How the files' poses were read.
     has_poses: bool = True  # If not, a layout leaves every camera at the origin.
+    markers: MarkerPoses | None = None  # If the poses came from them.
+    frames: Frames | None = None  # If the views came from a recording.
+    findings: Sequence[Finding] = ()  # What reading it left out, and why.
 
     @property
     def views(self) -> list[ViewFiles]:
         return [view for views in self.splits.values() for view in views]
+
+    def with_each(self, change: Callable[[ViewFiles], ViewFiles]) -> "CaptureFiles":
+        return replace(self, splits={split: list(map(change, views)) for split, views in self.splits.items()})
 
     @property
     def truth(self) -> Path | None:

@@ -40,7 +40,7 @@ def run(arguments: Sequence[str]) -> None:
     capture = find_capture(data.path, data)
     chosen = {**capture.splits, "train": select_views(capture.splits["train"], data.views)}
     views = {split: load_views(files, data.downscale) for split, files in chosen.items()}
-    diagnosis = diagnose(views, capture.convention, data.ignore_checks)
+    diagnosis = diagnose(views, capture.convention, data.ignore_checks, known=capture.findings)
     for name, value in summarise(capture, diagnosis, data).items():
         _print_row(name, value)
 

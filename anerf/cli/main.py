@@ -12,6 +12,7 @@ from anerf.runs.process import lasting_imports
 COMMANDS = {
     "train": "train on a capture (the demo scene if none is given), extract the surface and score it",
     "check": "read a capture, say what it holds, draw it, and name its faults",
+    "markers": "write a page of markers to print, which give a capture its poses",
     "eval": "score a run again, or any cloud or mesh against another",
     "render": "write off, on, depth and normal images from a run",
     "synth": "path-trace a capture, with its true surface",

@@ -13,6 +13,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "data.orientation": "stored",
     "data.undo_applied_transform": False,
     "data.right": False,
+    "data.markers.size": None,
 }
 _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
     "surface": {

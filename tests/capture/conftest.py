@@ -1,12 +1,18 @@
 import pytest
 
 from anerf.cli.main import main
+from tests.capture.desk import POSES, scattered, stereo
 from tests.capture.scenes import shoot, write_realsense
 
 
 @pytest.fixture(scope="session")
 def shots():
     return shoot()
+
+
+@pytest.fixture(scope="session")
+def desk():
+    return [stereo(pose, scattered(), seed=seed) for seed, pose in enumerate(POSES)]
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ def diagnose(
     convention: PoseConvention,
     ignored: Collection[Check] = (),
     needs_on: bool = True,
+    known: Sequence[Finding] = (),
 ) -> Diagnosis:
     """A check is left out while an earlier fault would mislead it, so that each fault is named once."""
     views = {f"{split}/{view.name}": view for split in splits for view in splits[split]}
@@ -66,4 +67,4 @@ def diagnose(
         geometry, centre = geometry + judged(aim.findings), aim.centre
         if centre is not None and not any(finding.is_fault for finding in judged(aim.findings)):
             geometry += judged(check_units(views, working_distance(views, centre), convention))
-    return Diagnosis(views, judged(check_pairs(views)) + geometry, centre)
+    return Diagnosis(views, [*known, *judged(check_pairs(views)), *geometry], centre)

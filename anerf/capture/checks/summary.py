@@ -33,15 +33,23 @@ def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -
     position = projector_position(first.camera, first.projector)
     baseline = float(np.linalg.norm(position))
     saturated = np.mean([np.average(view.saturated, weights=view.mask) for view in views])
+    origin = f"a recording of {capture.frames.total} frames" if capture.frames else f"{capture.layout} layout"
     rows = {
-        "capture": f"{capture.folder} ({capture.layout} layout)",
-        "views": f"{counts}; {sum(view.mask is not None for view in capture.views)} with masks",
+        "capture": f"{capture.folder} ({origin})",
+        "views": f"{counts}; {sum(view.mask is not None for view in capture.views)} with masks"
+        + ("; both imagers" if first.right else "")
+        + ("" if first.off else "; on images only"),
         "images": f"{', '.join(sizes)}, downscaled by {config.downscale}; {saturated:.1%} saturated",
         "intrinsics": f"fx {lens.fx:.1f}, fy {lens.fy:.1f}, cx {lens.cx:.1f}, cy {lens.cy:.1f}"
         + ("; distortion is removed" if any(view.distortion for view in capture.views) else ""),
-        "poses": str(capture.convention),
-        "baseline": f"{1000 * baseline:.2f} mm; the projector is at {(position.round(5) + 0.0).tolist()} m",
+        "poses": str(capture.markers or capture.convention),
+        "baseline": f"{1000 * baseline:.2f} mm; the projector is at {(position.round(5) + 0.0).tolist()} m"
+        + ("" if first.projector_is_known else ", as a first guess"),
     }
+    if first.right:
+        rows["imagers"] = (
+            f"{1000 * np.linalg.norm(first.right.camera.position - first.camera.position):.2f} mm apart"
+        )
     if diagnosis.centre is not None and not diagnosis.faults:
         distance = working_distance(diagnosis.views, diagnosis.centre)
         rows["distance"] = f"{distance:.3f} m, where a pixel is {1000 * distance / lens.focal:.2f} mm wide"

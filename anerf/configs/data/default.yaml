@@ -1,10 +1,12 @@
-path: null   # the scene's folder; for training, null renders the demo scene
+path: null   # the scene's folder, or a .db3 or .bag recording; for training, null renders the demo scene
 views: null  # 12 for that many well-spread views, [0,2,4] for those positions; null for all
 downscale: 2 # train on the mean of this many pixels each way
 masks: true  # false ignores the masks on disk
 right: true  # false ignores the right imager
 box: null    # [xmin,ymin,zmin,xmax,ymax,zmax] around the object, in metres; null finds it
 undo_applied_transform: true # false stays in the world that nerfstudio's applied_transform and applied_scale made
+markers:     # they give the poses, if the capture has none
+  size: null # the side of their black square, in metres; needed only with one imager
 
 # Below, null is what the capture's files and layout say.
 layout: null      # realsense, blender, nerfstudio or colmap

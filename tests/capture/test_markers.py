@@ -1,0 +1,227 @@
+"""Markers give true poses at true scale, and what would mislead is left out and named."""
+
+import json
+import re
+import zlib
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from anerf.capture import images
+from anerf.capture.markers.detection import SQUARE, cells_of, detect, find_dictionary, to_picture
+from anerf.capture.markers.edges import fit_outlines
+from anerf.capture.markers.sheet import DICTIONARY
+from anerf.capture.of_run import capture_to_train_on, keep_with_run
+from anerf.capture.reading import find_capture, load_views
+from anerf.errors import AnerfError
+from anerf.geometry.camera import Camera
+from tests.capture.desk import (
+    LENS,
+    POSES,
+    PROJECTOR,
+    SIZE,
+    as_capture,
+    marker,
+    picture,
+    pose_errors_mm,
+    rigid,
+    scattered,
+    stereo,
+)
+from tests.capture.scenes import data_config, save
+
+MONO = ("data.right=false", f"data.projector.position={PROJECTOR.tolist()}")
+
+
+@pytest.fixture
+def read(folder):
+    def run(pairs, *overrides):
+        if not folder.exists():
+            as_capture(pairs).save(folder)
+        return find_capture(folder, data_config(*overrides))
+
+    return run
+
+
+def said(capture):
+    return "\n".join(map(str, capture.findings))
+
+
+@pytest.mark.parametrize(
+    ("drawn", "found"),
+    [
+        ("4X4_50", "4X4_1000"),
+        ("5X5_100", "5X5_1000"),
+        ("7X7_50", "7X7_1000"),
+        *((name, name) for name in ("ARUCO_ORIGINAL", "APRILTAG_16h5", "APRILTAG_25h9", "APRILTAG_36h11")),
+    ],
+)
+def test_the_dictionary_is_found(drawn, found):
+    assert find_dictionary([to_picture(picture(POSES[2], scattered(drawn)))]) == found
+
+
+@pytest.mark.parametrize(("room", "dots"), [(0.35, 0), (0.35, 0.5)])
+def test_corners_are_pulled_neither_by_dots_nor_by_bleeding(room, dots):
+    sheets, misses, growth = scattered(), [], []
+    for pose in POSES[:2]:
+        image = to_picture(picture(pose, sheets, room=room, dots=dots))
+        for number, outline in fit_outlines(image, "6X6_1000", detect(image, "6X6_1000")[0]).items():
+            sheet = sheets[number - 3][1]
+            true = Camera(LENS, pose).project(SIZE * SQUARE @ sheet[:3, :2].T + sheet[:3, 3])[0]
+            misses.append(np.linalg.norm(outline.corners - true, axis=1).mean())
+            growth.append(np.linalg.norm(outline.corners.std(0)) / np.linalg.norm(true.std(0)) - 1)
+    assert len(misses) >= 10 and np.mean(misses) < 0.04 + 0.25 * dots and abs(np.mean(growth)) < 1e-3
+
+
+def test_another_marker_is_not_fitted_in_a_markers_place(desk):
+    image = to_picture(desk[0][0])
+    corners = detect(image, "6X6_1000")[0]
+    assert len(corners) == 6 and not fit_outlines(image, "6X6_1000", {3: corners[3] + [90, 0], 9: corners[4]})
+
+
+def test_two_imagers_give_the_scale_and_the_markers_the_world(read, desk, monkeypatch):
+    decoded, decode = [], images.read_channels
+    monkeypatch.setattr(
+        images, "read_channels", lambda path, *rest: decoded.append(path) or decode(path, *rest)
+    )
+    capture = read(desk)
+    views = load_views(capture.views, 2)
+    assert len(decoded) == len(set(decoded)) == 12 and not capture.findings
+    assert pose_errors_mm(views, POSES).max() < 0.4 and capture.markers.size == pytest.approx(SIZE, rel=1e-3)
+    np.testing.assert_allclose([view.camera.position[2] for view in views], POSES[:, 2, 3], atol=4e-4)
+    for view in views:
+        np.testing.assert_allclose(
+            (view.right.camera.position - view.camera.position) @ view.camera.rotation,
+            [0.05, 0, 0],
+            atol=1e-9,
+        )
+    assert read(desk).markers == capture.markers
+
+
+def test_one_imager_needs_the_size_and_two_check_it(read, desk):
+    with pytest.raises(AnerfError, match=r"data\.markers\.size"):
+        read(desk, *MONO)
+    assert pose_errors_mm(read(desk, *MONO, f"data.markers.size={SIZE}").views, POSES).max() < 0.5
+    assert pose_errors_mm(read(desk, *MONO, f"data.markers.size={1.01 * SIZE}").views, POSES).max() > 2
+    both = read(desk, "data.markers.size=0.047")
+    assert pose_errors_mm(both.views, POSES).max() < 0.4 and "but data.markers.size is 47.00 mm" in said(both)
+
+
+def test_a_realsense_folder_without_poses(folder, desk):
+    for index, (left, right) in enumerate(desk):
+        split = folder / ("val" if index == 5 else "train")
+        save(split / f"{index}/img_ir_on.png", left)
+        save(split / f"{index}/img_ir_right_on.png", right)
+    np.save(folder.parent / "cam_intr.npy", LENS.matrix)
+    np.save(folder.parent / "right_point.npy", [50, 0, 0])
+    capture = find_capture(folder)
+    assert len(capture.splits["val"]) == 1 and pose_errors_mm(capture.views, POSES).max() < 0.4
+
+
+def test_markers_that_are_raised_tilted_or_of_another_size_do_no_harm(read):
+    sheets = scattered()
+    sheets[1] = marker(4, sheets[1][1] @ rigid([0.25, 0, 0], [0, 0, 0.015]))
+    sheets[3] = marker(6, sheets[3][1] @ rigid(shift=[0, 0, 0.002]))
+    sheets[4] = marker(7, sheets[4][1], size=1.1 * SIZE)
+    capture = read([stereo(pose, sheets) for pose in POSES])
+    assert pose_errors_mm(capture.views, POSES).max() < 0.6
+    np.testing.assert_allclose([view.camera.position[2] for view in capture.views], POSES[:, 2, 3], atol=1e-3)
+
+
+def test_what_misleads_is_left_out_and_named(read, desk):
+    sheets, pairs = scattered(), list(desk)
+    pairs[1] = stereo(
+        POSES[1], [(sheets[0][0], sheets[0][1] @ rigid(shift=[0.004, 0, 0]), sheets[0][2]), *sheets[1:]]
+    )
+    pairs[2] = stereo(POSES[2], [*sheets, marker(8, np.eye(4))])
+    pairs += [stereo(POSES[0], []), stereo(POSES[0], [marker(40, np.eye(4))])]
+    capture = read(pairs)
+    assert pose_errors_mm(capture.views, POSES).max() < 0.5
+    for line in (
+        "train/6 (left out): no marker shows",
+        "train/7 (left out): no marker is shared",
+        "8 are there twice",
+    ):
+        assert line in said(capture)
+
+
+def test_a_turntable_with_markers_on_it_and_beside_it(read):
+    turns = [rigid([0, 0, turn]) for turn in np.arange(6)]
+    carried = [
+        marker(i, rigid(shift=[0.048 * x, 0.048 * y, 0]))
+        for i, (x, y) in enumerate([(1, 0), (-1, 0.7), (-1, -0.7)])
+    ]
+    beside = [
+        marker(10 + i, rigid(shift=[x, y, 0]))
+        for i, (x, y) in enumerate([(-0.16, 0), (-0.14, 0.08), (-0.14, -0.08), (-0.07, 0.14)])
+    ]
+    capture = read(
+        [stereo(POSES[0], [*beside, *((a, turn @ pose, w) for a, pose, w in carried)]) for turn in turns]
+    )
+    assert pose_errors_mm(capture.views, np.linalg.inv(turns) @ POSES[0]).max() < 1
+    assert "stay still" in said(capture)
+
+
+def test_a_charuco_board(read):
+    board = cv2.aruco.CharucoBoard(
+        (4, 4), 0.06, 0.042, cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
+    )
+    sheet = (np.float32(0.08 + 0.8 * board.generateImage((480, 480)) / 255), np.eye(4), 0.24)
+    capture = read([stereo(pose, [sheet]) for pose in POSES[:4]])
+    assert pose_errors_mm(capture.views, POSES[:4]).max() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (
+            lambda pairs: [[image[:, ::-1] * 0 + 9 for image in pair] for pair in pairs],
+            "shows no ArUco.*anerf markers",
+        ),
+        (lambda pairs: [pairs[0]] * 3, "too few markers"),
+        (lambda pairs: [pair[::-1] for pair in pairs], "left and right are not swapped"),
+    ],
+)
+def test_hopeless_captures(read, desk, spoil, message):
+    with pytest.raises(AnerfError, match=message):
+        read(spoil(desk[:3]))
+
+
+def test_a_run_keeps_its_poses_once_it_has_a_checkpoint(read, desk, folder, tmp_path):
+    capture, config = read(desk), data_config()
+    other = {
+        label: (rigid(shift=[1, 0, 0]) @ pose).tolist()
+        for label, pose in capture.markers.world_from_camera.items()
+    }
+    kept = replace(capture.markers, world_from_camera=other)
+    keep_with_run(tmp_path, replace(capture, markers=kept), config)
+    assert capture_to_train_on(tmp_path, folder, config, True).markers == capture.markers
+    (tmp_path / "checkpoint.pt").touch()
+    resumed = capture_to_train_on(tmp_path, folder, config, True)
+    assert [view.camera.world_from_camera.tolist() for view in resumed.views] == list(other.values())
+    assert json.loads((tmp_path / "marker_poses.json").read_bytes())["dictionary"] == "6X6_1000"
+
+
+@pytest.mark.parametrize("size", [0.047, 0.02])
+def test_the_sheet_is_true_to_size_and_fits_a4_and_letter(anerf, tmp_path, size):
+    assert "for a further sheet" in anerf("markers", "out=a, b.pdf", f"size={size}", "first=5")
+    pdf, mm = (tmp_path / "a, b.pdf").read_bytes(), 25.4 / 72
+    width, height = mm * np.array(re.search(rb"/MediaBox \[ 0 0 (\S+) (\S+)", pdf).groups(), float)
+    assert width < 210.01 and height < 279.4
+    drawing = zlib.decompress(re.search(rb"stream\n(.*?)endstream", pdf, re.DOTALL)[1])
+    cell = rb"\s+".join([rb"(\S+) (\S+) m", *[rb"(\S+) (\S+) l"] * 3, b"h"])
+    cells = mm * np.array(re.findall(cell, drawing)[1:], float).reshape(-1, 4, 2) * [1, -1] + [0, height]
+    assert cells.min() > 10 and (cells.max((0, 1)) < [width - 10, height - 10]).all()
+    page = np.full((1116, 840), 255, np.uint8)  # Four pixels a millimetre.
+    for corners in cells:
+        cv2.fillConvexPoly(page, np.rint(4 * corners).astype(int), 0)
+    assert find_dictionary([page]) == DICTIONARY and set(range(5, 17)) <= detect(page, DICTIONARY)[0].keys()
+    first = cells[: np.count_nonzero(~cells_of(DICTIONARY, 5))]
+    np.testing.assert_allclose(np.ptp(first, axis=(0, 1)), 1000 * size, atol=0.01)
+
+
+@pytest.mark.parametrize("override", ["size=50", "first=586", "out=sheet.png"])
+def test_impossible_sheets(anerf, override):
+    assert override.partition("=")[0] + "=" in anerf("markers", override, fails=True)
