@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from anerf.capture.checks import diagnose
+from anerf.capture.checks import Diagnosis, diagnose_and_outvote
 from anerf.capture.fingerprint import fingerprint
 from anerf.capture.of_run import capture_location, capture_to_train_on, keep_with_run, reopen_capture
 from anerf.capture.reading import load_views
@@ -55,7 +55,8 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
                 require_open3d()
         views, origin = loading.result(), origin_of(type(config.model), hashing.result())
         references = load_references(capture, config, config.score.truth)
-        _check_capture(views, references, config)
+        diagnosis = _check_capture(views, references, config)
+        views = diagnosis.training_views
     logger.info("%d views of %s, on %s with %s kernels", len(views), capture.folder, device, config.backend)
 
     with folder.locked():
@@ -175,13 +176,15 @@ def _check_inputs(run: TrainedRun, folder: Path, origin: Origin, capture: Captur
     require_same_capture(folder, is_same, capture.folder)
 
 
-def _check_capture(views: list[View], references: References, config: TrainConfig) -> None:
+def _check_capture(views: list[View], references: References, config: TrainConfig) -> Diagnosis:
     splits = {split: [view for of, view in references.views if of == split] for split in SPLITS}
     splits["train"] = views
     capture = references.capture
-    diagnose(
+    diagnosis = diagnose_and_outvote(
         splits, capture.convention, config.data.ignore_checks, config.model.active, capture.findings
-    ).require_sound()
+    )
+    diagnosis.require_sound()
+    return diagnosis
 
 
 def _capture_of(run: TrainedRun, folder: Path, moved_to: Path | None) -> CaptureFiles:

@@ -10,7 +10,7 @@ from anerf.errors import require
 
 Layout = Literal["realsense", "blender", "nerfstudio", "colmap"]
 Orientation = Literal["upright", "stored"]
-Check = Literal["swapped", "pattern", "moved", "masks", "intrinsics", "poses", "units"]
+Check = Literal["dark", "swapped", "pattern", "moved", "masks", "intrinsics", "poses", "units"]
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.spatial.transform import Rotation
 
-from anerf.capture.checks import diagnose
+from anerf.capture.checks import diagnose, diagnose_and_outvote
 from anerf.capture.conventions import PoseConvention
+from anerf.capture.exposure import on_off_exposure
 from anerf.capture.projector import projector_beside
 from anerf.capture.types import View
 from anerf.geometry.camera import Camera, look_at
 from anerf.reports.capture import write_camera_plot, write_contact_sheet
+from tests.capture.desk import POSES, picture, rigid, scattered
 from tests.capture.scenes import (
     CENTRE,
     FLIP,
@@ -34,22 +35,22 @@ from tests.capture.scenes import (
 OURS = PoseConvention("camera_to_world", "opencv", "m")
 
 
-def findings(shots, masks=True, projector=PROJECTOR, **options):
+def as_views(shots, masks=True, projector=PROJECTOR):
     views = []
     for shot in shots:
         camera = Camera(shot.lens, shot.pose)
         on, off = (np.float32(np.clip(image, 0, 255) / 255) for image in (shot.on, shot.off))
         mask = np.float32(shot.mask) if masks else None
         views.append(View(shot.name, camera, projector_beside(camera, projector), on, off, on >= 1, mask))
-    return diagnose({"train": views}, OURS, **options).findings
+    return views
+
+
+def findings(shots, masks=True, projector=PROJECTOR, **options):
+    return diagnose({"train": as_views(shots, masks, projector)}, OURS, **options).findings
 
 
 def noise(shot, seed):
     return np.random.default_rng([seed, int(shot.name)]).normal(0, 1, shot.on.shape).round()
-
-
-def rigid(turn, shift):
-    return np.vstack([np.column_stack([Rotation.from_rotvec(turn).as_matrix(), shift]), [0, 0, 0, 1]])
 
 
 def disturbed(shot):
@@ -67,6 +68,8 @@ ROUGH = {
     "masks": lambda shot: {"mask": np.roll(cv2.dilate(shot.mask.astype("u1"), None), int(shot.name) % 4, 1)},
     "exposure": toned(lambda image, shot: image * (0.8 + 0.2 * (int(shot.name) % 3))),
     "flicker": lambda shot: {"off": 1.1 * shot.off},
+    "off gain": lambda shot: {"off": 1.5 * shot.off},
+    "on gain": lambda shot: {"on": 0.6 * shot.on},
     "gamma": toned(lambda image, _: 255 * (image / 255) ** (1 / 2.2)),
     "black level": toned(lambda image, _: 30 + 0.8 * image),
     "saturation": toned(lambda image, _: 3 * image),
@@ -114,6 +117,53 @@ def test_a_fault_in_one_view_or_in_all(shots, kind, masks):
     [one], [every] = (findings(changed(shots, change, only), masks) for only in ("4", None))
     assert list(one.views) == ["train/4"] and len(every.views) in (0, len(shots))
     assert all(fault.is_fault and re.search(message, fault.message) for fault in (one, every))
+
+
+@pytest.mark.parametrize(
+    ("change", "check", "done"),
+    [
+        (lambda shot: {"on": shot.on // 16}, "dark", "left out"),
+        (lambda shot: {"off": shot.off // 16}, "dark", "left out"),
+        (FAULTS["moved"][0], "moved", "left out"),
+        (FAULTS["inverted"][0], "poses", "left out"),
+        (lambda shot: {"pose": shot.pose @ rigid([0, 1.2, 0], [0, 0, 0])}, "poses", "left out"),
+        (lambda shot: {"mask": ~shot.mask}, "masks", "mask not used"),
+    ],
+)
+def test_one_faulty_view_is_outvoted_and_half_are_not(shots, change, check, done):
+    one = diagnose_and_outvote({"train": as_views(changed(shots, change, "4"))}, OURS)
+    assert [(each.check, each.views, each.done, each.is_fault) for each in one.findings] == [
+        (check, ["train/4"], done, False)
+    ]
+    assert [view.name for view in one.training_views if view.mask is not None] == ["1", "2", "10", "11", "20"]
+    assert ("train/4" in one.views) == (check == "masks")
+    assert diagnose_and_outvote({"train": as_views(changed(shots[:2], change) + shots[2:])}, OURS).faults
+
+
+def test_the_right_imager_is_checked_too(shots):
+    views = [replace(view, right=view) for view in as_views(shots)]
+    views[1] = replace(views[1], right=replace(views[1], on=views[1].off, off=views[1].on))
+    [fault] = diagnose({"train": views}, OURS).faults
+    assert (fault.check, fault.views) == ("swapped", ["train/2"])
+
+
+def test_a_mask_of_something_else_stops_no_check(anerf, folder, shots):
+    corner = np.zeros_like(shots[0].mask)
+    corner[2:12, 2:12] = True
+    write_realsense(folder, changed(shots, lambda shot: {"mask": corner}, "4"))
+    assert "others disagree" in anerf("check", f"data.path={folder}", "threads=1")
+
+
+@pytest.mark.parametrize("gain", [0.5, 1, 1.4])
+def test_the_exposure_of_on_against_off(gain):
+    on, off = (
+        np.float32(picture(POSES[0], scattered(), dots=dots, seed=seed) / 255)
+        for seed, dots in enumerate((0.3, 0))
+    )
+    view = View("", None, None, gain * on, off, on >= 1, None)
+    exposure = on_off_exposure(view)
+    assert abs(exposure.ratio / gain - 1) < min(0.04, exposure.error) and exposure.error < 0.2
+    assert on_off_exposure(replace(view, off=0 * off)).error == np.inf
 
 
 def cropped(left, top):

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+from anerf import Capture
 from anerf.capture.conventions import PoseConvention
-from anerf.capture.reading import find_capture
+from anerf.capture.reading import find_capture, load_views
 from anerf.errors import AnerfError
 from anerf.geometry.camera import Intrinsics
 from tests.capture.scenes import (
@@ -293,3 +294,62 @@ def test_views_in_folders_of_their_own_take_the_folders_names(scene, shots):
     ]
     (scene / "transforms.json").write_text(json.dumps({"camera_angle_x": 0.7, "frames": frames}))
     assert tuple(view.name for view in load(scene, "data.layout=nerfstudio", POSITION)) == NAMES
+
+
+def add_right_imager(scene, shots):
+    for shot in shots:
+        save(scene / f"train/{shot.name}/img_ir_right_on.png", shot.on[::-1])
+        save(scene / f"train/{shot.name}/img_ir_right_off.png", shot.off[::-1])
+    np.save(scene.parent / "right_point.npy", [55, 0, 0])
+
+
+def assert_right_imagers_are(views, shots, has_off=True):
+    for view, shot in zip(views, shots, strict=True):
+        right = view.right
+        np.testing.assert_allclose(right.camera.position, (shot.pose @ [0.055, 0, 0, 1])[:3], atol=1e-9)
+        np.testing.assert_allclose(
+            [right.on, right.off], [shot.on[::-1] / 255, has_off * shot.off[::-1] / 255], atol=1e-6
+        )
+        np.testing.assert_array_equal(right.projector.world_from_camera, view.projector.world_from_camera)
+        assert (right.name, right.mask, right.has_off, view.has_off) == (view.name, None, has_off, has_off)
+
+
+def test_realsense_with_a_right_imager(scene, shots):
+    add_right_imager(scene, shots)
+    assert_views_are(load(scene), shots)
+    assert_right_imagers_are(load(scene), shots)
+    assert load(scene)[0].projector_is_known and load(scene, "data.right=false")[0].right is None
+    (scene.parent / "light_point.npy").unlink()
+    view = load(scene)[0]
+    np.testing.assert_allclose(
+        view.projector.position, (view.camera.position + view.right.camera.position) / 2
+    )
+    assert not view.projector_is_known and load(scene, POSITION)[0].projector_is_known
+    with pytest.raises(AnerfError, match=r"light_point\.npy is missing"):
+        load(scene, "data.right=false")
+    (scene / "train/4/img_ir_right_on.png").unlink()
+    with pytest.raises(AnerfError, match=r"4/img_ir_right_on\.png is missing"):
+        load(scene)
+
+
+def test_on_images_alone_pass_the_checks_but_serve_no_passive_run(anerf, scene, shots):
+    add_right_imager(scene, shots)
+    for path in scene.glob("train/*/*_off.png"):
+        path.unlink()
+    assert_right_imagers_are(load(scene), shots, has_off=False)
+    assert "on images only" in anerf("check", f"data.path={scene}", "threads=1")
+    with pytest.raises(AnerfError, match="no off image, and a passive run"):
+        load_views(find_capture(scene, needs_on=False).views, 1)
+
+
+@pytest.mark.parametrize("has_off", [True, False])
+def test_arrays_and_nerfstudio_with_a_right_imager(folder, shots, has_off):
+    on, off, poses = (np.array([getattr(shot, key) for shot in shots]) for key in ("on", "off", "pose"))
+    images = {"on": on, "right_on": on[:, ::-1]} | (
+        {"off": off, "right_off": off[:, ::-1]} if has_off else {}
+    )
+    Capture(**images, poses=poses, intrinsics=LENS.matrix, right_position=[0.055, 0, 0]).save(folder)
+    assert_right_imagers_are(load(folder), shots, has_off)
+    assert not load(folder)[0].projector_is_known and load(folder, POSITION)[0].projector_is_known
+    with pytest.raises(AnerfError, match="right_position"):
+        Capture(**images, intrinsics=LENS.matrix)

@@ -20,7 +20,8 @@ from anerf.errors import require
 logger = logging.getLogger(__name__)
 
 # Not "swapped": that puts the pattern into the off images.
-_OF_ON_IMAGES: tuple[Check, ...] = ("pattern", "moved")
+_OF_ON_IMAGES: tuple[Check, ...] = ("dark", "pattern", "moved")
+_MOST_OUTVOTED = 0.25  # Of the training views.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,17 @@ class Diagnosis:
     def faults(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.is_fault]
 
+    @property
+    def training_views(self) -> list[View]:
+        return [view for label, view in self.views.items() if label.startswith("train/")]
+
+    @property
+    def can_be_outvoted(self) -> bool:
+        """Whether there are faults, all of them in a few training views."""
+        culprits = {label for fault in self.faults for label in fault.views or ["all"]}
+        is_few = 0 < len(culprits) <= _MOST_OUTVOTED * len(self.training_views)
+        return is_few and all(label.startswith("train/") for label in culprits)
+
     def require_sound(self) -> None:
         """Logs the warnings, and raises the faults."""
         for finding in self.findings:
@@ -40,6 +52,8 @@ class Diagnosis:
                 logger.warning("warning: %s", finding)
         checks = ",".join(dict.fromkeys(fault.check for fault in self.faults))
         way_on = f"If the capture is right as it is, add {checks} to data.ignore_checks=[...]."
+        if self.can_be_outvoted:
+            way_on = f"As they are few, training goes on without those views or masks. {way_on}"
         lines = ["the capture has faults:", *(f"  {fault}" for fault in self.faults), way_on]
         require(not self.faults, "\n".join(lines))
 
@@ -68,3 +82,27 @@ def diagnose(
         if centre is not None and not any(finding.is_fault for finding in judged(aim.findings)):
             geometry += judged(check_units(views, working_distance(views, centre), convention))
     return Diagnosis(views, [*known, *judged(check_pairs(views)), *geometry], centre)
+
+
+def diagnose_and_outvote(
+    splits: Mapping[Split, Sequence[View]],
+    convention: PoseConvention,
+    ignored: Collection[Check] = (),
+    needs_on: bool = True,
+    known: Sequence[Finding] = (),
+) -> Diagnosis:
+    """Of what is left once a few faulty training views, or just their masks, are taken away."""
+    first = diagnose(splits, convention, ignored, needs_on, known)
+    if not first.can_be_outvoted:
+        return first
+    views, cured = dict(first.views), list(known)
+    for fault in sorted(first.faults, key=lambda fault: fault.check != "masks"):
+        of_mask = fault.check == "masks"
+        cured.append(replace(fault, is_fault=False, done="mask not used" if of_mask else "left out"))
+        for label in views.keys() & set(fault.views):
+            if of_mask:
+                views[label] = replace(views[label], mask=None)
+            else:
+                del views[label]
+    rest = replace(first, views=views).training_views
+    return diagnose({**splits, "train": rest}, convention, ignored, needs_on, cured)

@@ -74,8 +74,13 @@ def check_poses(views: Mapping[str, View], declared: PoseConvention) -> Aim:
     centre = min(sights[0].meeting_points(), key=lambda point: _costs(sights, point).min(0).sum())
     costs, labels = _costs(sights, centre), np.array(list(views))
     lost = costs.min(0) >= _LOST
+    # With the object in its frame, a view's mask may be what is wrong. Only its images can tell.
+    astray = lost & [view.mask is not None and _mask_is_astray(view, centre) for view in views.values()]
+    astray &= 4 * lost.sum() <= len(views)
     message = "the camera faces away from what the others see: correct its pose, or remove the view"
-    findings = about("poses", labels[lost].tolist(), message)
+    findings = about("poses", labels[lost & ~astray].tolist(), message)
+    message = "the mask is not where the other views see the object: check the mask and the pose"
+    findings += [replace(found, is_fault=False) for found in about("masks", labels[astray].tolist(), message)]
     for index, reading in enumerate(readings[1:], 1):
         findings += about(
             "poses" if reading.units == declared.units else "units",
@@ -140,6 +145,15 @@ def _difference(reading: PoseConvention, declared: PoseConvention) -> tuple[str,
     if reading.axes != declared.axes:
         changes[f"in {reading.axes} axes"] = f"data.poses.axes={reading.axes}"
     return " and ".join(changes), " ".join(changes.values())
+
+
+def _mask_is_astray(view: View, point: Float[np.ndarray, "3"]) -> bool:
+    """Whether `point` is in the image, but far from the mask."""
+    is_far = (
+        _Sights(view.camera.position[None], (view.camera.rotation @ _line_of_sight(view))[None]).misses(point)
+        >= _LOST
+    )
+    return bool(is_far[0] and view.camera.intrinsics.contains(view.camera.project(point)[0]))
 
 
 def _line_of_sight(view: View) -> Float[np.ndarray, "3"]:

@@ -1,5 +1,7 @@
 """What a capture holds, in figures that its owner can hold against the real rig."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from anerf.capture.checks import Diagnosis
@@ -7,7 +9,8 @@ from anerf.capture.checks.rig import working_distance
 from anerf.capture.config import DataConfig
 from anerf.capture.hull import VisualHull
 from anerf.capture.projector import projector_position
-from anerf.capture.types import CaptureFiles
+from anerf.capture.types import CaptureFiles, View
+from anerf.errors import AnerfError
 from anerf.geometry.bounds import Bounds, bounds_from_cameras
 
 
@@ -17,12 +20,26 @@ def find_bounds(diagnosis: Diagnosis, box: list[float] | None) -> tuple[Bounds, 
         return Bounds.between(np.array(box[:3]), np.array(box[3:])), "data.box"
     if diagnosis.faults:
         return None
-    views = [view for label, view in diagnosis.views.items() if label.startswith("train/")]
-    if sum(view.mask is not None for view in views) >= 2:
-        return VisualHull(views).bounds(), "the masks"
+    views = diagnosis.training_views
+    if len(masked := [view for view in views if view.mask is not None]) >= 2:
+        return _bounds_of_masks(masked)
     if diagnosis.centre is None:
         return None
     return bounds_from_cameras([view.camera for view in views]), "the cameras"
+
+
+def _bounds_of_masks(views: list[View]) -> tuple[Bounds, str]:
+    """One mask of something else leaves no hull at all, but it spoils only one of several groups of views."""
+    try:
+        return VisualHull(views).bounds(), "the masks"
+    except AnerfError:
+        groups = min(4, len(views) // 3)
+        for group in range(groups):
+            with suppress(AnerfError):
+                return VisualHull(
+                    views[group::groups]
+                ).bounds(), "some masks; others disagree, and training outvotes them"
+        raise
 
 
 def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -> dict[str, str]:

@@ -21,7 +21,7 @@ _ROUNDS = 4
 _LEAST_CONTRAST = 1.2  # Of white over black, in a picture's square roots.
 _FEWEST_POINTS = _POINTS // 4
 _MOST_SCATTER = 0.5  # Pixels. Beyond it, what was fitted is not this marker.
-_MOST_REVERSED = 0.1  # Of the edges. Another marker in its place has about 0.3.
+_MOST_REVERSED = 0.04  # Of the edges. Another marker in its place has 0.07 to 0.4.
 _STEP = 3.0  # Pixels. A prior on each round's move, which holds the corners that are out of sight.
 
 
