@@ -30,10 +30,10 @@ from anerf.evaluation import ScoringProtocol, score
 from anerf.extraction.level_set import extract_level_set
 from anerf.formats.reading import read_surface
 from anerf.formats.writing import write_ply
-from anerf.kernels.launch import available_threads, use_threads
 from anerf.models.surface.model import SurfaceModel
 from anerf.stages.config import TrainConfig
 from anerf.stages.fitting import survey
+from anerf.stages.hardware import ALL_THREADS
 from anerf.training.loop import Trainer
 from benchmarks.commands import ROOT, anerf, print_header, print_row, train
 from benchmarks.kernels import print_kernels
@@ -54,9 +54,7 @@ class Bench:
         return [f"device={self.device}", f"score.truth={CAN_SCORE}"]
 
     def trainer(self, *overrides: str) -> tuple[TrainConfig, Trainer]:
-        config = load_config(
-            TrainConfig, "train", [f"threads={available_threads()}", *self.overrides, *overrides]
-        )
+        config = load_config(TrainConfig, "train", [f"threads={ALL_THREADS}", *self.overrides, *overrides])
         device = config.prepare()
         views = load_views(find_capture(self.capture).splits["train"], config.data.downscale)
         torch.manual_seed(0)
@@ -98,9 +96,9 @@ def threads(bench: Bench) -> None:
     trainer = bench.trainer()[1]
     remaining = trainer.run()
     list(islice(remaining, trainer.steps // 2))
-    seconds: dict[int, list[float]] = {1: [], available_threads(): []}
+    seconds: dict[int, list[float]] = {1: [], ALL_THREADS: []}
     for count in [*seconds] * 10:
-        use_threads(count)
+        torch.set_num_threads(count)
         start = time.perf_counter()
         taken = len(list(islice(remaining, trainer.steps // 50)))
         seconds[count].append((time.perf_counter() - start) / taken)
@@ -110,9 +108,7 @@ def threads(bench: Bench) -> None:
 
 
 def kernels(bench: Bench) -> None:
-    print_kernels(
-        load_config(TrainConfig, "train", [f"threads={available_threads()}", *bench.overrides]).prepare()
-    )
+    print_kernels(load_config(TrainConfig, "train", [f"threads={ALL_THREADS}", *bench.overrides]).prepare())
 
 
 def convergence(bench: Bench) -> None:
@@ -251,7 +247,7 @@ def main() -> None:
     bench = Bench(capture.resolve(), options.device, out.resolve(), options.against)
     on_gpu = options.device != "cpu" and torch.cuda.is_available()
     hardware = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU"
-    print(f"{capture.name} on {hardware}, {available_threads()} threads, torch {torch.__version__}")
+    print(f"{capture.name} on {hardware}, {ALL_THREADS} threads, torch {torch.__version__}")
     for part in options.parts:
         PARTS[part](bench)
 

@@ -39,7 +39,7 @@ def test_a_wheel_holds_every_file_and_works_from_anywhere(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "absent"),
-    [("anerf.cli.main", "torch numpy hydra"), ("anerf.cli.train", "open3d mitsuba wandb numba.cuda")],
+    [("anerf.cli.main", "torch numpy hydra"), ("anerf.cli.train", "open3d mitsuba wandb numba")],
 )
 def test_heavy_libraries_load_only_when_needed(module, absent):
     assert not set(absent.split()) & set(python(f"import sys, {module}; print(*sys.modules)").split())

@@ -10,7 +10,7 @@ defaults:
 
 out: null      # the run folder; null is runs/SCENE-HASH, where the hash is of the settings
 seed: 0
-device: auto   # a GPU if there is one; or cpu, cuda, cuda:N
+device: auto   # a GPU if one passes a quick check; or cpu, cuda, cuda:N
 backend: numba # the compiled kernels; torch is their slow, plain twins
 threads: null  # null uses every core
 

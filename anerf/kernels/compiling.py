@@ -1,77 +1,59 @@
-"""Compiles the CPU's loops and caches them: each at its first call, or many at once on several cores."""
+"""What both devices' compilers share: LLVM's optimiser, and the cache on disk."""
 
+import hashlib
 import logging
-import multiprocessing
 import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
-from typing import Any
+from pathlib import Path
 
-import numba
+import llvmlite
+import llvmlite.binding as llvm
+from platformdirs import user_cache_path
 
-from anerf.kernels.source import CPU_OPTIONS
+from anerf.kernels.program import Program
 
 logger = logging.getLogger(__name__)
 
-_MOST_HELPERS = 3
-
-Call = tuple[Any, tuple[Any, ...]]  # A Numba function, and the types of its arguments.
-_noted: ContextVar[list[Call] | None] = ContextVar("noted", default=None)
+ENTRY = "kernel"
 
 
-class CpuLoop:
-    def __init__(self, loop: Any, parallel: bool = True) -> None:
-        self._function = numba.njit(parallel=parallel, **CPU_OPTIONS)(loop)
-        try:
-            self._function.enable_caching()
-        except RuntimeError:
-            _say_that_nothing_is_cached()
-
-    def __call__(self, *arguments: object) -> None:
-        if (noted := _noted.get()) is None:
-            self._function(*arguments)
-        else:
-            noted.append((self._function, tuple(map(numba.typeof, arguments))))
+def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> list[str]:
+    """Inlines everything into the entry. Returns the C functions that it still calls."""
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != ENTRY:
+            value.linkage = "internal"
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    builder.getModulePassManager().run(module, builder)
+    return [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
 
 
-@contextmanager
-def rehearsal() -> Iterator[None]:
-    """Loops that are called inside do not run. Those that the cache lacks are compiled when it ends."""
-    noted: list[Call] = []
-    token = _noted.set(noted)
+def cached(program: Program, target: str, compile: Callable[[Program], bytes]) -> bytes:
+    """`compile(program)`, from an earlier process if nothing that went into it has changed."""
+    digest = hashlib.sha256(f"{program.description()} {target} {_compiler()}".encode()).hexdigest()
+    folder = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("anerf", appauthor=False) / "kernels"
+    path = Path(folder) / f"{program.body.__name__}-{digest[:24]}"
+    with suppress(OSError, zlib.error):  # zlib's checksum refuses a file that is half written.
+        return zlib.decompress(path.read_bytes())
+    _say_once(logging.INFO, "compiling the kernels, for this run and later ones")
+    code = compile(program)
     try:
-        yield
-    finally:
-        _noted.reset(token)
-    calls = [call for call in dict.fromkeys(noted) if call[1] not in call[0].signatures]
-    has_helpers = False
-    for index, (function, types) in enumerate(calls):
-        function.compile(types)
-        if not has_helpers and function.stats.cache_misses[types] and function.stats.cache_path:
-            logger.info("compiling the kernels, for this run and later ones")
-            _start_helpers(calls[:index:-1])
-            has_helpers = True
-
-
-def _start_helpers(calls: Sequence[Call]) -> None:
-    """They fill the cache from the end of the list. Nothing waits for them, so they can only save time."""
-    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-    count = min(numba.get_num_threads() - 1, _MOST_HELPERS) * can_fork
-    for first in range(count):
-        work = calls[first::count], os.getpid()
-        multiprocessing.get_context("fork").Process(target=_help, args=work, daemon=True).start()
-
-
-def _help(calls: Sequence[Call], parent: int) -> None:
-    with suppress(KeyboardInterrupt):
-        for function, types in calls:
-            if os.getppid() == parent:
-                function.compile(types)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(zlib.compress(code))
+    except OSError:
+        _say_once(logging.WARNING, f"cannot write to {folder}, so each run compiles: set NUMBA_CACHE_DIR")
+    return code
 
 
 @cache
-def _say_that_nothing_is_cached() -> None:
-    logger.warning("no folder for compiled kernels is writable, so each run compiles: set NUMBA_CACHE_DIR")
+def _compiler() -> object:
+    """llvmlite's version stands for Numba's too, which is slow to import."""
+    files = (Path(__file__).with_name(f"{name}.py") for name in ("lowering", "compiling", "cpu", "cuda"))
+    return llvmlite.__version__, [zlib.crc32(file.read_bytes()) for file in files]
+
+
+@cache
+def _say_once(level: int, message: str) -> None:
+    logger.log(level, message)

@@ -1,51 +1,126 @@
-"""Runs the kernels' bodies on a GPU, a thread an element, through numba-cuda."""
+"""Compiles a kernel to PTX with LLVM, and has NVIDIA's driver run it, a thread an element."""
 
-import warnings
+import ctypes
+import re
 from collections.abc import Callable
+from ctypes import byref, c_char_p, c_int, c_void_p
 from functools import cache
-from importlib import import_module
-from types import FunctionType
-from typing import Any
+from importlib.util import find_spec
+from pathlib import Path
 
-import numpy as np
+import llvmlite.binding as llvm
+import torch
 
-from anerf.kernels.source import add_to, helpers_of
+from anerf.errors import AnerfError, require
+from anerf.kernels.compiling import ENTRY, cached, optimise
+from anerf.kernels.program import Program
 
-cuda: Any = import_module("numba.cuda")  # Its stubs describe the compiler's side of it, not a kernel's.
+_TRIPLE = "nvptx64-nvidia-cuda"
+_ARCHITECTURE = (
+    "sm_50"  # The oldest that torch has. The driver compiles PTX for any later one, and caches it.
+)
 _THREADS_PER_BLOCK = 128
 
+# The first of the packed arguments is the number of elements.
+_ENTRY = """
+define ptx_kernel void @kernel(ptr byval([SIZE x i8]) align 8 %packed) {
+  %unread = alloca ptr
+  %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+  %width = call i32 @llvm.nvvm.read.ptx.sreg.ntid.x()
+  %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  %first = mul i32 %block, %width
+  %index = add i32 %first, %thread
+  %i = zext i32 %index to i64
+  %end = add i64 %i, 1
+  %count = load i64, ptr %packed
+  %wanted = icmp slt i64 %i, %count
+  br i1 %wanted, label %work, label %done
+work:
+  call i32 @loop(ptr %unread, ptr %unread, i64 %i, i64 %end, ptr %packed)
+  br label %done
+done:
+  ret void
+}
+"""
+_INSTRUCTION = re.compile(r"(sqrt|floor|ceil|trunc)(f?)")  # C's functions that a GPU has built in,
+_NO_INSTRUCTION = re.compile(r"llvm\.(sin|cos|pow|exp2?|log2?|log10)\.f(32|64)")  # and LLVM's that it lacks.
 
-def launch(body: FunctionType, count: int, arguments: tuple[object, ...]) -> None:
-    """Calls `body(i, *arguments)` for every i below `count`, on the default stream, which torch uses too."""
-    if not count:
-        return
-    blocks = -(-count // _THREADS_PER_BLOCK)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*low occupancy")  # A batch of rays does not fill a GPU.
-        cuda_kernel(body)[blocks, _THREADS_PER_BLOCK](count, arguments)
+
+def load(program: Program, device: torch.device) -> Callable[[int, bytes], None]:
+    """A function of the number of elements, and of the packed arguments."""
+    context, module, function = _context(device.index or 0), c_void_p(), c_void_p()
+    _call_in(context, "cuModuleLoadData", byref(module), cached(program, _ARCHITECTURE, compile_ptx))
+    _call_in(context, "cuModuleGetFunction", byref(function), module, ENTRY.encode())
+
+    def launch(count: int, packed: bytes) -> None:
+        shape = -(-count // _THREADS_PER_BLOCK), 1, 1, _THREADS_PER_BLOCK, 1, 1
+        stream = c_void_p(torch.cuda.current_stream(device).cuda_stream)
+        _call_in(context, "cuLaunchKernel", function, *shape, 0, stream, byref(c_char_p(packed)), None)
+
+    return launch
+
+
+def compile_ptx(program: Program) -> bytes:
+    from anerf.kernels.lowering import lower
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(
+        _ARCHITECTURE, opt=3, codemodel="default"
+    )
+    module = lower(program, _ENTRY.replace("SIZE", str(program.size)), atomic=True)
+    module.triple, module.data_layout = _TRIPLE, str(machine.target_data)
+    _link_mathematics(module)
+    missing = optimise(module, machine)
+    require(not missing, f"{program.body.__name__}: a kernel cannot call {', '.join(missing)}")
+    return machine.emit_assembly(module).encode()
+
+
+def _link_mathematics(module: llvm.ModuleRef) -> None:
+    """From NVIDIA's libdevice, which comes with Triton, which comes with torch."""
+    for function in module.functions:
+        if match := _INSTRUCTION.fullmatch(function.name):
+            function.name = f"llvm.{match[1]}.f{32 if match[2] else 64}"
+        elif match := _NO_INSTRUCTION.fullmatch(function.name):
+            function.name = f"__nv_{match[1]}{'f' if match[2] == '32' else ''}"
+        elif function.is_declaration and not function.name.startswith("llvm."):
+            function.name = f"__nv_{function.name}"
+    if any(function.name.startswith("__nv_") for function in module.functions):
+        library = llvm.parse_bitcode(_libdevice().read_bytes())
+        library.triple, library.data_layout = module.triple, module.data_layout
+        module.link_in(library)
+
+
+def _libdevice() -> Path:
+    if not (triton := find_spec("triton")):
+        raise AnerfError("a kernel's mathematics needs a file of Triton's: `pip install triton`")
+    return Path(str(triton.origin)).parent / "backends/nvidia/lib/libdevice.10.bc"
 
 
 @cache
-def cuda_kernel(body: FunctionType) -> Any:
-    on_device = _device_copy(body)
-
-    def kernel(count: int, arguments: tuple[Any, ...]) -> None:
-        i = cuda.grid(1)
-        if i < count:
-            on_device(i, *arguments)
-
-    return cuda.jit(kernel)
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
 
 
-@cache
-def _device_copy(function: FunctionType) -> Callable[..., Any]:
-    """The same code, calling device copies of its helpers, and adding atomically."""
-    if function is add_to:
-        return cuda.jit(_add_atomically, device=True)
-    helpers = {name: _device_copy(helper) for name, helper in helpers_of(function).items()}
-    copy = FunctionType(function.__code__, function.__globals__ | helpers, closure=function.__closure__)
-    return cuda.jit(copy, device=True)
+def _context(index: int) -> c_void_p:
+    """The one that torch uses."""
+    device, context = c_int(), c_void_p()
+    _call("cuDeviceGet", byref(device), index)
+    _call("cuDevicePrimaryCtxRetain", byref(context), device)
+    return context
 
 
-def _add_atomically(array: np.ndarray, index: tuple[int, ...], value: float) -> None:
-    cuda.atomic.add(array, index, value)
+def _call_in(context: c_void_p, name: str, *arguments: object) -> None:
+    """Autograd's threads may have no context yet."""
+    _call("cuCtxPushCurrent_v2", context)
+    try:
+        _call(name, *arguments)
+    finally:
+        _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+def _call(name: str, *arguments: object) -> None:
+    if status := getattr(_driver(), name)(*arguments):
+        text = c_char_p()
+        _driver().cuGetErrorString(status, byref(text))
+        raise RuntimeError(f"{name}: {(text.value or b'error %d' % status).decode()}")

@@ -1,94 +1,79 @@
 """Runs a function of one element over all elements, on the device that its tensors are on.
 
 A kernel's body is written once, for a single index. `gather_kernel` is for bodies that write only their
-own outputs, `scatter_kernel` for those that add into a shared array.
+own outputs, `scatter_kernel` for those that add into a shared array. Its arguments are tensors, and numbers,
+which it gets as int64 or float32.
 """
 
-import hashlib
-from functools import cached_property
-from importlib import import_module
-from importlib.util import find_spec
-from types import FunctionType
-from typing import Any, ClassVar
+import struct
+from collections.abc import Callable
+from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from anerf.errors import require
-from anerf.kernels.compiling import CpuLoop
-from anerf.kernels.source import HELPER_OPTIONS, add_to, device_function, helpers_of
+from anerf.kernels import cpu, cuda
+from anerf.kernels.program import Argument, Program
+from anerf.kernels.source import add_to, device_function
 
-__all__ = [
-    "add_to",
-    "device_function",
-    "gather_kernel",
-    "is_simulated",
-    "kernel_array",
-    "require_kernels_on",
-    "scatter_kernel",
-    "use_threads",
-]
-
-# torch is loaded first, so Numba's OpenMP layer shares its threads instead of competing with them.
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
+__all__ = ["add_to", "device_function", "gather_kernel", "scatter_kernel"]
 
 
-@device_function
-def _index(i: int) -> Any:
-    """By way of an unsigned type, so that the compiler can drop every test for a negative index."""
-    return np.int64(np.uint32(i))
-
-
-# The CPU's loops. Each kernel compiles its own copy of one, in which `_body` is that kernel's.
-_body: Any = None
-
-
-def _each(count: int, arguments: tuple[Any, ...]) -> None:
-    for i in numba.prange(count):
-        _body(_index(i), *arguments)
-
-
-def _each_on_every_thread(count: int, threads: int, rows: int, arguments: tuple[Any, ...]) -> None:
-    for thread in numba.prange(threads):
-        slab = np.int64(thread)
-        for i in range(count):
-            _body(_index(i), slab * rows // threads, (slab + 1) * rows // threads, *arguments)
+# What packs the arguments, what runs the code, and whether threads share out rows.
+Loaded = tuple[Callable[..., bytes], Callable[[int, bytes], object], bool]
 
 
 class Kernel:
-    _loop: ClassVar[Any]
-
     def __init__(self, body: Any) -> None:
-        self.body: FunctionType = device_function(body)
+        self.body = device_function(body)
+        self._loaded: dict[tuple[Any, ...], Loaded] = {}
 
-    @cached_property
-    def _on_cpu(self) -> CpuLoop:
-        # As a helper, the body would be compiled anew for each of the passes that make the loop parallel.
-        body = numba.njit(**HELPER_OPTIONS)(self.body)
-        return CpuLoop(self._named(type(self)._loop, globals() | {"_body": body}))
+    def _launch(self, count: int, arguments: tuple[Any, ...]) -> None:
+        kinds: list[Any] = []
+        values = [count]
+        for argument in arguments:
+            if isinstance(argument, Tensor):
+                kinds.append((argument.dtype, argument.ndim, argument.is_contiguous(), argument.device))
+                width = argument.itemsize
+                # As Numba lays an array out, after two null pointers.
+                values += argument.numel(), width, argument.data_ptr(), *argument.shape
+                values += [stride * width for stride in argument.stride()]
+            else:
+                kinds.append(type(argument))
+                values.append(argument)
+        key = tuple(kinds)
+        if key not in self._loaded:
+            self._loaded[key] = self._load(key)
+        pack, run, shares_rows = self._loaded[key]
+        if count:  # A GPU refuses to launch no threads.
+            run(len(arguments[0]) if shares_rows else count, pack(*values))
 
-    def _named(self, function: FunctionType, scope: dict[str, Any]) -> FunctionType:
-        """Numba names a cache entry after the function, and expires it with the function's file.
-
-        Both must be the body's, and the name must also follow its helpers, which may be in other files.
-        """
-        copy = FunctionType(function.__code__.replace(co_filename=self.body.__code__.co_filename), scope)
-        copy.__qualname__ = f"{self.body.__name__}_{_digest(self.body)}"
-        return copy
+    def _load(self, kinds: tuple[Any, ...]) -> Loaded:
+        layout, arguments, devices = "q", [], set()
+        for kind in kinds:
+            if isinstance(kind, tuple):
+                dtype, ndim, contiguous, device = kind
+                layout += f"0q16x{3 + 2 * ndim}q"
+                arguments.append(Argument(str(dtype).removeprefix("torch."), ndim, contiguous))
+                devices.add(device)
+            else:
+                is_float = issubclass(kind, float | np.floating)
+                layout += "f" if is_float else "q"
+                arguments.append(Argument("float32" if is_float else "int64"))
+        if len(devices) != 1:
+            raise ValueError(f"{self.body.__name__} needs its tensors on one device, not on {devices}")
+        packer, device = struct.Struct(layout + "0q"), devices.pop()
+        shares_rows = isinstance(self, ScatterKernel) and not _is_gpu(device)
+        program = Program(self.body, tuple(arguments), packer.size, shares_rows)
+        return packer.pack, cuda.load(program, device) if _is_gpu(device) else cpu.load(program), shares_rows
 
 
 class GatherKernel(Kernel):
     """`kernel(count, *arguments)` calls `body(i, *arguments)` for every i below `count`."""
 
-    _loop = _each
-
     def __call__(self, count: int, *arguments: object) -> None:
-        if _is_for_cuda(arguments):
-            _launch_on_cuda(self.body, count, arguments)
-        else:
-            self._on_cpu(count, _for_numba(arguments))
+        self._launch(count, arguments)
 
 
 class ScatterKernel(Kernel):
@@ -98,75 +83,13 @@ class ScatterKernel(Kernel):
     races, and sums keep their order: the result is the same to the bit for any number of threads.
     """
 
-    _loop = _each_on_every_thread
-
     def __call__(self, count: int, target: Tensor, *arguments: object) -> None:
-        if _is_for_cuda((target,)):
-            _launch_on_cuda(self.body, count, (0, len(target), target, *arguments))
-        else:
-            self._on_cpu(count, numba.get_num_threads(), len(target), _for_numba((target, *arguments)))
+        every_row = (0, len(target)) if _is_gpu(target.device) else ()
+        self._launch(count, (*every_row, target, *arguments))
 
 
 gather_kernel, scatter_kernel = GatherKernel, ScatterKernel
 
 
-def kernel_array(tensor: Tensor) -> Any:
-    """The same memory, as kernels take it. They take tensors too, but convert them at every call."""
-    if tensor.is_cuda:
-        return import_module("anerf.kernels.cuda").cuda.as_cuda_array(tensor.detach(), sync=False)
-    return tensor.detach().numpy()
-
-
-def is_simulated() -> bool:
-    return numba.config.ENABLE_CUDASIM  # type: ignore[attr-defined]
-
-
-def require_kernels_on(device: torch.device) -> None:
-    if device.type == "cuda":
-        release = (torch.version.cuda or "13").split(".")[0]
-        require(
-            find_spec("numba_cuda"),
-            f"the GPU kernels need numba-cuda: `pip install 'numba-cuda[cu{release}]'`, or add device=cpu",
-        )
-
-
-def use_threads(count: int) -> None:
-    numba.set_num_threads(min(count, available_threads()))
-    torch.set_num_threads(count)
-
-
-def available_threads() -> int:
-    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-
-
-def _is_for_cuda(arguments: tuple[object, ...]) -> bool:
-    """By the first argument, which is always an array."""
-    first = arguments[0]
-    return is_simulated() or (
-        first.is_cuda if isinstance(first, Tensor) else not isinstance(first, np.ndarray)
-    )
-
-
-def _launch_on_cuda(body: FunctionType, count: int, arguments: tuple[object, ...]) -> None:
-    import_module("anerf.kernels.cuda").launch(body, count, _for_numba(arguments))
-
-
-def _for_numba(arguments: tuple[object, ...]) -> tuple[object, ...]:
-    def convert(argument: object) -> object:
-        if isinstance(argument, Tensor):
-            return kernel_array(argument)
-        return np.float32(argument) if isinstance(argument, float) else argument
-
-    return tuple(map(convert, arguments))
-
-
-def _digest(function: FunctionType) -> str:
-    code = function.__code__
-    constants = [function.__globals__.get(name) for name in code.co_names]
-    numbers = [
-        value for value in (*code.co_consts, *constants) if isinstance(value, int | float | np.number | tuple)
-    ]
-    helpers = [_digest(helper) for helper in helpers_of(function).values()]
-    return hashlib.sha256(
-        repr((code.co_code, code.co_names, numbers, helpers, HELPER_OPTIONS)).encode()
-    ).hexdigest()[:8]
+def _is_gpu(device: torch.device) -> bool:
+    return device.type != "cpu"

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from anerf.kernels import Backend
 from anerf.kernels.features import sample_features_torch
-from anerf.kernels.launch import device_function, gather_kernel, kernel_array
+from anerf.kernels.launch import device_function, gather_kernel
 from anerf.kernels.source import single
 from anerf.kernels.spline import HALF, ZERO
 from anerf.kernels.triples import Triple, along, triple
@@ -110,8 +110,8 @@ class Tracing:
     def __init__(self, count: int, device: torch.device) -> None:
         self._packet_size = _PACKET if device.type == "cpu" else 1
         # One to spare: a GPU has no address for an empty array.
-        self._queue = kernel_array(torch.empty(count + 1, dtype=torch.int32, device=device))
-        self._state = kernel_array(torch.zeros(count + 1, 8, device=device))
+        self._queue = torch.empty(count + 1, dtype=torch.int32, device=device)
+        self._state = torch.zeros(count + 1, 8, device=device)
 
     def run(
         self, grid: Any, rays: Any, distances: Any, hits: Any, level: float = 0.0, step: float = SHORTEST_STEP

@@ -1,18 +1,24 @@
 """Which device, kernels and threads do the work."""
 
+import logging
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
-import cv2
 import torch
 
-from anerf.errors import require
+from anerf.errors import AnerfError, require
 from anerf.kernels import Backend
-from anerf.kernels.launch import available_threads, require_kernels_on, use_threads
-from anerf.runs.process import reuse_freed_memory
+from anerf.kernels.cases import CASES, matches_twin
+from anerf.runs.process import available_cores, reuse_freed_memory
+
+logger = logging.getLogger(__name__)
 
 # Read now, since an earlier run in this process may set fewer.
-_ALL_THREADS = min(torch.get_num_threads(), available_threads())
+ALL_THREADS = min(torch.get_num_threads(), len(available_cores()))
 
 
 @dataclass(frozen=True)
@@ -30,18 +36,56 @@ class Hardware:
 
     def prepare(self) -> torch.device:
         """Sets this process up. What was asked for and is missing is an error."""
-        automatic = "cuda" if torch.cuda.is_available() else "cpu"
-        device = torch.device(automatic if self.device == "auto" else self.device)
-        if device.type == "cuda":
-            count = torch.cuda.device_count()
-            require(
-                (device.index or 0) < count,
-                f"device={self.device}, but torch finds {count} GPUs: use device=cpu",
-            )
-            torch.cuda.set_device(device.index or 0)
-        if self.backend == "numba":
-            require_kernels_on(device)
-        use_threads(self.threads or _ALL_THREADS)
-        cv2.setNumThreads(self.threads or _ALL_THREADS)
+        torch.set_num_threads(self.threads or ALL_THREADS)
         reuse_freed_memory()
+        device = torch.device(_best_device(self.backend) if self.device == "auto" else self.device)
+        if device.type == "cuda":
+            try:
+                _check_gpu(device.index or 0, self.backend)
+            except AnerfError as fault:
+                raise AnerfError(f"device={self.device}, but {fault}, or use device=cpu") from fault
+            torch.cuda.set_device(device.index or 0)
         return device
+
+
+@cache
+def _best_device(backend: Backend) -> str:
+    try:
+        _check_gpu(0, backend)
+    except AnerfError as fault:
+        level = logging.WARNING if torch.cuda.device_count() else logging.INFO
+        logger.log(level, "using the CPU, as %s", fault)
+        return "cpu"
+    return "cuda"
+
+
+@cache
+def _check_gpu(index: int, backend: Backend) -> None:
+    """Raises with the cause and its cure."""
+    device, count = torch.device("cuda", index), torch.cuda.device_count()
+    require(
+        count or torch.version.cuda,
+        "this torch has no CUDA: for an NVIDIA GPU, install a CUDA build from pytorch.org",
+    )
+    require(count, "torch finds no GPU: for an NVIDIA GPU, install its driver")
+    require(index < count, f"torch finds no GPU beyond cuda:{count - 1}: choose another")
+    with _explained(
+        "torch cannot use the GPU", "free it, or install a torch for its driver from pytorch.org"
+    ):
+        torch.ones(1, device=device).sum().item()
+    for name in CASES if backend == "numba" else ():
+        with _explained(
+            f"the {name} kernel fails on the GPU", "update NVIDIA's driver, or add backend=torch"
+        ):
+            require(matches_twin(name, device), "it differs from its twin")
+
+
+@contextmanager
+def _explained(what: str, cure: str) -> Iterator[None]:
+    """Torch, LLVM and the driver fail in many ways, and torch also warns of it at length."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        cause = re.split(r"\. |\n", str(error))[0]
+        raise AnerfError(f"{what} ({cause}): {cure}") from error

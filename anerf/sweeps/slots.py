@@ -22,7 +22,7 @@ class Slot:
     gpu: str | None = None
 
     def environment(self) -> dict[str, str]:
-        threads = {"OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"} if self.cores else ()
+        threads = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"} if self.cores else ()
         gpu = {} if self.gpu is None else {"CUDA_VISIBLE_DEVICES": self.gpu}
         return dict.fromkeys(threads, str(len(self.cores))) | gpu
 

@@ -76,10 +76,13 @@ def test_tinycudann_is_taken_on_a_gpu_if_it_loads(monkeypatch):
         CudaLibraries("always", "never").require_demanded(CUDA)
 
 
-@pytest.mark.parametrize("kernels", [None, object()])
-def test_nerfacc_is_taken_only_if_its_kernels_were_built(monkeypatch, kernels):
-    monkeypatch.setitem(sys.modules, "nerfacc.cuda._backend", SimpleNamespace(_C=kernels))
-    assert CudaLibraries("never", "auto").has_nerfacc_kernels(CUDA) == (kernels is not None)
+def test_nerfacc_is_taken_only_if_its_kernels_were_built_and_never_starts_a_build(monkeypatch):
+    monkeypatch.delitem(sys.modules, "nerfacc.cuda._backend", raising=False)
+    for kernels in (None, SimpleNamespace()):
+        monkeypatch.setitem(sys.modules, "nerfacc.csrc", kernels)
+        assert CudaLibraries("never", "auto").has_nerfacc_kernels(CUDA) == (kernels is not None)
+        assert CudaLibraries("never", "always").has_nerfacc_kernels(CUDA) == (kernels is not None)
+    assert "nerfacc.cuda._backend" not in sys.modules, "importing that starts the build"
 
 
 @pytest.mark.parametrize("library", ["tinycudann", "nerfacc"])

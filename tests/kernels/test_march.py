@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from anerf.kernels.cases import CASES
 from anerf.kernels.march import EMPTY, march
 
 
@@ -23,10 +24,7 @@ def test_samples_skip_what_is_empty_and_what_is_hidden(backend, device):
 @pytest.mark.parametrize("samples", [3, 16])
 def test_kernel_matches_twin(samples, device):
     torch.manual_seed(0)
-    grid = (2 * torch.rand(12, 9, 14)).where(torch.rand(12, 9, 14) < 0.4, EMPTY)
-    directions = torch.nn.functional.normalize(torch.randn(200, 3))
-    origins = 5 + torch.randn(200, 3) - 20 * directions
-    inputs = grid, origins, directions, 12 + torch.rand(200), 14 + 14 * torch.rand(200), torch.rand(200)
+    *inputs, _ = CASES["march"].inputs()
     kernel = [x.cpu() for x in march(*(x.to(device) for x in inputs), samples, "numba")]
     assert (kernel[1] > 0).sum() > 100
     assert_close(kernel, list(march(*inputs, samples, "torch")), atol=1e-4, rtol=0)

@@ -1,58 +1,30 @@
 """Every kernel against its torch twin: values, and gradients under random upstream gradients."""
 
-import numba
 import pytest
 import torch
 from torch.testing import assert_close
 
-from anerf.kernels.features import sample_features
-from anerf.kernels.launch import use_threads
+from anerf.kernels.cases import CASES, values_and_gradients
 from anerf.kernels.spline import sample_spline
 from anerf.kernels.subdivide import subdivide_and_add
-from anerf.kernels.texture import sample_texture
 from anerf.kernels.trace import is_blocked, trace
-
-
-def points_in_and_around(shape, count=300):
-    return torch.rand(count, len(shape)) * (torch.tensor(shape) + 3) - 2
-
-
-# name: (function, inputs, which inputs it is differentiable in)
-CASES = {
-    "spline": (sample_spline, lambda: (torch.randn(7, 9, 6), points_in_and_around((7, 9, 6))), [0]),
-    "texture": (sample_texture, lambda: (torch.randn(8, 11), points_in_and_around((11, 8))), [0, 1]),
-    "features": (sample_features, lambda: (torch.randn(5, 7, 6, 3), points_in_and_around((5, 7, 6))), [0, 1]),
-    "subdivide": (subdivide_and_add, lambda: (torch.randn(3, 5, 4), torch.randn(6, 10, 8)), [0, 1]),
-}
-
-
-def values_and_gradients(name, backend, device, seed):
-    function, make_inputs, differentiable = CASES[name]
-    torch.manual_seed(seed)
-    inputs = [x.to(device).requires_grad_(i in differentiable) for i, x in enumerate(make_inputs())]
-    outputs = function(*inputs, backend)
-    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    upstream = [torch.randn(output.shape).to(device) for output in outputs]
-    gradients = torch.autograd.grad(outputs, [inputs[i] for i in differentiable], upstream)
-    return [result.detach().cpu() for result in (*outputs, *gradients)]
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", CASES)
 def test_kernel_matches_twin(name, seed, device):
-    kernel = values_and_gradients(name, "numba", device, seed)
-    assert_close(kernel, values_and_gradients(name, "torch", "cpu", seed), atol=2e-5, rtol=1e-4)
+    kernel, tolerance = values_and_gradients(name, "numba", device, seed), CASES[name].tolerance
+    assert_close(kernel, values_and_gradients(name, "torch", "cpu", seed), atol=tolerance, rtol=tolerance)
 
 
-@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
 @pytest.mark.parametrize("name", CASES)
 def test_thread_count_changes_no_bit(name):
     before = torch.get_num_threads()
     results = []
-    for threads in (1, 2):
-        use_threads(threads)
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
         results.append(values_and_gradients(name, "numba", "cpu", 0))
-    use_threads(before)
+    torch.set_num_threads(before)
     assert_close(*results, atol=0, rtol=0)
 
 

@@ -24,9 +24,12 @@ class CudaLibraries:
         return _load("tinycudann", self.tinycudann, device)
 
     def has_nerfacc_kernels(self, device: torch.device) -> bool:
-        # Importing this compiles the kernels. Without nvcc it succeeds, and leaves `_C` as None.
-        backend = _load("nerfacc.cuda._backend", self.nerfacc, device)
-        return backend is not None and backend._C is not None
+        """Only if they were built when it was installed.
+
+        Otherwise nerfacc builds them at first use. That fails under torch 2.13, in every run anew, and waits
+        for ever on the lock of a build that was killed.
+        """
+        return _load("nerfacc.csrc", self.nerfacc, device) is not None
 
     def require_demanded(self, device: torch.device) -> None:
         """Only training asks this, so that a checkpoint still opens on a machine without them."""
@@ -37,8 +40,8 @@ class CudaLibraries:
         )
         require(
             self.nerfacc != "always" or self.has_nerfacc_kernels(device),
-            "model.cuda.nerfacc=always needs a CUDA device, and nvcc to build nerfacc's kernels: "
-            "install the CUDA toolkit, or choose auto",
+            "model.cuda.nerfacc=always needs a CUDA device, and a nerfacc installed with its kernels: "
+            "see docs/method-activenerf.md, or choose auto",
         )
 
 
@@ -47,10 +50,6 @@ def _load(name: str, use: Use, device: torch.device) -> ModuleType | None:
         return None
     try:
         return import_module(name)
-    except (
-        ImportError,
-        OSError,
-        RuntimeError,
-    ) as error:  # Missing, built for another GPU, or failed to build.
+    except (ImportError, OSError, RuntimeError) as error:  # Missing, or built for another torch or GPU.
         logger.info("%s does not load: %s", name, str(error).partition("\n")[0])
         return None
