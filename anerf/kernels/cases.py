@@ -85,8 +85,9 @@ def values_and_gradients(
         outputs = case.function(*inputs, backend)
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
         if leaves:
-            total = sum((output * torch.randn(output.shape).to(device)).sum() for output in outputs)
-            outputs += torch.autograd.grad(total, leaves)
+            # One sum: given upstream gradients, autograd would spend half a second importing SymPy.
+            weighted = [(output * torch.randn(output.shape).to(device)).sum() for output in outputs]
+            outputs += torch.autograd.grad(torch.stack(weighted).sum(), leaves)
     return [output.detach().cpu().float() for output in outputs]
 
 

@@ -16,9 +16,8 @@ from anerf.kernels.compiling import ENTRY, cached, optimise
 from anerf.kernels.program import Program
 
 _TRIPLE = "nvptx64-nvidia-cuda"
-_ARCHITECTURE = (
-    "sm_50"  # The oldest that torch has. The driver compiles PTX for any later one, and caches it.
-)
+# The oldest GPU that torch knows, and CUDA 11's PTX. The driver compiles that for its own GPU, and caches it.
+_TARGET = "sm_50", "+ptx70"
 _THREADS_PER_BLOCK = 128
 
 # The first of the packed arguments is the number of elements.
@@ -49,7 +48,7 @@ _NO_INSTRUCTION = re.compile(r"llvm\.(sin|cos|pow|exp2?|log2?|log10)\.f(32|64)")
 def load(program: Program, device: torch.device) -> Callable[[int, bytes], None]:
     """A function of the number of elements, and of the packed arguments."""
     context, module, function = _context(device.index or 0), c_void_p(), c_void_p()
-    _call_in(context, "cuModuleLoadData", byref(module), cached(program, _ARCHITECTURE, compile_ptx))
+    _call_in(context, "cuModuleLoadData", byref(module), cached(program, repr(_TARGET), compile_ptx))
     _call_in(context, "cuModuleGetFunction", byref(function), module, ENTRY.encode())
 
     def launch(count: int, packed: bytes) -> None:
@@ -65,9 +64,7 @@ def compile_ptx(program: Program) -> bytes:
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(
-        _ARCHITECTURE, opt=3, codemodel="default"
-    )
+    machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(*_TARGET, opt=3, codemodel="default")
     module = lower(program, _ENTRY.replace("SIZE", str(program.size)), atomic=True)
     module.triple, module.data_layout = _TRIPLE, str(machine.target_data)
     _link_mathematics(module)

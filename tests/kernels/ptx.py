@@ -42,13 +42,16 @@ OPERATIONS = {
 class Kernel:
     def __init__(self, text):
         self.parameter_bytes = int(re.search(r"\.param .*kernel_param_0\[(\d+)\]", text)[1])
-        self.labels, self.code = {}, []
-        for line in re.sub(r"//.*", "", text[text.index(".entry") :]).splitlines():
-            if label := re.fullmatch(r"(\S+):", line):
-                self.labels[label[1]] = len(self.code)
-            elif parts := re.fullmatch(r"\s*(?:@(!?%p\d+) )?([a-z]\S*)\s*(.*);\s*", line):
-                guard, name, operands = parts.groups()
-                self.code.append((guard, name.split("."), re.findall(r"[^\s,{}]+", operands)))
+        self.labels, self.tables, self.code = {}, {}, []
+        for statement in re.sub(r"//.*", "", text[text.index("{", text.index(".entry")) :]).split(";"):
+            labels = re.findall(r"(\S+):", statement)
+            self.labels |= dict.fromkeys(labels, len(self.code))
+            words = re.findall(r"[^\s,{}]+", re.sub(r"\S+:", "", statement)) or ["."]
+            guard = words.pop(0)[1:] if words[0].startswith("@") else None
+            if words[0] == ".branchtargets":
+                self.tables[labels[-1]] = words[1:]
+            elif not words[0].startswith("."):
+                self.code.append((guard, words[0].split("."), words[1:]))
 
     def run(self, blocks, width, parameters, arrays):
         """`arrays` are the memory that it may touch, as bytes."""
@@ -69,6 +72,9 @@ class Kernel:
                     self.active = self.active[self.read(guard.lstrip("!"), TYPES["pred"]) != ("!" in guard)]
                 if name in ("bra", "ret"):
                     places[self.active] = self.labels[operands[0]] if operands else end
+                elif name == "brx":
+                    targets = np.array([self.labels[label] for label in self.tables[operands[1]]])
+                    places[self.active] = targets[self.read(operands[0], TYPES["u32"])]
                 else:
                     self.execute(name, modes, operands, [TYPES[mode] for mode in modes if mode in TYPES])
 
@@ -76,6 +82,9 @@ class Kernel:
         kind = types[-1]
         if name in ("ld", "st", "atom"):
             return self.access(name, modes, operands, kind)
+        if name == "mov" and len(operands) == 3 and operands[2].startswith("%rd"):  # Splits it in two.
+            bits = self.read(operands[2], kind)
+            return self.write(operands[0], bits & 0xFFFFFFFF), self.write(operands[1], bits >> 32)
         values = [self.read(operand, kind) for operand in operands[1:]]
         if name == "setp":
             unordered = np.isnan(values[0]) | np.isnan(values[1])
