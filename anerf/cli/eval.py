@@ -32,6 +32,7 @@ class CaptureConfig:
     layout: Layout | None
     calibration: Path | None
     poses: PoseConvention
+    undo_applied_transform: bool
 
     def cameras(self) -> list[Camera]:
         if self.path is None:
@@ -39,6 +40,7 @@ class CaptureConfig:
         reading = ReadingConfig(
             layout=self.layout,
             poses=self.poses,
+            undo_applied_transform=self.undo_applied_transform,
             calibration=self.calibration,
             projector=ProjectorConfig(position=[0, 0, 0]),  # Scoring has no use for it.
             masks=False,
@@ -51,8 +53,10 @@ class EvalConfig:
     protocol: ScoringProtocol
     pred: Path | None
     truth: Path | None
-    pred_units: str
-    truth_units: str
+    pred_units: str | None
+    truth_units: str | None
+    pred_columns: list[int | str] | None
+    truth_columns: list[int | str] | None
     match: str
     max_points: int
     run: Path | None
@@ -69,7 +73,8 @@ class EvalConfig:
 def run(arguments: Sequence[str]) -> None:
     config = load_config(EvalConfig, "eval", quote_paths(arguments, PATH_KEYS))
     require(
-        config.run is None or config.data == CaptureConfig(config.data.path, None, None, PoseConvention()),
+        config.run is None
+        or config.data == CaptureConfig(config.data.path, None, None, PoseConvention(), True),
         "a run's capture is read as it was for training: of the data. keys, give only data.path",
     )
     match config.pred, config.truth, config.run, config.against:
@@ -123,8 +128,8 @@ def _score_folder(pred: Path, truth: Path, config: EvalConfig) -> None:
 
 
 def _file_options(config: EvalConfig) -> dict[str, Any]:
-    units = {"pred_units": config.pred_units, "truth_units": config.truth_units}
-    return {**units, "cameras": config.data.cameras(), "max_points": config.max_points}
+    keys = ("pred_units", "truth_units", "pred_columns", "truth_columns", "max_points")
+    return {key: getattr(config, key) for key in keys} | {"cameras": config.data.cameras()}
 
 
 def _check_out(config: EvalConfig, *inputs: Path) -> None:

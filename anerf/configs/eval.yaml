@@ -6,10 +6,12 @@ defaults:
   - protocol: default
   - _self_
 
-pred: null # PLY, PCD, OBJ, STL, GLB, NPY, XYZ, CSV, TSV or TXT; or a folder of them
+pred: null # PLY, PCD, OBJ, OFF, STL, GLB, LAS, LAZ, NPY, or a table (XYZ, XYZN, ASC, PTS, CSV, TSV, TXT); or a folder of them
 truth: null # a file; or, for a folder of predictions, a folder of files with the same names
-pred_units: m # m, cm, mm, um, in or ft
-truth_units: m
+pred_units: null # m, cm, mm, um, in or ft; null is what a table's header says, or else m
+truth_units: null
+pred_columns: null # a table's x, y and z, by number from 1 or by name, such as [2,3,4]; null goes by its header
+truth_columns: null
 match: "*" # which files of a folder are predictions, such as */mesh.ply
 max_points: 25000000 # a file with more is refused before it is read
 run: null
@@ -21,6 +23,7 @@ data:
   layout: null
   calibration: null
   poses: {direction: null, axes: null, units: null}
+  undo_applied_transform: true
 out: null # the folder for metrics.json, report.html and errors.ply
 # For scoring a run's checkpoint, as in training:
 extract: # null keeps the run's own; a change needs out=

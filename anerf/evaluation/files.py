@@ -10,7 +10,8 @@ from tqdm import tqdm
 from anerf.errors import AnerfError, require
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.scoring import Evaluation, score
-from anerf.formats.reading import MAX_POINTS, READERS, read_surface_counting_holes
+from anerf.formats.columns import Columns
+from anerf.formats.reading import MAX_POINTS, SUFFIXES, read_surface_file
 from anerf.geometry.camera import Camera
 from anerf.geometry.surface import Surface
 
@@ -26,13 +27,18 @@ def score_files(
     truth: Path | str,
     protocol: ScoringProtocol | None = None,
     *,
-    pred_units: str = "m",
-    truth_units: str = "m",
+    pred_units: str | None = None,
+    truth_units: str | None = None,
+    pred_columns: Columns | None = None,
+    truth_columns: Columns | None = None,
     cameras: Sequence[Camera] = (),
     max_points: int = MAX_POINTS,
 ) -> Evaluation:
     """As `score`; the metrics also say what was read, under "inputs"."""
-    inputs = _read(Path(pred), pred_units, max_points), _read(Path(truth), truth_units, max_points)
+    inputs = (
+        _read(Path(pred), pred_units, max_points, pred_columns, "pred"),
+        _read(Path(truth), truth_units, max_points, truth_columns, "truth"),
+    )
     return _score(*inputs, protocol, cameras)
 
 
@@ -41,8 +47,10 @@ def score_folder(
     truth: Path | str,
     protocol: ScoringProtocol | None = None,
     *,
-    pred_units: str = "m",
-    truth_units: str = "m",
+    pred_units: str | None = None,
+    truth_units: str | None = None,
+    pred_columns: Columns | None = None,
+    truth_columns: Columns | None = None,
     cameras: Sequence[Camera] = (),
     max_points: int = MAX_POINTS,
     match: str = "*",
@@ -57,23 +65,28 @@ def score_folder(
     require(match.strip("./") and not Path(match).is_absolute(), "match must be a pattern such as */mesh.ply")
     paths = [path for path in _surface_files(folder, match) if path.resolve() not in (truth, *ignore)]
     require(paths, f"{folder} has no cloud or mesh that matches {match!r}: check pred and match")
-    common_truth = None if truth.is_dir() else _read(truth, truth_units, max_points)
+    common_truth = None if truth.is_dir() else _read(truth, truth_units, max_points, truth_columns, "truth")
     rows = []
     for path in tqdm(paths, "scoring", unit="file", disable=None):
         name = path.relative_to(folder)
         try:
-            true = common_truth or _read(_namesake(truth / name), truth_units, max_points)
-            result = _score(_read(path, pred_units, max_points), true, protocol, cameras).metrics
+            true = common_truth or _read(
+                _namesake(truth / name), truth_units, max_points, truth_columns, "truth"
+            )
+            result = _score(
+                _read(path, pred_units, max_points, pred_columns, "pred"), true, protocol, cameras
+            ).metrics
         except (AnerfError, OSError) as error:
             result = {"error": str(error)}
         rows.append({"file": name.as_posix(), **result})
     return rows
 
 
-def _read(path: Path, units: str, max_points: int) -> _Input:
-    surface, holes = read_surface_counting_holes(path, units, max_points)
+def _read(path: Path, units: str | None, max_points: int, columns: Columns | None, role: str) -> _Input:
+    file = read_surface_file(path, units, max_points, columns, role)
+    surface = file.surface
     counts = {"points": len(surface.points), "faces": 0 if surface.faces is None else len(surface.faces)}
-    return _Input(surface, {"path": str(path), "units": units, **counts, "dropped_non_finite": holes})
+    return _Input(surface, {"path": str(path), "units": file.units, **counts, **file.dropped})
 
 
 def _score(
@@ -89,7 +102,7 @@ def _score(
 
 def _surface_files(folder: Path, match: str) -> list[Path]:
     paths = (path for path in folder.glob(match) if not path.name.startswith("."))
-    return sorted(path for path in paths if path.suffix.lower() in READERS and not path.is_dir())
+    return sorted(path for path in paths if path.suffix.lower() in SUFFIXES and not path.is_dir())
 
 
 def _namesake(path: Path) -> Path:

@@ -129,12 +129,9 @@ def _as_surface(name: str, given: Surface | Float[np.ndarray, "n 3"]) -> Surface
     points = np.ascontiguousarray(surface.points, np.float64)
     require(points.ndim == 2 and points.shape[1] == 3, f"{name} has shape {points.shape}: give (n, 3)")
     try:
-        checked = without_holes(replace(surface, points=points))
+        return without_holes(replace(surface, points=points), name)[0]
     except ValueError as error:
         raise AnerfError(f"cannot score {name}: {error}") from error
-    if holes := len(points) - len(checked.points):
-        logger.warning("dropped %d points of %s that are not finite", holes, name)
-    return checked
 
 
 def _side(

@@ -1,36 +1,71 @@
-"""OBJ, STL and GLB."""
+"""OBJ, OFF, STL and GLB. trimesh would fan out the polygons of the first two, and pass over a broken line."""
 
+import io
+import json
+import re
+import struct
 from array import array
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
-from anerf.formats.parts import CUT_SHORT, check_count, count_lines, triangulate
+from anerf.formats.parts import CUT_SHORT, TOO_LONG, check_count, check_lines
+from anerf.formats.polygons import triangulate
+from anerf.formats.text import open_text
 from anerf.geometry.surface import Surface
 
 STL_BYTES_PER_FACE = 50
 GLB_BYTES_PER_POINT = 12
+_GL_STRIP, _GL_FAN = 5, 6
 
 
 def read_obj(path: Path, max_points: int) -> Surface:
-    """Read here because trimesh passes over a broken line, where a score needs an error."""
-    check_count(count_lines(path), max_points, "lines")
-    coordinates, polygons = array("d"), []
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            try:
-                match line.partition("#")[0].split():
-                    case ["v", x, y, z, *_]:
-                        coordinates.extend((float(x), float(y), float(z)))
-                    case ["f", *corners] if len(corners) >= 3:
-                        # Indices count from 1, or backwards from the latest vertex.
-                        indices = (int(corner.partition("/")[0]) for corner in corners)
-                        polygons.append([i + len(coordinates) // 3 if i < 0 else i - 1 for i in indices])
-                    case ["v" | "f", *_]:
-                        raise ValueError(line)
-            except ValueError as error:
-                raise ValueError(f"line {number} is cut short or damaged: {line.strip()[:60]!r}") from error
-    return Surface(np.frombuffer(coordinates).reshape(-1, 3), triangulate(polygons) if polygons else None)
+    check_lines(path, max_points)
+    coordinates, corners, sides = array("d"), array("q"), array("q")
+    for number, words in _statements(path):
+        try:
+            match words:
+                case ["v", x, y, z, *_]:
+                    coordinates.extend((float(x), float(y), float(z)))
+                case ["f", *ring] if len(ring) >= 3:
+                    # Indices count from 1, or backwards from the latest vertex.
+                    indices = (int(corner.partition("/")[0]) for corner in ring)
+                    corners.extend(i + len(coordinates) // 3 if i < 0 else i - 1 for i in indices)
+                    sides.append(len(ring))
+                case ["v" | "f", *_]:
+                    raise ValueError(words)
+        except (ValueError, OverflowError) as error:
+            raise _damaged(number, words) from error
+    return _mesh(coordinates, corners, sides)
+
+
+def read_off(path: Path, max_points: int) -> Surface:
+    statements = _statements(path)
+    # The counts may be on the keyword's line, and even touch it.
+    start = " ".join(next(statements, (0, []))[1])
+    start += " " + " ".join(next(statements, (0, []))[1]) if start.endswith("OFF") else ""
+    if not (header := re.fullmatch(r"(?:(?:ST)?C?N?OFF ?)?(\d+) (\d+)(?: \d+)?", start)):
+        raise ValueError("it does not start with OFF and its counts; export it again as text OFF")
+    vertex_count, face_count = map(int, header.groups())
+    check_count(vertex_count, max_points)
+    check_count(face_count, 2 * max_points, "faces")
+    coordinates, corners, sides = array("d"), array("q"), array("q")
+    for index, (number, words) in enumerate(islice(statements, vertex_count + face_count)):
+        try:
+            if index < vertex_count:
+                coordinates.extend([float(words[i]) for i in range(3)])
+            else:
+                ring = [int(words[1 + i]) for i in range(int(words[0]))]
+                corners.extend(ring)
+                sides.append(len(ring))
+        except (ValueError, OverflowError, IndexError) as error:
+            raise _damaged(number, words) from error
+    if (is_cut := len(coordinates) // 3 + len(sides) < vertex_count + face_count) or next(statements, None):
+        raise ValueError(CUT_SHORT if is_cut else TOO_LONG)
+    return _mesh(coordinates, corners, sides)
 
 
 def read_stl(path: Path, max_points: int) -> Surface:
@@ -47,13 +82,59 @@ def read_glb(path: Path, max_points: int) -> Surface:
     return _read_scene(path, "glb")
 
 
+def _statements(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each line's number and words, without comments. A backslash continues a line."""
+    words: list[str] = []
+    with open_text(path) as file:
+        for number, line in enumerate(file, 1):
+            text = line.partition("#")[0].rstrip()
+            words += text.removesuffix("\\").split()
+            if words and not text.endswith("\\"):
+                yield number, words
+                words = []
+    if words:
+        raise ValueError(CUT_SHORT)
+
+
+def _damaged(number: int, words: list[str]) -> ValueError:
+    return ValueError(f"line {number} is cut short or damaged: {' '.join(words)[:60]!r}; export it again")
+
+
+def _mesh(coordinates: array, corners: array, sides: array) -> Surface:
+    points = np.frombuffer(coordinates).reshape(-1, 3)
+    return Surface(points, triangulate(points, np.asarray(corners), np.asarray(sides)) if sides else None)
+
+
+def _with_fans_as_strips(file: BinaryIO) -> BinaryIO:
+    """trimesh skips a GLB's fans. It reads them as strips, and keeps an attribute that marks them."""
+    start, length, kind = struct.unpack("<8s4xI4s", file.read(20))
+    scene = json.loads(file.read(length))
+    for primitive in (primitive for mesh in scene.get("meshes", []) for primitive in mesh["primitives"]):
+        if primitive.get("mode") == _GL_FAN:
+            primitive["mode"], primitive["attributes"]["_FAN"] = (
+                _GL_STRIP,
+                primitive["attributes"]["POSITION"],
+            )
+    text, rest = json.dumps(scene).encode(), file.read()
+    return io.BytesIO(
+        struct.pack("<8sII4s", start, 20 + len(text) + len(rest), len(text), kind) + text + rest
+    )
+
+
 def _read_scene(path: Path, file_type: str) -> Surface:
     """Every mesh of the scene, each in its place; or, if there is none, every cloud."""
     import trimesh  # It takes a second to load, which the other formats need not pay.
 
     try:
         with path.open("rb") as file:
-            parts = trimesh.load_scene(file, file_type, process=False, skip_materials=True).dump()
+            source = _with_fans_as_strips(file) if file_type == "glb" else file
+            scene = trimesh.load_scene(source, file_type, process=False, skip_materials=True)
+        for mesh in scene.geometry.values():
+            if "_FAN" in getattr(mesh, "vertex_attributes", ()):
+                strip = np.array(mesh.faces)
+                strip[1::2] = strip[1::2, ::-1]
+                mesh.faces = np.column_stack([np.full(len(strip), strip[0, 0]), strip[:, 1:]])
+        parts = scene.dump()
     except Exception as error:  # Its parsers fail with whatever the damage happens to cause.
         raise ValueError(f"it is cut short or not {file_type.upper()}; export it again") from error
     meshes = [part for part in parts if isinstance(part, trimesh.Trimesh) and len(part.faces)]

@@ -1,88 +1,80 @@
 """PCD, the Point Cloud Library's format: ascii, binary and binary_compressed."""
 
+import math
 from pathlib import Path
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 from jaxtyping import Shaped
 
 from anerf.formats.parts import (
     CUT_SHORT,
-    binary_records,
+    TOO_LONG,
     check_count,
-    cloud_from_records,
-    text_records,
+    cloud_from_fields,
+    remaining_bytes,
+    remaining_numbers,
 )
 from anerf.geometry.surface import Surface
+
+_KINDS = {"F": "f", "I": "i", "U": "u"}
+_MOST_LZF_GAIN = 88  # Three bytes can stand for 264.
 
 
 def read_pcd(path: Path, max_points: int) -> Surface:
     with path.open("rb") as file:
-        header = _read_header(file)
-        try:
-            size = header.get("POINTS") or header["WIDTH"] + header["HEIGHT"]
-            count, record = int(np.prod([int(factor) for factor in size])), _record_type(header)
-            readers = {"ascii": text_records, "binary": binary_records, "binary_compressed": _packed_records}
-            read_records = readers[header["DATA"][0]]
-        except (LookupError, TypeError, ValueError) as error:
-            raise ValueError(f"its header is damaged ({error}); export it again") from error
+        encoding, count, record = _read_header(file)
         check_count(count, max_points)
-        records = read_records(file, record, count)
-        # Binary files may end in padding, so only text can be checked.
-        if read_records is text_records and file.read(4096).strip():
-            raise ValueError("it holds more points than its header declares; export it again")
-    return cloud_from_records(records, ("normal_x", "normal_y", "normal_z"))
+        data = remaining_numbers(file).view(np.uint8) if encoding == "ascii" else remaining_bytes(file)
+    size, is_packed = count * record.itemsize, encoding == "binary_compressed"
+    data = _unpacked(data, size) if is_packed and count else data
+    # Binary files may end in padding.
+    if len(data) < size or (encoding == "ascii" and len(data) > size):
+        raise ValueError(CUT_SHORT if len(data) < size else TOO_LONG)
+    fields = {
+        # Compressed files hold one whole field after another.
+        name: np.frombuffer(data, kind, count, count * offset)
+        if is_packed
+        else np.frombuffer(data, record, count)[name]
+        for name, (kind, offset, *_) in (record.fields or {}).items()
+    }
+    return cloud_from_fields(fields, ("normal_x", "normal_y", "normal_z"))
 
 
-def _read_header(file: BinaryIO) -> dict[str, list[str]]:
+def _read_header(file: BinaryIO) -> tuple[str, int, np.dtype]:
     header = {}
-    for line in filter(bytes.strip, file):
+    while "DATA" not in header:
+        if not (line := file.readline()):
+            raise ValueError("it has no DATA line, so it is cut short or not PCD; export it again")
         key, *values = line.decode("utf-8-sig", "replace").split() or [""]
         header[key] = values
-        if key == "DATA":
-            return header
-    raise ValueError("it has no DATA line, so it is cut short or not PCD; export it again")
-
-
-def _record_type(header: dict[str, list[str]]) -> np.dtype:
-    names = header["FIELDS"]
-    columns = zip(names, header["TYPE"], header["SIZE"], header.get("COUNT", ["1"] * len(names)), strict=True)
-    return np.dtype(
-        [
-            # Every padding field is called "_".
-            (f"_{i}" if name == "_" else name, f"<{kind.lower()}{size}", () if count == "1" else int(count))
-            for i, (name, kind, size, count) in enumerate(columns)
+    try:
+        [encoding], names = header["DATA"], header["FIELDS"]
+        count = math.prod(map(int, header.get("POINTS") or header["WIDTH"] + header["HEIGHT"]))
+        if encoding not in ("ascii", "binary", "binary_compressed") or count < 0:
+            raise ValueError(f"{count} points as {encoding[:40]!r}")
+        fields = zip(
+            names, header["TYPE"], header["SIZE"], header.get("COUNT", "1" * len(names)), strict=True
+        )
+        record = [
+            (
+                f"_{i}" if name == "_" else name,  # Every padding field is called "_".
+                "f8" if encoding == "ascii" else f"<{_KINDS[kind.upper()]}{int(size)}",
+                () if repeats == "1" else int(repeats),
+            )
+            for i, (name, kind, size, repeats) in enumerate(fields)
         ]
-    )
+        return encoding, count, np.dtype(record)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"its header is damaged ({error}); export it again") from error
 
 
-def _packed_records(file: BinaryIO, record: np.dtype, count: int) -> Shaped[np.ndarray, "count"]:
-    """One LZF block, holding one whole field after another."""
-    packed_size, size = binary_records(file, np.dtype("<u4"), 2).tolist()
-    data = _unpack_lzf(binary_records(file, np.dtype("u1"), packed_size).tobytes())
-    if not len(data) == size == count * record.itemsize:
+def _unpacked(data: Shaped[np.ndarray, "packed"], size: int) -> Shaped[np.ndarray, "size"]:
+    packed = data[8:][: int.from_bytes(data[:4].tobytes(), "little")]
+    if not size == int.from_bytes(data[4:8].tobytes(), "little") <= _MOST_LZF_GAIN * len(packed):
         raise ValueError(CUT_SHORT)
-    records, offset = np.empty(count, record), 0
-    for name in record.names or ():
-        records[name] = np.frombuffer(data, record[name], count, offset)
-        offset += count * record[name].itemsize
-    return records
-
-
-def _unpack_lzf(packed: bytes) -> bytearray:
-    """Each control byte starts either a run of literal bytes or a copy of earlier output."""
-    output, at = bytearray(), 0
-    while at < len(packed) - 1:
-        length, low_bits = divmod(packed[at], 32)
-        if length == 0:
-            output += packed[at + 1 : at + low_bits + 2]
-            at += low_bits + 2
-            continue
-        if length == 7:
-            at += 1
-            length += packed[at]
-        distance = low_bits * 256 + int.from_bytes(packed[at + 1 : at + 2]) + 1
-        source = output[-distance:][: length + 2]
-        output += (source * ((length + 2) // distance + 1))[: length + 2]  # A copy may overlap itself.
-        at += 2
-    return output
+    try:
+        return np.frombuffer(imagecodecs.lzf_decode(packed, out=size), np.uint8)
+    except imagecodecs.LzfError as error:
+        raise ValueError(CUT_SHORT) from error

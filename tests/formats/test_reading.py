@@ -1,16 +1,23 @@
 """The formats with a header. Other libraries write the files where they can, so that no slip is shared."""
 
+import json
 import struct
+import sys
 import tracemalloc
 
 import numpy as np
 import open3d
 import pytest
 import trimesh
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from anerf.errors import AnerfError
-from anerf.formats.reading import read_surface, read_surface_counting_holes
-from anerf.geometry.sampling import surface_area
+from anerf.formats.polygons import triangulate
+from anerf.formats.reading import read_surface, read_surface_file
+from anerf.geometry.sampling import face_vectors, surface_area
+from anerf.geometry.surface import Surface
 
 BOX = trimesh.creation.box([1, 2, 3])
 BOX_AREA = 22
@@ -18,6 +25,7 @@ MESH_FILES = {
     "binary.ply": BOX.export(file_type="ply"),
     "ascii.PLY": BOX.export(file_type="ply", encoding="ascii"),
     "box.obj": BOX.export(file_type="obj").encode(),
+    "box.off": BOX.export(file_type="off").encode(),
     "binary.STL": BOX.export(file_type="stl"),
     "ascii.stl": BOX.export(file_type="stl_ascii").encode(),
     "box.glb": BOX.export(file_type="glb"),
@@ -107,8 +115,99 @@ def test_glb_places_every_instance(tmp_path):
 
 def test_a_hole_takes_its_faces_with_it_and_is_counted(tmp_path):
     path = saved(tmp_path, "house.ply", house_ply("binary_big_endian", [(np.nan, 0, 0), *HOUSE[1:]]))
-    mesh, holes = read_surface_counting_holes(path, "m", 100)
-    assert (holes, surface_area(mesh)) == (1, 1)
+    file = read_surface_file(path)
+    assert (file.dropped["dropped_non_finite"], surface_area(file.surface)) == (1, 1)
+
+
+@pytest.mark.parametrize(("repeats", "zeros", "dropped"), [(1, 1, 0), (1, 2, 2), (1, 500, 500), (6, 6, 0)])
+def test_zeros_for_no_depth_are_dropped_but_a_point_at_the_origin_is_not(tmp_path, repeats, zeros, dropped):
+    true = np.random.default_rng(0).random((20, 3)).repeat(repeats, 0)
+    np.save(tmp_path / "frame.npy", np.vstack([np.zeros((zeros, 3)), true]))
+    file = read_surface_file(tmp_path / "frame.npy")
+    assert file.dropped["dropped_no_depth"] == dropped
+    assert len(file.surface.points) == len(true) + zeros - dropped
+
+
+def test_a_ply_row_may_take_several_lines(tmp_path):
+    header, body = house_ply("ascii").split(b"end_header")
+    path = saved(tmp_path, "house.ply", header + b"end_header" + body.replace(b" ", b" \n"))
+    assert surface_area(read_surface(path)) == 3
+
+
+@pytest.mark.parametrize("lengths", [(2, 2, 2), (2, 0, 5)])
+def test_ply_vertices_may_hold_lists(tmp_path, lengths):
+    header = b"ply\nformat binary_little_endian 1.0\nelement vertex 3\nproperty float x\n"
+    header += b"property list uint8 uint32 views\nproperty float y\nproperty double z\nend_header\n"
+    rows = [
+        struct.pack(f"<fB{n}Ifd", x, n, *range(n), y, z)
+        for (x, y, z), n in zip(POINTS, lengths, strict=False)
+    ]
+    assert (read_surface(saved(tmp_path, "dense.ply", header + b"".join(rows))).points == POINTS[:3]).all()
+
+
+def test_a_concave_face_in_every_format(tmp_path):
+    arrow = [(0, 0, 0), (2, 1, 0), (4, 0, 0), (2, 4, 0)]
+    rows = "".join(f"{x} {y} {z}\n" for x, y, z in arrow)
+    obj = "".join(f"v {row}\n" for row in rows.splitlines()) + "f 1 2 \\\n3 4\n"
+    files = {
+        "a.ply": house_ply("binary_little_endian", arrow, [(0, 1, 2, 3)]),
+        "a.obj": obj.replace("\n", "\r\n").encode("utf-16"),
+        "a.off": f"OFF4 1 0\n# arrow\n{rows}4 0 1 2 3 255 0 0\n".encode(),
+    }
+    assert [surface_area(read_surface(saved(tmp_path, *file))) for file in files.items()] == [6, 6, 6]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.floats(0.1, 1), min_size=4, max_size=14), st.integers(0, 999))
+def test_triangles_cover_just_their_polygon_and_face_its_way(radii, seed):
+    step, turn = 2 * np.pi / len(radii), Rotation.random(random_state=seed)
+    star = [(r * np.cos(i * step), r * np.sin(i * step), 0) for i, r in enumerate(radii)]
+    points, area = turn.apply(star), np.sin(step) / 2 * np.dot(radii, np.roll(radii, 1))
+    mesh = Surface(points, triangulate(points, np.r_[0, 1, 0 : len(radii)], np.array([2, len(radii)])))
+    assert surface_area(mesh) == pytest.approx(area)
+    assert (face_vectors(mesh) @ turn.apply([0, 0, 1]) > -1e-12).all()
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+@pytest.mark.parametrize(("mode", "order"), [(5, [0, 1, 3, 2, 4]), (6, [0, 1, 2, 4, 3])])
+def test_glb_strips_and_fans(tmp_path, mode, order, indexed):
+    data = np.float32(HOUSE)[slice(None) if indexed else order].tobytes() + np.uint32(order).tobytes()
+    primitive = {"attributes": {"POSITION": 0}, "mode": mode} | ({"indices": 1} if indexed else {})
+    scene = {
+        "asset": {"version": "2.0"},
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"mesh": 0}],
+        "meshes": [{"primitives": [primitive]}],
+        "buffers": [{"byteLength": 80}],
+        "bufferViews": [{"buffer": 0, "byteLength": 60}, {"buffer": 0, "byteOffset": 60, "byteLength": 20}],
+        "accessors": [
+            {"bufferView": 0, "componentType": 5126, "count": 5, "type": "VEC3"},
+            {"bufferView": 1, "componentType": 5125, "count": 5, "type": "SCALAR"},
+        ],
+    }
+    text = json.dumps(scene).encode().ljust(800)
+    content = struct.pack("<4sIII4s800sI4s", b"glTF", 2, 908, 800, b"JSON", text, 80, b"BIN\0") + data
+    mesh = read_surface(saved(tmp_path, "house.glb", content))
+    assert surface_area(mesh) == 3 and (face_vectors(mesh)[:, 2] > 0).all()
+
+
+@pytest.mark.parametrize("name", ["scan.las", "scan.laz"])
+def test_las(tmp_path, name, monkeypatch):
+    laspy, path, far = pytest.importorskip("laspy"), tmp_path / name, np.array([500_000, 4e6, 0])
+    header = laspy.LasHeader(point_format=3)
+    header.scales, header.offsets = np.full(3, 1e-3), far
+    scan = laspy.LasData(header)
+    scan.xyz = POINTS + far
+    scan.write(path)
+    np.testing.assert_allclose(read_surface(path).points - far, POINTS, atol=1e-6)
+    with pytest.raises(AnerfError, match="over the limit of 5"):
+        read_surface(path, max_points=5)
+    for lost in (34, 100, path.stat().st_size - 50):
+        with pytest.raises(AnerfError, match="cut short"):
+            read_surface(saved(tmp_path, f"cut.{name}", path.read_bytes()[:-lost]))
+    monkeypatch.setitem(sys.modules, "laspy", None)
+    with pytest.raises(AnerfError, match=r"anerf\[las\]"):
+        read_surface(path)
 
 
 @pytest.mark.parametrize("name", [name for name in MESH_FILES if name != "box.obj"])
@@ -130,7 +229,7 @@ def test_a_cloud_cut_anywhere_is_an_error(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "reason"),
     [
-        ("a.las", b"LASF", "unknown format"),
+        ("a.e57", b"ASTM", "unknown format"),
         ("a.ply", b"1 2 3\n", "does not start with 'ply'"),
         ("a.ply", house_ply("ascii").replace(b"short", b"tiny"), "header is damaged"),
         ("a.ply", house_ply("ascii", faces=[(0, 1, 9)]), "vertex beyond"),
@@ -138,6 +237,8 @@ def test_a_cloud_cut_anywhere_is_an_error(tmp_path, name):
         ("a.ply", house_ply("ascii") + b"1 2 3\n", "more data than its header"),
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2", "line 4 is cut short"),
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2\n", "vertex beyond"),
+        ("a.las", b"LASF" + 300 * b"\xff", "cut short"),
+        ("a.ply", house_ply("ascii").replace(b"short z", b"short x"), "header is damaged"),
         ("a.glb", b"not a model at all", "not GLB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

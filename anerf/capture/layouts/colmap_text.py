@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from anerf.errors import require
+from anerf.formats.text import open_text
 
 _FIELDS_BEFORE_NAME = 9
 
@@ -38,4 +39,5 @@ def write_plain_copy(model: Path, copy: Path) -> None:
 
 def _text(path: Path) -> str:
     require(path.is_file(), f"{path} is missing: export the model again")
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    with open_text(path) as file:
+        return file.read()
