@@ -75,6 +75,7 @@ def _unpacked(data: Shaped[np.ndarray, "packed"], size: int) -> Shaped[np.ndarra
     if not size == int.from_bytes(data[4:8].tobytes(), "little") <= _MOST_LZF_GAIN * len(packed):
         raise ValueError(CUT_SHORT)
     try:
-        return np.frombuffer(imagecodecs.lzf_decode(packed, out=size), np.uint8)
+        unpacked = imagecodecs.lzf_decode(packed.data, out=size)  # type: ignore[arg-type]
     except imagecodecs.LzfError as error:
         raise ValueError(CUT_SHORT) from error
+    return np.frombuffer(unpacked, np.uint8)
