@@ -5,7 +5,7 @@ from typing import Any
 
 from anerf.capture.config import DataConfig
 from anerf.capture.fingerprint import fingerprint
-from anerf.capture.reading import find_capture
+from anerf.capture.of_run import capture_to_train_on
 from anerf.runs.folder import RunFolder
 from anerf.runs.origin import UNRECORDED
 from anerf.runs.settings import is_circumstance, typed_config
@@ -24,7 +24,8 @@ def finished_metrics(folder: RunFolder, config: dict[str, Any], source: str | No
         return None
     data = typed_config(DataConfig, config["data"], "data.")
     assert data.path is not None
-    if fingerprint(find_capture(data.path, data, needs_on=config["model"]["active"])) != origin["capture"]:
+    capture = capture_to_train_on(folder.path, data.path, data, needs_on=config["model"]["active"])
+    if fingerprint(capture) != origin["capture"]:
         return None
     with folder.locked():
         return announced(folder)

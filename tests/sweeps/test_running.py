@@ -104,7 +104,7 @@ def test_joblib_sweeps_a_folder_and_survives_a_bad_capture(anerf, tmp_path, monk
 def test_submitit_jobs_share_a_scene_and_trace_only_the_projector_again(anerf, tmp_path, cache):
     values = "study.axes.0.quick_values=[0,0.5]"
     scene = [f"synth.{setting}" for setting in SCENE]
-    launcher = "hydra/launcher=submitit_local", "threads=1"
+    launcher = "hydra/launcher=submitit_local", "threads=1", "score.truth=false"
     status, _, messages = anerf(
         "sweep",
         "study=baseline",
