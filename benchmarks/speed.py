@@ -86,7 +86,7 @@ def steps(bench: Bench) -> None:
     ):
         config, trainer = bench.trainer(*overrides.split())
         seconds = seconds_per_step(trainer, count)
-        rate = config.model.rays / seconds
+        rate = vars(config.model)["rays"] / seconds
         baseline = baseline or rate
         print_row([f"`{overrides}`", 1000 * seconds, rate, rate / baseline])
 

@@ -25,10 +25,10 @@ def train_config(arguments: Sequence[str]) -> "TrainConfig":
 
 def _train(config: "TrainConfig") -> dict[str, Any]:
     with lasting_imports():  # A finished run does without these.
-        from anerf.configs.recipes import synth_recipe
+        from anerf.configs.recipes import DEMO, synth_recipe
         from anerf.pipeline import train_run
         from anerf.synthesis.cache import rendered_capture
     if config.data.path is None:
-        demo = rendered_capture(synth_recipe(["preset=demo"]))
+        demo = rendered_capture(synth_recipe(DEMO))
         config = replace(config, data=replace(config.data, path=demo))
     return train_run(config)

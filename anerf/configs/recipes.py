@@ -6,6 +6,7 @@ from anerf.configs import load_config
 from anerf.configs.arguments import quote_paths
 from anerf.synthesis.recipe import Recipe
 
+DEMO = ["preset=demo"]  # What is trained on where no capture is given.
 PATH_KEYS = ("out", "shape.path", "pattern.path")
 
 

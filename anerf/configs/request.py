@@ -46,21 +46,15 @@ class Request:
 
     def resumed(self) -> Self:
         """If it carries on a run that an older anerf began, then with the defaults of that time."""
-        out = self.values["out"]
+        out, asked = self.values["out"], flattened(self.values)
         for folder in self._folders():
             former = folder.former_defaults()
+            changed = {key: value for key, value in former.items() if asked.get(key, value) != value}
             if former and (out or not folder.stored_metrics()):
-                asked = flattened(self.values)
-                kept = [
-                    f"{key}={json.dumps(value)}"
-                    for key, value in former.items()
-                    if asked.get(key, value) != value
-                ]
+                kept = [f"{key}={json.dumps(value)}" for key, value in changed.items()]
                 older = self.parse([*kept, *self.arguments, f"out={folder.path}"])
                 if out or not folder.differences(older.values, is_circumstance):
-                    logger.info(
-                        "an older anerf began %s, with %s", folder.path, " ".join(kept) or "these settings"
-                    )
+                    logger.info("%s keeps an older anerf's defaults: %s", folder.path, " ".join(kept))
                     return older
         return self
 
@@ -88,9 +82,8 @@ class Request:
         out, capture = self.values["out"], self.values["data"]["path"]
         if out or not capture:
             return [RunFolder(Path(str(out)))] if out else []
-        found = map(
-            RunFolder, Path("runs").resolve().glob(f"{glob.escape(Path(str(capture)).name)}-{'?' * 8}/")
-        )
+        name = glob.escape(Path(str(capture)).name)
+        found = map(RunFolder, Path("runs").resolve().glob(f"{name}-{'?' * 8}/"))
         return [folder for folder in found if flattened(folder.stored_config()).get("data.path") == capture]
 
 

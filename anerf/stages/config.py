@@ -53,8 +53,8 @@ class TrainConfig(Hardware):
 
     @classmethod
     def from_plain(cls, values: dict[str, Any], plugin: Path | None = None) -> Self:
-        model = typed_config(model_class(values["model"].get("name"), plugin), values["model"], "model.")
-        return typed_config(cls, values | {"model": model})
+        schema: type[Any] = model_class(values["model"].get("name"), plugin)
+        return typed_config(cls, values | {"model": typed_config(schema, values["model"], "model.")})
 
     @property
     def method(self) -> Method[Any]:

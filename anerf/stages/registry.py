@@ -72,7 +72,7 @@ def source_of(model: type) -> Source | None:
 
 def source_digest(model: type) -> str | None:
     source = source_of(model)
-    return source and short_hash([model.__qualname__, source.digest])
+    return short_hash([model.__qualname__, source.digest]) if source else None
 
 
 def origin_of(model: type, capture: str) -> Origin:

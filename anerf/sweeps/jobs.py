@@ -16,15 +16,13 @@ from anerf.errors import AnerfError
 from anerf.runs.files import atomic_path
 from anerf.sweeps.plan import Row, SweepFolder
 from anerf.sweeps.slots import Slot
+from anerf.sweeps.study import Point
 
 
 @dataclass(frozen=True)
 class Job:
     row: Row
-    train: list[str]
-    capture: Path | None
-    synth: list[str]  # Used if there is no capture.
-    pose_noise: float
+    point: Point
     reading: ReadingConfig
     device: str
     threads: int | None
@@ -46,22 +44,22 @@ def run_job(job: Job, sweep: SweepFolder, slot: Slot, trains: bool = True) -> No
 
 
 def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
-    log, run = sweep.note(job.row, "log"), sweep.run(job.row).path
+    point, log, run = job.point, sweep.note(job.row, "log"), sweep.run(job.row).path
     threads = f"threads={job.threads or len(slot.cores) or 'null'}"
-    capture = job.capture or Path(_anerf(["synth", threads, *job.synth], log, slot).rstrip("\n"))
+    capture = point.capture or Path(_anerf(["synth", threads, *point.synth], log, slot).rstrip("\n"))
     if not trains:
         return
     noise = []
-    if job.pose_noise:
+    if point.pose_noise:
         from anerf.capture.reading import find_capture
         from anerf.sweeps.pose_noise import write_noisy_poses
 
         views = find_capture(capture, job.reading, needs_on=False).splits["train"]
-        write_noisy_poses(sweep.note(job.row, "poses.json"), views, job.pose_noise, job.row.seed)
+        write_noisy_poses(sweep.note(job.row, "poses.json"), views, point.pose_noise, job.row.seed)
         noise = [f"data.calibration={sweep.note(job.row, 'poses.json')}"]
-    _anerf(["train", *job.train, *noise, threads, f"data.path={capture}", f"out={run}"], log, slot)
+    _anerf(["train", *point.train, *noise, threads, f"data.path={capture}", f"out={run}"], log, slot)
     if sweep.status(job.row) != "finished":  # It was trained earlier, with score.truth=false.
-        plugin = split_off(job.train, ["plugin"])[0]
+        plugin = split_off(point.train, ["plugin"])[0]
         _anerf(["eval", *plugin, threads, f"data.path={capture}", f"run={run}"], log, slot)
 
 

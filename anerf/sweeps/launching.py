@@ -54,7 +54,7 @@ def launch(
     distinct = {job.row.name: _in_wandb_group(job, f"{sweep.path.name}-{plan.study}") for job in jobs}
     left = [job for job in distinct.values() if sweep.status(job.row) != "finished" or job.row.out]
     if not trains:
-        left = list({repr(job.synth): job for job in left if not job.capture}.values())
+        left = list({repr(job.point.synth): job for job in left if not job.point.capture}.values())
     things = f"runs of {len(distinct)}" if trains else "scenes"
     logger.info("%d %s to do; logs are in %s", len(left), things, sweep.path / "logs")
     if not left:
@@ -87,9 +87,8 @@ def _slots(launcher: str, job_count: str | None, job: Job) -> list[Slot]:
 
 
 def _in_wandb_group(job: Job, group: str) -> Job:
-    if "logger=wandb" not in job.train:
-        return job
-    return replace(job, train=[*quote_paths([f"logger.group={group}"], ["logger.group"]), *job.train])
+    named = quote_paths([f"logger.group={group}"], ["logger.group"]) * ("logger=wandb" in job.point.train)
+    return replace(job, point=replace(job.point, train=[*named, *job.point.train]))
 
 
 def _multirun(

@@ -8,6 +8,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from anerf.configs import swept_values
 from anerf.configs.arguments import key_of, last_value, split_off, value_of
+from anerf.configs.recipes import DEMO
 from anerf.configs.request import PATH_KEYS
 from anerf.errors import require
 from anerf.runs.settings import as_path
@@ -25,9 +26,8 @@ def plan_multirun(arguments: Sequence[str]) -> tuple[SweepFolder, Plan, list[Job
 
     choices = [_choices(argument) for argument in arguments]
     swept = [index for index, options in enumerate(choices) if len(options) > 1]
-    jobs = distinct(
-        _job(list(chosen), [chosen[index] for index in swept], each_out) for chosen in product(*choices)
-    )
+    grid = [list(chosen) for chosen in product(*choices)]
+    jobs = distinct(_job(chosen, [chosen[index] for index in swept], each_out) for chosen in grid)
     require(
         each_out is None or len({job.row.out for job in jobs}) == len({job.row.name for job in jobs}),
         f"out={each_out} is the same folder for several runs: name every swept key in it",
@@ -52,7 +52,7 @@ def _job(overrides: list[str], swept: Sequence[str], each_out: str | None) -> Jo
     capture = config.data.path
     scene = str(labels.pop("data.path", capture.name if capture else "demo"))
     labels.pop("seed", None)
-    job = job_for(Point(scene, labels, [], overrides, capture))
+    job = job_for(Point(scene, labels, DEMO, overrides, capture))
     if each_out is None:
         return job
     quoted = QuotedString(each_out, Quote.single).with_quotes()  # So that Hydra fills it in.

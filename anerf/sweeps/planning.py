@@ -70,9 +70,7 @@ def job_for(point: Point) -> Job:
     name = "-".join([re.sub(r"\W+", "_", point.scene)[-40:], config.model.name, digest])
     labels = {"scene": point.scene, "model": config.model.name} | labels
     row = Row(labels, config.seed, config.train.steps, has_truth and config.score.truth, name)
-    return Job(
-        row, train, point.capture, point.synth, point.pose_noise, config.data, config.device, config.threads
-    )
+    return Job(row, replace(point, train=train), config.data, config.device, config.threads)
 
 
 @cache

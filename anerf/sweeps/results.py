@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from anerf.reports.study import write_study
 from anerf.runs.origin import UNRECORDED
 from anerf.runs.source import anerf_code
 from anerf.sweeps.plan import Plan, Row, SweepFolder
@@ -17,11 +18,7 @@ _COSTS = ("train_seconds", "wall_seconds", "peak_memory_gb")
 
 def write_results(sweep: SweepFolder, plan: Plan) -> str:
     """Returns the table as Markdown. Only a finished run has figures."""
-    from anerf.reports.study import write_study  # It is slow to load, and may not be reached.
-
-    records = [
-        row.labels | {"seed": row.seed} | _outcome(sweep, row) | {"run": row.name} for row in plan.rows
-    ]
+    folder, records = sweep.plan(plan.study).parent, [_record(sweep, row) for row in plan.rows]
     labels = list(dict.fromkeys(label for row in plan.rows for label in row.labels))
     remarks = ["A quick study: its figures only show that it works."] * plan.is_quick
     finished = [record for record in records if record["status"] == "finished"]
@@ -35,19 +32,15 @@ def write_results(sweep: SweepFolder, plan: Plan) -> str:
         cure = "give another out= to train them with this code"
         logger.warning("anerf %s made some runs, and this is %s: %s", ", ".join(older), anerf_code(), cure)
 
-    pages = {
-        row.name: sweep.run(row).report if record["status"] == "finished" else sweep.note(row, "log")
-        for row, record in zip(plan.rows, records, strict=True)
-    }
-    links, folder = (
-        {name: page for name, page in pages.items() if page.exists()},
-        sweep.plan(plan.study).parent,
-    )
-    table = write_study(
-        folder, plan.study, plan.question, " ".join(remarks), records, labels, plan.axes, links
-    )
-    logger.info("wrote %s", folder)
-    return table
+    pages = {row.name: sweep.note(row, "log") for row in plan.rows}
+    pages |= {row.name: sweep.run(row).report for row in plan.rows if sweep.status(row) == "finished"}
+    links, remark = {name: page for name, page in pages.items() if page.exists()}, " ".join(remarks)
+    logger.info("writing %s", folder)
+    return write_study(folder, plan.study, plan.question, remark, records, labels, plan.axes, links)
+
+
+def _record(sweep: SweepFolder, row: Row) -> dict[str, Any]:
+    return row.labels | {"seed": row.seed} | _outcome(sweep, row) | {"run": row.name}
 
 
 def _outcome(sweep: SweepFolder, row: Row) -> dict[str, Any]:

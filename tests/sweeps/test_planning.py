@@ -99,7 +99,7 @@ def test_multirun_takes_hydras_syntax_and_keeps_paths_as_typed(tmp_path):
     _, _, (numba, torch) = plan_multirun(["data.path=scene", "backend=numba,torch"])
     assert numba.row.name != torch.row.name
     assert folder.path == tmp_path / "a,b" and len({job.row.name for job in jobs}) == 8
-    assert {job.capture.name for job in jobs} == {"2024_01_05", "é"}
+    assert {job.point.capture.name for job in jobs} == {"2024_01_05", "é"}
     assert [job.row.out for job in own_folders] == [str(tmp_path / f"runs/seed-{seed}") for seed in (4, 5)]
 
 
