@@ -23,9 +23,8 @@ RUN = [
 ]  # The twins need no compiling, and are as quick at this size.
 
 
-def write_ball(scene):
-    """Six training views, one held out, and the truth."""
-    views = [
+def write_split(scene, split, views):
+    recorded = [
         RecordedView(
             view.camera,
             view.projector.world_from_camera,
@@ -34,11 +33,17 @@ def write_ball(scene):
             view.mask > 0,
             np.zeros_like(view.off),
         )
-        for view in [*sphere_views(), sphere_views(count=5)[1]]
+        for view in views
     ]
-    write_realsense_split(scene / "train", views[:-1])
-    write_realsense_split(scene / "val", views[-1:])
+    write_realsense_split(scene / split, recorded)
     write_realsense_calibration(scene.parent, LENS, np.array([0.06, 0, 0]))
+    return scene
+
+
+def write_ball(scene):
+    """Six training views, one held out, and the truth."""
+    write_split(scene, "train", sphere_views())
+    write_split(scene, "val", sphere_views(count=5)[1:2])
     trimesh.creation.icosphere(2, RADIUS).export(scene / "truth.ply")
     return scene
 

@@ -3,32 +3,18 @@
 import numpy as np
 import pytest
 
-from anerf.capture.writer import RecordedView, write_realsense_calibration, write_realsense_split
 from anerf.errors import AnerfError
 from anerf.formats.reading import read_surface
 from anerf.pipeline import train_run
 from anerf.runs.folder import RunFolder
 from anerf.stages import surfaces
 from anerf.stages.fitting import load_run
+from tests.tiny import write_split
 
 
 @pytest.fixture(scope="module")
 def capture(tmp_path_factory, sphere_views):
-    folder, views = tmp_path_factory.mktemp("captures"), sphere_views(count=3)
-    recorded = [
-        RecordedView(
-            view.camera,
-            view.projector.world_from_camera,
-            (255 * view.on).astype(np.uint8),
-            (255 * view.off).astype(np.uint8),
-            view.mask > 0,
-            np.zeros_like(view.off),
-        )
-        for view in views
-    ]
-    write_realsense_calibration(folder, views[0].camera.intrinsics, np.array([0.06, 0, 0]))
-    write_realsense_split(folder / "sphere" / "train", recorded)
-    return folder / "sphere"
+    return write_split(tmp_path_factory.mktemp("captures") / "sphere", "train", sphere_views(count=3))
 
 
 @pytest.fixture
