@@ -4,19 +4,24 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from anerf.geometry.solid import Solid
+from anerf.geometry.solid import Solid, heights
 from anerf.geometry.surface import Surface
 
-_LEAST_PIECE = 0.01  # Of the largest piece's vertices.
+_LEVEL = 0.9  # The cosine between a normal and the table's.
 
 
 def without_surroundings(mesh: Surface, solid: Solid) -> Surface:
+    """What is above the table, in those pieces that reach the first shape, however small they are."""
     assert mesh.faces is not None and mesh.normals is not None
-    keep = ~solid.is_table(mesh.points, mesh.normals)[mesh.faces].any(1)
+    is_apart = solid.distance_at(mesh.points) > solid.cell / 2
+    keep = np.ones(len(mesh.faces), bool)
+    if solid.table is not None:
+        height = heights(solid.table, mesh.points)
+        is_level = (height < 2 * solid.cell) & (mesh.normals @ solid.table[:3] > _LEVEL)
+        keep = ~((height < 0) | (is_level & is_apart))[mesh.faces].any(1)
     faces, count = mesh.faces[keep], len(mesh.points)
     links = coo_array(
         (np.ones(faces.size, bool), (faces.ravel(), np.roll(faces, 1, 1).ravel())), (count, count)
     )
     pieces = connected_components(links, directed=False)[1]
-    sizes = np.bincount(pieces)
-    return mesh.with_faces(keep & (sizes > _LEAST_PIECE * sizes.max())[pieces[mesh.faces[:, 0]]])
+    return mesh.with_faces(keep & np.isin(pieces, pieces[~is_apart])[mesh.faces[:, 0]])

@@ -59,12 +59,18 @@ def nearest_point_to_lines(
     return np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, origins), rcond=None)[0]
 
 
-def bounds_from_cameras(cameras: Sequence[Camera]) -> Bounds:
-    """A cube about the point that the cameras face, as tall as the typical picture is there."""
+def bounds_from_cameras(cameras: Sequence[Camera], box: Bounds | None = None) -> Bounds:
+    """A cube about the point that the cameras face, or about `box`, as tall as the typical picture there."""
     positions = np.array([camera.position for camera in cameras])
-    centre = nearest_point_to_lines(positions, np.array([camera.rotation[:, 2] for camera in cameras]))
+    forwards = np.array([camera.rotation[:, 2] for camera in cameras])
+    centre = box.centre if box else nearest_point_to_lines(positions, forwards)
     depths = np.array([camera.project(centre)[1] for camera in cameras])
-    require(np.median(depths) > 0, "the cameras face no common point: poses must be camera-to-world")
+    require(
+        np.median(depths) > 0,
+        "no camera sees data.box: give it in metres, in the poses' world frame"
+        if box
+        else "the cameras face no common point: poses must be camera-to-world",
+    )
     lenses = [camera.intrinsics for camera in cameras]
     tangents = [min(lens.width / lens.fx, lens.height / lens.fy) / 2 for lens in lenses]
     return Bounds(centre, np.full(3, np.median(depths * tangents)))

@@ -1,12 +1,13 @@
-"""A rough shape as filled voxels, and how to tell the object in one from its surroundings."""
+"""An object's first shape, as voxels, and the table that it stands on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
-from jaxtyping import Bool, Float
-from scipy.ndimage import binary_erosion, label, map_coordinates
+from jaxtyping import Bool, Float, Float16
+from scipy.ndimage import binary_erosion, map_coordinates
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
@@ -14,16 +15,17 @@ from anerf.geometry.voxels import Volume, distance_from_occupancy
 
 Plane = Float[np.ndarray, "4"]  # (normal, offset): normal · x + offset is the height above it.
 
-_PLANE_TRIALS, _PLANE_POINTS = 400, 4000
-_LEAST_SHARE = 0.1  # Of the measured points, for a table and for what stands on it.
-_MOST_BELOW = 0.03
+
+def heights(plane: Plane, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch"]:
+    return points @ plane[:3] + plane[3]
 
 
 @dataclass(frozen=True, eq=False)
 class Solid:
     bounds: Bounds
-    filled: Bool[np.ndarray, "x y z"]  # Cubic cells.
+    filled: Bool[np.ndarray, "x y z"]  # Cubic cells. Where it stands on the table, it goes on a few below.
     table: Plane | None = None  # What it stands on, if that was found.
+    distances: Float16[np.ndarray, "x y z"] | None = None  # Signed, in cells, if known finer than `filled`.
 
     @property
     def cell(self) -> float:
@@ -37,20 +39,26 @@ class Solid:
 
     def tight_bounds(self) -> Bounds:
         """With room for the true surface to lie a little outside."""
-        centres = self.centres(self.filled)
-        return Bounds.between(centres.min(0) - 3 * self.cell, centres.max(0) + 3 * self.cell)
+        return Bounds.between(self._skin.min(0) - 4 * self.cell, self._skin.max(0) + 4 * self.cell)
+
+    def distance_at(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch"]:
+        """Metres to its surface, negative inside."""
+        cells = np.moveaxis(self.to_cells(points), -1, 0)
+        within = np.stack(
+            [axis.clip(0, size - 1) for axis, size in zip(cells, self.filled.shape, strict=True)]
+        )
+        beyond = np.linalg.norm(cells - within, axis=0).astype(np.float32)
+        return self.cell * (map_coordinates(self._field, within, order=1) + beyond)
 
     def signed_distance(self, bounds: Bounds, shape: Sequence[int]) -> Volume:
-        """Metres to its surface, at the cells of another grid."""
-        padding = 8
-        distances = self.cell * distance_from_occupancy(np.pad(self.filled, padding))
-        cells = self.to_cells(bounds.cell_centres(shape)) + padding
-        return map_coordinates(distances, np.moveaxis(cells, -1, 0), order=1, mode="nearest")
+        """The same, at the cells of another grid."""
+        return self.distance_at(bounds.cell_centres(shape))
 
     def silhouette(self, camera: Camera) -> Bool[np.ndarray, "height width"]:
+        """Of what is above the table."""
         lens = camera.intrinsics
-        pixels, depths = camera.project(self.centres(self.filled & ~binary_erosion(self.filled)))
-        framed = lens.contains(pixels)
+        pixels, depths = camera.project(self._skin)
+        framed = lens.contains(pixels) & (self.table is None or heights(self.table, self._skin) > 0)
         image = np.zeros((lens.height, lens.width), np.uint8)
         if not framed.any():
             return image > 0
@@ -59,54 +67,12 @@ class Solid:
         width = 2 * int(np.ceil(0.6 * self.cell * lens.focal / depths[framed].min())) + 1
         return cv2.dilate(image, np.ones((width, width), np.uint8)) > 0
 
-    def is_table(
-        self, points: Float[np.ndarray, "n 3"], normals: Float[np.ndarray, "n 3"]
-    ) -> Bool[np.ndarray, "n"]:
-        """Which points of a finer surface belong to the table, and not to the object."""
-        if self.table is None:
-            return np.zeros(len(points), bool)
-        height = points @ self.table[:3] + self.table[3]
-        is_level = (height < 2 * self.cell) & (normals @ self.table[:3] > 0.9)
-        if not is_level.any():
-            return is_level
-        # The plane is only rough, but the level points show where the table really is.
-        return is_level | (height < np.median(height[is_level]) + 0.3 * self.cell)
+    @cached_property
+    def _skin(self) -> Float[np.ndarray, "n 3"]:
+        return self.centres(self.filled & ~binary_erosion(self.filled))
 
-    def main_pieces(self, measured: Float[np.ndarray, "n 3"]) -> "Solid":
-        """The piece that most of the measured points lie on, and others of some size that stand clear."""
-        pieces, count = label(self.filled)
-        nearby = cv2.dilate(pieces.astype(np.float32), np.ones((3, 3), np.uint8)).astype(int)
-        under_points = map_coordinates(nearby, self.to_cells(measured).T, order=0)
-        support = np.bincount(under_points, minlength=count + 1)
-        support[0] = 0
-        kept = support > _LEAST_SHARE * support.max()
-        kept[np.concatenate([pieces.take([0, -1], axis).ravel() for axis in range(3)])] = False
-        kept[support.argmax()] = support.max() > 0
-        return Solid(self.bounds, kept[pieces])
-
-
-def find_table(points: Float[np.ndarray, "n 3"], cameras: Sequence[Camera], tolerance: float) -> Plane | None:
-    """A plane with the cameras and everything else above it, that is wider than what stands on it."""
-    generator = np.random.default_rng(0)
-    points = points[generator.integers(len(points), size=_PLANE_POINTS)]
-    a, b, c = points[generator.integers(_PLANE_POINTS, size=(3, _PLANE_TRIALS))]
-    positions = np.array([camera.position for camera in cameras])
-    normals = np.cross(b - a, c - a)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
-    normals *= np.sign(((positions.mean(0) - a) * normals).sum(1, keepdims=True))
-    heights = points @ normals.T - (a * normals).sum(1)
-    is_floor = ((heights < -3 * tolerance).mean(0) < _MOST_BELOW) & normals.any(1)
-    is_floor &= (positions @ normals.T > (a * normals).sum(1)).all(0)
-    shares = (np.abs(heights) < tolerance).mean(0) * is_floor
-    height = heights[:, shares.argmax()]
-    on_it, above = points[np.abs(height) < 1.5 * tolerance], points[height > 3 * tolerance]
-    if shares.max() < _LEAST_SHARE or len(above) < _LEAST_SHARE * len(points):
-        return None
-    centre = on_it.mean(0)
-    axes = np.linalg.svd(on_it - centre, full_matrices=False)[2]
-    table_width, object_width = (
-        np.percentile(np.linalg.norm((part - part.mean(0)) @ axes[:2].T, axis=1), 75)
-        for part in (on_it, above)
-    )
-    normal = axes[2] * np.sign(axes[2] @ normals[shares.argmax()])
-    return np.append(normal, -normal @ centre) if table_width > 1.3 * object_width else None
+    @cached_property
+    def _field(self) -> Volume:
+        if self.distances is None:
+            return distance_from_occupancy(np.pad(self.filled, 1))[1:-1, 1:-1, 1:-1]
+        return self.distances.astype(np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Self
 
 import cv2
 import numpy as np
@@ -31,6 +32,13 @@ class Voxels:
         ]
         offsets = np.stack(np.broadcast_arrays(*axes), -1)
         self.shape, self._offsets = offsets.shape[:-1], offsets.reshape(len(offsets), -1, 3)
+
+    @classmethod
+    def at(cls, bounds: Bounds, points: Float[np.ndarray, "n 3"]) -> Self:
+        """Any points, given from the centre of `bounds`, as one row."""
+        voxels = cls(bounds, (1, 1, 1))
+        voxels.shape, voxels._offsets = (1, len(points)), np.ascontiguousarray(points[None], np.float32)
+        return voxels
 
     def project(self, camera: Camera) -> tuple[Volume, Volume, Volume]:
         """Each voxel's column, row and z-depth. Those behind the camera land far outside the image."""

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from anerf.geometry.camera import Camera, Intrinsics
+from anerf.geometry.solid import Plane, heights
 
 Image = Float[np.ndarray, "height width"]
 T, R = TypeVar("T"), TypeVar("R")
@@ -54,5 +55,32 @@ def homography(source: Camera, target: Camera) -> Float[np.ndarray, "3 3"]:
 
 def turned(image: Image, source: Camera, target: Camera, interpolation: int = cv2.INTER_LINEAR) -> Image:
     """What `target` sees from the place where `source` took `image`; 0 beyond that picture."""
-    size = target.intrinsics.width, target.intrinsics.height
-    return cv2.warpPerspective(image, homography(source, target), size, flags=interpolation)
+    return warped(image, homography(target, source), target, interpolation)
+
+
+def through_plane(image: Image, source: Camera, target: Camera, plane: Plane) -> Image:
+    """What `target` would see if `source`'s image lay on the plane; 0 beyond that picture."""
+    epipole = source.intrinsics.matrix @ source.rotation.T @ (target.position - source.position)
+    return warped(image, homography(target, source) + np.outer(epipole, nearness(target, plane)), target)
+
+
+def warped(
+    image: Image, from_target: Float[np.ndarray, "3 3"], target: Camera, interpolation: int = cv2.INTER_LINEAR
+) -> Image:
+    # The last bit of `cv2.warpPerspective` depends on how many threads are free, and runs must repeat.
+    x, y, z = (ramp(row, target) for row in from_target)
+    np.maximum(z, 1e-12, out=z)
+    return cv2.remap(image, np.divide(x, z, out=x), np.divide(y, z, out=y), interpolation)
+
+
+def nearness(camera: Camera, plane: Plane) -> Float[np.ndarray, "3"]:
+    """Its product with (column, row, 1) is one over the plane's z-depth there."""
+    towards = -plane[:3] @ camera.rotation @ np.linalg.inv(camera.intrinsics.matrix)
+    return towards / heights(plane, camera.position)
+
+
+def ramp(terms: Float[np.ndarray, "3"], camera: Camera) -> Image:
+    """The product of `terms` with each pixel's (column, row, 1)."""
+    rows, columns = np.indices((camera.intrinsics.height, camera.intrinsics.width), np.float32, sparse=True)
+    across, down, constant = terms.astype(np.float32)
+    return across * columns + (down * rows + constant)

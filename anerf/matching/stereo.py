@@ -11,7 +11,7 @@ from jaxtyping import Float
 from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.matching.images import Image, blurred, correlation, homography, standardised, turned, window
+from anerf.matching.images import Image, blurred, correlation, homography, ramp, standardised, turned, window
 
 DISPARITY_ERROR = 0.1  # Pixels: typical of one match on a curved surface.
 
@@ -64,9 +64,7 @@ def matched_depth(
     disparity = _disparity(turned(image, camera, wide), turned(other_image, other, wide), count)
     depth = np.divide(focal_baseline, disparity, out=np.zeros_like(disparity), where=disparity > 0)
     cut = window(rectified, left, top, width, height)
-    along_axis = homography(cut, camera)[2].astype(np.float32)
-    columns, rows = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
-    depth *= along_axis[0] * columns + (along_axis[1] * rows + along_axis[2])
+    depth *= ramp(homography(cut, camera)[2], cut)
     return turned(depth, cut, camera, cv2.INTER_NEAREST)
 
 

@@ -100,13 +100,21 @@ def _bounds(plain: dict[str, Any]) -> Bounds:
 
 
 def _plain_solid(solid: Solid) -> dict[str, Any]:
-    table = None if solid.table is None else solid.table.tolist()
-    return {"bounds": _plain_bounds(solid.bounds), "filled": torch.from_numpy(solid.filled), "table": table}
+    return {
+        "bounds": _plain_bounds(solid.bounds),
+        "filled": torch.from_numpy(solid.filled),
+        "table": None if solid.table is None else solid.table.tolist(),
+        "distances": None if solid.distances is None else torch.from_numpy(solid.distances),
+    }
 
 
 def _solid(plain: dict[str, Any]) -> Solid:
+    distances = plain.get("distances")  # Formats 1 and 2 have none.
     return Solid(
-        _bounds(plain["bounds"]), plain["filled"].numpy(), plain["table"] and np.array(plain["table"])
+        _bounds(plain["bounds"]),
+        plain["filled"].numpy(),
+        plain["table"] and np.array(plain["table"]),
+        None if distances is None else distances.numpy(),
     )
 
 

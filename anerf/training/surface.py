@@ -12,12 +12,13 @@ from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.kernels import Backend
 from anerf.light.given import GivenPattern
+from anerf.matching.finding import find_object
 from anerf.models.surface import losses
 from anerf.models.surface.batch import Batch
-from anerf.models.surface.finding import find_object
 from anerf.models.surface.first_shape import first_distances, typical_depth
 from anerf.models.surface.model import SurfaceModel
 from anerf.models.surface.objective import SurfaceObjective, SurfaceRecipe
+from anerf.models.surface.rough import rough_depths
 from anerf.models.surface.settings import SurfaceShape
 from anerf.rendering.scene import Scene
 from anerf.training.objective import Loss, Method
@@ -38,7 +39,8 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
         self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
     ) -> Scene:
         needs_solid = any(view.mask is None or view.right for view in views)
-        solid = find_object(views, box, self.active, seed, backend, device) if needs_solid else None
+        guess = partial(rough_depths, use_flash=self.active, seed=seed, backend=backend, device=device)
+        solid = find_object(views, box, self.active, guess) if needs_solid else None
         scene = survey_scene(views, box, solid)
         shapes = [scene.silhouette(view) for view in views]
         return replace(scene, grid=self.size.grid(scene, thin_width(shapes)))

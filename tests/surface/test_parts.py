@@ -8,7 +8,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter, map_coordinates
-from scipy.spatial.transform import Rotation
 from torch.testing import assert_close
 
 from anerf.capture.checks import diagnose
@@ -21,8 +20,7 @@ from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.rays import Rig
 from anerf.geometry.sampling import face_vectors
-from anerf.geometry.solid import find_table
-from anerf.models.surface.plane_sweep import search_depths
+from anerf.matching.sweep import search_depths
 from anerf.models.surface.silhouettes import find_edges
 from anerf.rendering.images import render_images
 from anerf.rendering.scene import Scene
@@ -142,17 +140,6 @@ def test_edges_are_found_between_pixels():
     edges = find_edges(disc, (radius - 33).astype(np.float32))
     assert len(edges) > 150
     np.testing.assert_allclose(np.linalg.norm(edges - [60.3, 45.8], axis=1), 30.4, atol=0.08)
-
-
-def test_a_table_is_told_from_an_objects_own_flat_faces():
-    generator, turn = np.random.default_rng(0), Rotation.from_rotvec([0.3, -0.5, 0.2])
-    block = generator.uniform(-1, 1, (3000, 3))
-    block = block / abs(block).max(1, keepdims=True) + [0, 0, 1]
-    table = generator.uniform(-2.5, 2.5, (3000, 3)) * [1, 1, 0.01]
-    cameras = [Camera(LENS, look_at(turn.apply([5, y, 6]), np.zeros(3))) for y in (-5, 0, 5)]
-    plane = find_table(turn.apply(np.vstack([block, table])), cameras, 0.05)
-    np.testing.assert_allclose(plane, [*turn.apply([0, 0, 1]), 0], atol=0.02)
-    assert find_table(turn.apply(block), cameras, 0.05) is None
 
 
 def test_the_bounds_hold_a_rod_that_every_frame_cuts():

@@ -8,26 +8,19 @@ recut wherever the two clearly disagree.
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import cv2
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 from scipy.ndimage import binary_dilation, gaussian_filter, label, maximum_filter
 
 from anerf.capture.selection import spread_order
 from anerf.capture.types import View
-from anerf.geometry.bounds import Bounds
-from anerf.geometry.camera import Camera, Intrinsics
+from anerf.geometry.camera import Camera
 from anerf.geometry.voxels import Volume, Voxels, distance_from_occupancy
+from anerf.matching.images import Image
+from anerf.matching.sweep import patch_standardised, search_depths
 from anerf.models.surface.model import SurfaceModel
 
-Image = Float[np.ndarray, "height width"]
-
-_PATCH = (11, 11)  # Pixels: a few dots each way.
-_PIXELS_PER_DEPTH, _MOST_DEPTHS = 0.6, 160
-_LEAST_SHIFT = 3  # Pixels over the whole box. With less there is no wrong dot to lock on to.
-_LEAST_CORRELATION = 0.6
-_LEAD = 0.15  # Over the nearest rival. Equal peaks can differ by 0.1, by where the depths fall on them.
 _MOST_VIEWS = 16
 _BAND = 4  # Cells.
 
@@ -38,7 +31,7 @@ def recut_by_search(
 ) -> None:
     """Changes the model's shape in place. `regions` are the pixels of each view that show the object."""
     scene, layout = model.scene, model.shape.layout
-    pattern = _standardised(
+    pattern = patch_standardised(
         np.nan_to_num(model.pattern_image(scene.pattern_window), nan=1).astype(np.float32)
     )
 
@@ -57,47 +50,6 @@ def recut_by_search(
     model.shape.levels[-1].add_(torch.from_numpy(after).to(grid) - grid)
 
 
-def search_depths(
-    active: Image,
-    region: Bool[np.ndarray, "height width"],
-    camera: Camera,
-    projector: Camera,
-    pattern: Image,
-    pattern_lens: Intrinsics,
-    bounds: Bounds,
-) -> Image:
-    """The z-depth of each pixel of `region` in the on − off image, or 0 where no depth clearly wins."""
-    depths = np.zeros(active.shape, np.float32)
-    reach = camera.project(bounds.corners)[1]
-    nearness = 1 / reach.max(), 1 / max(reach.min(), reach.mean() / 3)
-    offset = projector.rotation.T @ (camera.position - projector.position)
-    shift = camera.intrinsics.focal * np.linalg.norm(offset) * (nearness[1] - nearness[0])
-    if shift < _LEAST_SHIFT or not region.any():
-        return depths
-    inverse_depths = np.linspace(*nearness, min(int(shift / _PIXELS_PER_DEPTH), _MOST_DEPTHS))
-
-    left, top, width, height = cv2.boundingRect(region.astype(np.uint8))
-    crop = np.s_[top : top + height, left : left + width]
-    ray_from_pixel = np.linalg.inv(camera.intrinsics.matrix) @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
-    observed = _standardised(active[crop].astype(np.float32))
-    scores = np.empty((len(inverse_depths), height, width), np.float32)
-    for score, inverse_depth in zip(scores, inverse_depths, strict=True):
-        through_plane = projector.rotation.T @ camera.rotation + np.outer(offset, [0, 0, inverse_depth])
-        homography = pattern_lens.matrix @ through_plane @ ray_from_pixel
-        cast = cv2.warpPerspective(
-            pattern, homography, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        )
-        score[:] = cv2.blur(observed * cast, _PATCH) / np.sqrt(
-            np.maximum(cv2.blur(cast * cast, _PATCH), 1e-3)
-        )
-    scores /= np.sqrt(np.maximum(cv2.blur(observed * observed, _PATCH), 1e-3))
-
-    position, is_clear = _clear_peaks(scores)
-    found = 1 / np.interp(position, np.arange(len(inverse_depths)), inverse_depths)
-    depths[crop] = found * (is_clear & region[crop])
-    return depths
-
-
 def recut(distances: Volume, voxels: Voxels, depth_maps: Iterable[tuple[Camera, Image]]) -> Volume:
     """`distances`, in cells, replaced by the depth maps' own surface around where they disagree."""
     ahead, votes = voxels.signed_votes(depth_maps, _BAND * voxels.cell)
@@ -113,27 +65,3 @@ def recut(distances: Volume, voxels: Voxels, depth_maps: Iterable[tuple[Camera, 
     solid &= (untouched | (measured > 0.01 * measured.max()))[pieces]
     trust = gaussian_filter(maximum_filter(disputed, 9).astype(np.float32), 1.5)
     return distances + trust * (distance_from_occupancy(solid) - distances)
-
-
-def _standardised(image: Image) -> Image:
-    """Without the shading: zero mean and unit contrast, locally."""
-    detail = image - cv2.blur(image, _PATCH)
-    power = cv2.blur(detail * detail, _PATCH)
-    return detail / np.sqrt(np.maximum(power, 0) + 1e-3 * power.mean() + 1e-20)
-
-
-def _clear_peaks(
-    scores: Float[np.ndarray, "depths height width"],
-) -> tuple[Image, Bool[np.ndarray, "height width"]]:
-    """Where each pixel's score peaks, between the samples, and whether that peak has no rival."""
-    # Unlike argmax along the first axis, this reads the planes in order.
-    highest, best = scores.max(0), np.zeros(scores.shape[1:], np.int64)
-    for depth in reversed(range(len(scores))):
-        best[scores[depth] == highest] = depth
-    inner = best.clip(1, len(scores) - 2)
-    before, peak, after = (np.take_along_axis(scores, inner[None] + step, 0)[0] for step in (-1, 0, 1))
-    position = inner + (after - before) / np.maximum(2 * (2 * peak - before - after), 1e-6)
-    for step in range(-2, 3):
-        np.put_along_axis(scores, (best[None] + step).clip(0, len(scores) - 1), -1, 0)
-    is_unique = peak > scores.max(0) + _LEAD
-    return position, (best == inner) & (peak > _LEAST_CORRELATION) & is_unique

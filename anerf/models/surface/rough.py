@@ -1,4 +1,4 @@
-"""Without masks: volume rendering of small images finds a rough depth for every pixel.
+"""Where nothing can be matched: volume rendering of small images finds a rough depth for every pixel.
 
 The projector serves as a flash here. Its dots are averaged away, so nothing can lock on to a wrong one.
 """
@@ -20,6 +20,7 @@ from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.geometry.rays import Rays, Rig
 from anerf.kernels import Backend
+from anerf.matching.fusion import DepthMap
 from anerf.models.surface.rough_field import RoughField, contract
 from anerf.training.loop import Trainer
 from anerf.training.objective import ParameterGroup
@@ -31,16 +32,9 @@ _PIXELS_ACROSS = 80  # The cube's width in the small images.
 _VISIBLE_WEIGHT = 1e-3
 
 
-@dataclass(frozen=True, eq=False)
-class RoughView:
-    camera: Camera
-    depth: Float[np.ndarray, "height width"]  # The z, in metres, at which a ray is half absorbed.
-    brightness: Float[np.ndarray, "height width"]  # Of the dots; without them, of the off image.
-
-
 def rough_depths(
     views: Sequence[View], cube: Bounds, use_flash: bool, seed: int, backend: Backend, device: torch.device
-) -> list[RoughView]:
+) -> list[DepthMap]:
     small = [_shrunk(view, cube) for view in views]
     field = RoughField(_STAGES[0][0], backend).to(device)
     objective = _Objective(field, small, cube, use_flash, seed)
@@ -49,14 +43,7 @@ def rough_depths(
             field.refine(resolution)
             for _ in Trainer(field, objective, steps, seed + resolution).run():
                 bar.update()
-    return [
-        RoughView(
-            view.camera,
-            cube.scale * objective.depth_image(i, view.camera),
-            _dot_strength(full, view) if use_flash else view.off,
-        )
-        for i, (full, view) in enumerate(zip(views, small, strict=True))
-    ]
+    return [DepthMap(v.camera, cube.scale * objective.depth_image(i, v.camera)) for i, v in enumerate(small)]
 
 
 def _shrunk(view: View, cube: Bounds) -> View:
@@ -69,13 +56,6 @@ def _shrunk(view: View, cube: Bounds) -> View:
     valid = None if view.valid is None else block_mean(view.valid, factor) == 1
     camera, unsaturated = view.camera.downscaled(factor), np.zeros(off.shape, bool)
     return View(view.name, camera, view.projector, off + flash.clip(min=0), off, unsaturated, None, valid)
-
-
-def _dot_strength(view: View, small: View) -> Float[np.ndarray, "height width"]:
-    """The contrast of on − off. Unlike its mean, that is blind to the object's glow in a shiny table."""
-    active = view.on - view.off
-    detail = cv2.GaussianBlur(active, (0, 0), 0.7) - cv2.GaussianBlur(active, (0, 0), 4)
-    return block_mean(np.abs(detail), round(view.camera.intrinsics.fx / small.camera.intrinsics.fx))
 
 
 @dataclass(frozen=True)
