@@ -41,6 +41,10 @@ class Solid:
         """With room for the true surface to lie a little outside."""
         return Bounds.between(self._skin.min(0) - 4 * self.cell, self._skin.max(0) + 4 * self.cell)
 
+    def holds(self, points: Float[np.ndarray, "n 3"]) -> Bool[np.ndarray, "n"]:
+        """Which points lie in a filled cell."""
+        return map_coordinates(self.filled, self.to_cells(points).T, order=0, mode="grid-constant")
+
     def distance_at(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch"]:
         """Metres to its surface, negative inside."""
         cells = np.moveaxis(self.to_cells(points), -1, 0)

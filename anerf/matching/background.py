@@ -9,7 +9,7 @@ from jaxtyping import Bool
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.solid import Plane, heights
-from anerf.matching.images import Image, blurred, each, nearness, ramp, through_plane
+from anerf.matching.images import Image, blurred, each, nearness, ramp, summed, through_plane
 from anerf.matching.pattern import OneImager
 from anerf.matching.table import level_axes
 
@@ -27,10 +27,10 @@ def shows_table(rig: OneImager, table: Plane, target: Bounds) -> list[Bool[np.nd
         _Cue(rig.dots, rig.cameras, rig.projectors, table),
         _Cue(rig.textures, rig.cameras, [overhead] * len(rig.cameras), table),
     ]
-    evidence = [np.ones(np.array(image.shape) // _SHRINK, np.float32) for image in rig.dots]
+    evidence: list[Image] = [np.ones(np.array(image.shape) // _SHRINK, np.float32) for image in rig.dots]
     for _ in range(_ROUNDS):
         trusted = [(image > 0).astype(np.float32) for image in evidence]
-        evidence = [sum(parts) for parts in zip(*(cue.evidence(trusted) for cue in cues), strict=True)]
+        evidence = [summed(parts) for parts in zip(*(cue.evidence(trusted) for cue in cues), strict=True)]
     return [cv2.resize(small, image.shape[::-1]) > 0 for small, image in zip(evidence, rig.dots, strict=True)]
 
 
@@ -61,8 +61,8 @@ class _Cue:
                 through_plane(trusted[i], self.cameras[i].downscaled(_SHRINK), self.common[i], self.table)
                 for i in half
             ]
-            return sum(weight * self.aligned[i] for i, weight in zip(half, weights, strict=True)) / (
-                sum(weights) + 1
+            return summed(weight * self.aligned[i] for i, weight in zip(half, weights, strict=True)) / (
+                summed(weights) + 1
             )
 
         def likeness(i: int) -> Image:

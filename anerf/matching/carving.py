@@ -20,12 +20,13 @@ from anerf.geometry.camera import Camera
 from anerf.geometry.solid import Solid, heights
 from anerf.geometry.voxels import Volume, Voxels
 from anerf.matching.fusion import NOT_FOUND, Evidence
+from anerf.matching.images import summed
 
 Cells = Bool[np.ndarray, "x y z"]
 
 _COARSE_CELLS, _MOST_FINE_CELLS = 64, 144  # Along the longest side.
 _FOOTING = 3  # Cells below the table.
-_CONFIRMED = 2.0  # Views' worth of measured surface, with at least one more view than that behind it.
+_CONFIRMED = 2.0  # Views' worth of measured surface. It takes three views or more.
 _PAPER = 2  # Clearances. A loose piece that is lower is a marker, or a ripple in the table.
 _EVEN = 0.35  # Bands: about a cell, which is as deep as a thin part goes.
 _SPECK = 8  # Cells. Less is under the size of one matched patch.
@@ -35,6 +36,8 @@ _HALF_DIAGONAL = 0.87  # Cells. Whatever is in a cell comes so near to its centr
 
 def located(evidence: Evidence, cameras: Sequence[Camera], target: Bounds, box: Bounds | None) -> Solid:
     """The coarse cells that hold the object: all that stands in `box`, or else about `target`."""
+    if evidence.outlined:
+        return evidence.outlined
     space = box or Bounds(target.centre, _REACH * target.half_size)
     grid = _empty_grid(space, 2 * space.scale / _COARSE_CELLS)
     voxels = Voxels(grid.bounds, grid.filled.shape)
@@ -141,21 +144,27 @@ def carved(evidence: Evidence, coarse: Solid, box: Bounds | None = None) -> Soli
     )
     ahead += raggedness * (gaussian_filter(ahead.clip(-_EVEN, _EVEN), 1, radius=2) - ahead)
     ahead[near] = np.maximum(ahead[near], (evidence.beyond_masks(room, points) / evidence.band).clip(max=1))
-    solid = ahead < 0
-    is_real = (measured > _CONFIRMED) | ((measured == 0) & binary_erosion(solid))
+    filled = ahead < 0
+    if not evidence.outlined:
+        filled = _without_specks(filled, measured, height > _PAPER * evidence.clearance)
+    require(filled.any(), NOT_FOUND)
+    filled = ~_joined(~filled, ~near)  # A hollow that is closed all round was never seen.
+    return Solid(
+        grid.bounds,
+        filled,
+        table,
+        _distances(np.where(filled == (ahead < 0), ahead, -np.sign(ahead)), filled),
+    )
+
+
+def _without_specks(solid: Cells, measured: Volume, is_high: Cells) -> Cells:
+    """The largest piece, and others with some cells that are well measured, or lie inside what is not."""
     pieces, _ = label(solid)
     sizes = np.bincount(pieces[solid], minlength=1)
-    kept = (
-        np.bincount(pieces[solid & is_real & (height > _PAPER * evidence.clearance)], minlength=len(sizes))
-        >= _SPECK
-    )
+    is_real = (measured > _CONFIRMED) | ((measured == 0) & binary_erosion(solid))
+    kept = np.bincount(pieces[solid & is_real & is_high], minlength=len(sizes)) >= _SPECK
     kept[sizes.argmax()] = sizes.any()
-    filled = kept[pieces]
-    require(filled.any(), NOT_FOUND)
-    filled = ~_joined(~filled, ~near)
-    return Solid(
-        grid.bounds, filled, table, _distances(np.where(filled == solid, ahead, -np.sign(ahead)), filled)
-    )
+    return kept[pieces]
 
 
 def _empty_grid(space: Bounds, cell: float) -> Solid:
@@ -190,8 +199,8 @@ def _distances(values: Volume, filled: Cells) -> Volume:
     nearest = np.ravel_multi_index(
         distance_transform_edt(~beside, return_distances=False, return_indices=True), values.shape
     )
-    indices = np.indices(values.shape, np.float32, sparse=True)
+    indices = np.ix_(*(np.arange(size, dtype=np.float32) for size in values.shape))
     distances = np.sqrt(
-        sum((foot.take(nearest) - index) ** 2 for foot, index in zip(feet, indices, strict=True))
+        summed((foot.take(nearest) - index) ** 2 for foot, index in zip(feet, indices, strict=True))
     )
     return np.where(filled, -distances, distances).astype(np.float16)

@@ -63,7 +63,7 @@ class _Search:
         self.cameras = [view.camera for view in views]
         self.outlined = coarse_hull(hull, box or hull.bounds()) if hull and is_tight else None
         # A ball about where the cameras look, as tall as a picture. The table is what runs on around it.
-        self.target = bounds_from_cameras(self.cameras, (self.outlined.bounds if self.outlined else box))
+        self.target = bounds_from_cameras(self.cameras, self.outlined.bounds if self.outlined else box)
         self.distance = float(
             np.median([np.linalg.norm(c.position - self.target.centre) for c in self.cameras])
         )
@@ -79,16 +79,16 @@ class _Search:
         )
         coarse = self._located(scouts)
         maps = [*scouts.maps, *matched(self.views[_SCOUTS:], room_around(coarse))]
-        evidence = replace(scouts, maps=maps).cleaned(self.target, self.outlined is not None)
+        evidence = replace(scouts, maps=maps).cleaned(self.target)
         return carved(evidence, coarse, self.box)
 
     def with_one_imager(self, active: bool, on_black: bool, guess_depths: DepthGuess) -> Solid:
         first = self.views[0]
         offset = first.camera.rotation.T @ (first.projector.position - first.camera.position)
         baseline = np.linalg.norm(offset[:2])
-        has_dots = active and baseline > max(_LEAST_BASELINE * self.distance, 2 * abs(offset[2]))
+        has_dots = active and bool(baseline > max(_LEAST_BASELINE * self.distance, 2 * abs(offset[2])))
         rig = None if on_black else OneImager(self.views, self.target, has_dots)
-        table = rig and search_table(rig, self.target)
+        table = search_table(rig, self.target) if rig else None
         if self.outlined:
             return carved(self._evidence([], self.pixel, table), self.outlined, self.box)
         if rig is None or table is None:
@@ -129,10 +129,10 @@ class _Search:
         return DISPARITY_ERROR * self.pixel * self.distance / float(baseline)
 
     def _evidence(self, maps: Sequence[DepthMap], error: float, table: Plane | None = None) -> Evidence:
-        return Evidence(maps, error, self.pixel, table, self.hull)
+        return Evidence(maps, error, self.pixel, table, self.hull, self.outlined)
 
     def _located(self, evidence: Evidence) -> Solid:
-        return self.outlined or located(evidence, self.cameras, self.target, self.box)
+        return located(evidence, self.cameras, self.target, self.box)
 
 
 def _backed(depth: Image, backdrop: DepthMap) -> DepthMap:

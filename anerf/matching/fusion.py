@@ -13,7 +13,7 @@ from anerf.capture.hull import VisualHull
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.geometry.solid import Plane, heights
+from anerf.geometry.solid import Plane, Solid, heights
 from anerf.geometry.voxels import Voxels
 from anerf.matching.images import Image, each, nearness, ramp
 
@@ -54,6 +54,9 @@ class Evidence:
     pixel: float  # A pixel's width at the object.
     table: Plane | None = None
     hull: VisualHull | None = None
+    outlined: Solid | None = (
+        None  # The hull's coarse cells, if the masks are enough to say where the object is.
+    )
 
     @property
     def band(self) -> float:
@@ -65,7 +68,7 @@ class Evidence:
         """The height under which a thing cannot be told from the table."""
         return 1.5 * self.error
 
-    def cleaned(self, target: Bounds, trusts_masks: bool = False, marks_gaps: bool = False) -> Self:
+    def cleaned(self, target: Bounds, marks_gaps: bool = False) -> Self:
         """Without wrong dots and reflections: matches under the table or outside the masks."""
 
         def possible(view: DepthMap) -> DepthMap:
@@ -81,9 +84,8 @@ class Evidence:
                         (np.abs(bands_below) < 1).astype(np.uint8), cv2.MORPH_CLOSE, _GAP
                     )
                     depth[(around > 0) & (depth == 0)] = -1
-            if trusts_masks and (depth > 0).any():
-                beyond = self.beyond_masks(target, DepthMap(camera, depth).points() - target.centre)
-                depth[depth > 0] *= beyond < self.band
+            if self.outlined:
+                depth[depth > 0] *= self.outlined.holds(DepthMap(camera, depth).points())
             return DepthMap(camera, depth)
 
         return replace(self, maps=each(possible, self.maps))
@@ -105,11 +107,11 @@ class Evidence:
             depth = cv2.remap(view.depth, u, v, cv2.INTER_NEAREST)
             known = depth > 0
             ahead = ((depth - z) * np.float32(1 / self.band)).clip(-1, 1)
-            nearness = (1 - np.abs(ahead)) * known
-            say = np.maximum(nearness, np.float32(_SEEING_PAST) * ahead)
+            closeness = (1 - np.abs(ahead)) * known
+            say = np.maximum(closeness, np.float32(_SEEING_PAST) * ahead)
             total += say * ahead
             weight += say
-            measured += nearness
+            measured += closeness
             hidden += known & (ahead < 0)
             gaps += depth < 0
         presumed = (_PRESUMED_SOLID + _IN_GAP * gaps) * (1 - measured).clip(min=0)

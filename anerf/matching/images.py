@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from typing import TypeVar
 
 import cv2
@@ -12,7 +13,8 @@ from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.solid import Plane, heights
 
 Image = Float[np.ndarray, "height width"]
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _FAINTEST = 2e-4  # Of full scale: far under any sensor's noise, so that only a blank stays blank.
 
@@ -21,6 +23,10 @@ def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """In order, on as many threads as OpenCV may use."""
     with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
         return list(pool.map(work, items))
+
+
+def summed(images: Iterable[Image]) -> Image:
+    return reduce(np.add, images)
 
 
 def blurred(image: Image, sigma: float) -> Image:

@@ -9,7 +9,8 @@ from jaxtyping import Bool
 
 from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
-from anerf.geometry.solid import Solid
+from anerf.errors import AnerfError
+from anerf.matching.carving import coarse_hull
 from anerf.matching.images import blurred, each
 
 _NOISES = 6  # Deviations above the black level. No pixel of a capture gets there by chance.
@@ -39,10 +40,10 @@ def lit_hull(views: Sequence[View], active: bool) -> VisualHull | None:
         if mask.any()
     ]
     hull = VisualHull(outlined)
-    box = hull.bounds()
-    shape = np.ceil(64 * box.normalised_half_size).astype(int)
-    box = replace(box, half_size=shape * box.scale / 64)
-    solid = Solid(box, hull.signed_distance(box, shape.tolist()) < box.scale / 32)
+    try:
+        solid = coarse_hull(hull, hull.bounds())
+    except AnerfError:
+        return None
     covered = [np.average(solid.silhouette(view.camera), weights=view.mask) for view in outlined]
     return hull if np.mean(covered) > _LEAST_COVERED else None
 
@@ -50,8 +51,8 @@ def lit_hull(views: Sequence[View], active: bool) -> VisualHull | None:
 def _lit(image: np.ndarray) -> Bool[np.ndarray, "height width"]:
     lit = (image > sum(_black(image))).astype(np.uint8)
     lit &= cv2.boxFilter(lit, -1, (3, 3), normalize=False) > 1  # A hot pixel stands alone.
-    lit = cv2.morphologyEx(lit, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_GAP, _GAP)))
-    return lit > 0
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_GAP, _GAP))
+    return cv2.morphologyEx(lit, cv2.MORPH_CLOSE, disc) > 0
 
 
 def _black(image: np.ndarray) -> tuple[float, float]:

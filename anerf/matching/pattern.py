@@ -13,7 +13,17 @@ from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.geometry.solid import Solid, heights
-from anerf.matching.images import Image, blurred, each, homography, nearness, ramp, standardised, window
+from anerf.matching.images import (
+    Image,
+    blurred,
+    each,
+    homography,
+    nearness,
+    ramp,
+    standardised,
+    summed,
+    window,
+)
 from anerf.matching.stereo import matched_depth
 
 _DOT_BLUR, _DOT_SPACING = 0.6, 2.0  # Pixels. Detail between these two blurs is mostly dots.
@@ -75,9 +85,9 @@ class Pattern:
             return image * weight * blurred(image * others, 2 * _DOT_SPACING).clip(min=0.1) ** 2
 
         seen = each(cast_back, range(len(rig.cameras)))
-        total = sum(image * weight for image, weight in seen)
+        total = summed(image * weight for image, weight in seen)
         self.rig, self.parts = rig, each(weighed, seen)
-        self.total = sum(self.parts)
+        self.total = summed(self.parts)
 
     def depth(self, i: int, within: Bounds) -> Image:
         # Without the view itself, which would match its own noise and the solid's mistakes.

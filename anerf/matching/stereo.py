@@ -93,10 +93,12 @@ def _disparity(left: Image, right: Image, count: int) -> Image:
         mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
     )
     grey = [cv2.convertScaleAbs(image, alpha=_GREY_LEVELS, beta=128) for image in (left, right)]
-    disparity = matcher.compute(*grey)[:, count:].astype(np.float32) / 16
+    disparity: Image = matcher.compute(*grey)[:, count:].astype(np.float32) / 16
     left, found = np.ascontiguousarray(left[:, count:]), disparity > 0
-    rows, columns = np.indices(left.shape, np.float32)
-    columns += count
+    height, width = left.shape
+    columns, rows = np.meshgrid(
+        np.arange(count, count + width, dtype=np.float32), np.arange(height, dtype=np.float32)
+    )
     slope = cv2.Sobel(left, -1, 1, 0, ksize=1, scale=0.5)
     weight = blurred(slope * slope * found, _FIT_SIGMA) + 1e-2
     for _ in range(2):

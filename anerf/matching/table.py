@@ -23,8 +23,8 @@ def with_table(evidence: Evidence, target: Bounds) -> Evidence:
         [view.points(int(np.sqrt(view.depth.size / _POINTS_A_MAP)) + 1) for view in evidence.maps]
     )
     points = points[np.linalg.norm(points - target.centre, axis=1) < 2 * target.scale]
-    if len(points) and evidence.hull:
-        points = points[evidence.beyond_masks(target, points - target.centre) > evidence.band]
+    if evidence.outlined:
+        points = points[~evidence.outlined.holds(points)]
     reach = np.linalg.norm(points - target.centre, axis=1) / target.scale
     table = _surrounding(points[(reach > 0.6) & (reach < 1.2)], evidence, target, MARKERS_PLANE)
     if table is None:
