@@ -8,7 +8,7 @@ A capture without truth is trained on its even views and on its odd ones, and sc
 import argparse
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,17 +37,27 @@ SETTINGS = {
 }
 
 
-def rough_poses(capture: CaptureFiles, scratch: Path) -> list[str]:
-    """Each pose is off by 1 mm and 0.2°, root mean square. The score follows a rigid alignment."""
-    generator, views, motions = np.random.default_rng(0), capture.splits["train"], []
-    for view in views:
+def rough_poses(
+    capture: CaptureFiles, scratch: Path, metres: float = 1e-3, degrees: float = 0.2
+) -> list[str]:
+    """Each pose is off by so much, root mean square. The score follows a rigid alignment."""
+    generator, poses = np.random.default_rng(0), []
+    for view in capture.splits["train"]:
         error = np.eye(4)
-        error[:3, :3] = Rotation.from_rotvec(generator.normal(0, 0.2 / 3**0.5, 3), degrees=True).as_matrix()
-        error[:3, 3] = generator.normal(0, 1e-3 / 3**0.5, 3)
-        motions.append(view.camera.world_from_camera @ error @ np.linalg.inv(view.camera.world_from_camera))
-    cameras = [view.camera.moved(motion) for view, motion in zip(views, motions, strict=True)]
-    projectors = [view.projector.moved(motion) for view, motion in zip(views, motions, strict=True)]
-    write_calibration(scratch / "poses.json", [view.name for view in views], cameras, projectors)
+        error[:3, :3] = Rotation.from_rotvec(
+            generator.normal(0, degrees / 3**0.5, 3), degrees=True
+        ).as_matrix()
+        error[:3, 3] = generator.normal(0, metres / 3**0.5, 3)
+        poses.append(view.camera.world_from_camera @ error)
+    return with_poses(capture, scratch, poses)
+
+
+def with_poses(
+    capture: CaptureFiles, scratch: Path, poses: Sequence[np.ndarray], focal: float = 1
+) -> list[str]:
+    views = [view.at(pose) for view, pose in zip(capture.splits["train"], poses, strict=True)]
+    cameras, projectors = [view.camera for view in views], [view.projector for view in views]
+    write_calibration(scratch / "poses.json", [view.name for view in views], cameras, projectors, focal)
     return [f"data.calibration={scratch / 'poses.json'}", "protocol.align=icp"]
 
 
@@ -80,7 +90,8 @@ def rough_sensor(capture: CaptureFiles, scratch: Path) -> list[str]:
     return [f"data.path={copy.folder}"]
 
 
-SPOILERS: dict[str, Callable[[CaptureFiles, Path], list[str]]] = {
+Spoiler = Callable[[CaptureFiles, Path], list[str]]  # Writes into the folder, and gives the overrides.
+SPOILERS: dict[str, Spoiler] = {
     spoil.__name__: spoil for spoil in (rough_poses, rough_projector, rough_masks, rough_sensor)
 }
 

@@ -32,8 +32,8 @@ from anerf.formats.reading import read_surface
 from anerf.formats.writing import write_ply
 from anerf.models.surface.model import SurfaceModel
 from anerf.stages.config import TrainConfig
-from anerf.stages.fitting import survey
 from anerf.stages.hardware import ALL_THREADS
+from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer
 from benchmarks.commands import ROOT, anerf, print_header, print_row, train
 from benchmarks.kernels import print_kernels
@@ -58,7 +58,8 @@ class Bench:
         device = config.prepare()
         views = load_views(find_capture(self.capture).splits["train"], config.data.downscale)
         torch.manual_seed(0)
-        model = config.method.build(survey(config, views, device), config.backend, device)
+        corrections, scene = corrected_survey(config, views, device)
+        model, views = config.method.build(scene, config.backend, device), corrections.applied_to(views)
         config.method.initialise(model, views)
         return config, Trainer(model, config.method.objective(model, views, 0), config.train.steps, 0)
 

@@ -56,6 +56,8 @@ def find_capture(
     projector_lens = capture.splits["train"][0].projector.intrinsics
 
     def configured(view: ViewFiles) -> ViewFiles:
+        if refined:
+            view = view.zoomed(refined.focal_factor)
         projector = Camera(projector_lens, view.projector.world_from_camera)
         return with_projector(view.with_fields(projector=projector, needs_on=needs_on), config.projector)
 

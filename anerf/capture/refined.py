@@ -1,4 +1,4 @@
-"""`calibration.json`: the poses and projector position that a run refined, for another run to start from."""
+"""`calibration.json`: the poses, projector and focal length that a run refined, for another to start from."""
 
 import json
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ class RefinedCalibration:
     path: Path
     projector_position: list[float]
     poses: dict[str, Float[np.ndarray, "4 4"]]
+    focal_factor: float  # On the capture's own focal lengths, so that images of any size will do.
 
     def applied_to(self, training_views: Sequence[ViewFiles]) -> list[ViewFiles]:
         """Moves each listed view's camera, and the rest of its rig with it."""
@@ -38,15 +39,23 @@ class RefinedCalibration:
 
 
 def write_calibration(
-    path: Path, names: Sequence[str], cameras: Sequence[Camera], projectors: Sequence[Camera]
+    path: Path,
+    names: Sequence[str],
+    cameras: Sequence[Camera],
+    projectors: Sequence[Camera],
+    focal_factor: float = 1.0,
 ) -> None:
-    """Poses of training views, in metres with OpenCV axes. Intrinsics are left out, so any size will do."""
+    """Poses of training views, in metres with OpenCV axes."""
     positions = [projector_position(*pair) for pair in zip(cameras, projectors, strict=True)]
     views = [
         {"name": name, "world_from_camera": camera.world_from_camera.tolist()}
         for name, camera in zip(names, cameras, strict=True)
     ]
-    values = {"projector_position": np.mean(positions, 0).tolist(), "views": views}
+    values = {
+        "projector_position": np.mean(positions, 0).tolist(),
+        "focal_factor": focal_factor,
+        "views": views,
+    }
     with atomic_path(path) as partial:
         partial.write_text(json.dumps(values, indent=1) + "\n", encoding="utf-8")
 
@@ -60,4 +69,6 @@ def read_calibration(path: Path) -> RefinedCalibration:
         for view in views
     }
     require(len(poses) == len(views), f"{path} lists a view twice: remove one")
-    return RefinedCalibration(path, position.tolist(), poses)
+    focal_factor = record.number("focal_factor", 1.0)
+    require(focal_factor > 0, f"{record.at('focal_factor')} must be above 0")
+    return RefinedCalibration(path, position.tolist(), poses, focal_factor)

@@ -55,6 +55,11 @@ class ViewFiles:
         """Changed for every imager."""
         return replace(self, **fields, right=self.right and replace(self.right, **fields))
 
+    def zoomed(self, factor: float) -> "ViewFiles":
+        """With every imager's focal length multiplied."""
+        camera = Camera(self.camera.intrinsics.zoomed(factor), self.camera.world_from_camera)
+        return replace(self, camera=camera, right=self.right and self.right.zoomed(factor))
+
     def at(self, world_from_camera: Float[np.ndarray, "4 4"]) -> "ViewFiles":
         """The whole rig, moved so that this camera has that pose."""
         motion = world_from_camera @ np.linalg.inv(self.camera.world_from_camera)

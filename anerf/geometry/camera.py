@@ -51,6 +51,10 @@ class Intrinsics:
         width, height = (round(size * factor) for size in (self.width, self.height))
         return Intrinsics(self.fx * factor, self.fy * factor, cx, cy, width, height)
 
+    def zoomed(self, factor: float) -> "Intrinsics":
+        """The same image, through a lens whose focal length is `factor` times this one's."""
+        return Intrinsics(self.fx * factor, self.fy * factor, self.cx, self.cy, self.width, self.height)
+
     def pixel_grid(self) -> Float[np.ndarray, "height width 2"]:
         """The (u, v) of every pixel."""
         return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), -1).astype(float)

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,10 @@ class Checkpoint:
     curves: list[dict[str, float]]
     seconds: float  # Of training, over all the times that it was resumed.
     origin: Origin | None = None  # Formats 1 and 2 have none.
+    corrections: dict[str, Any] = field(default_factory=dict)  # Of the capture. Likewise.
 
     def save(self, path: Path) -> None:
-        contents = {field.name: getattr(self, field.name) for field in fields(self)}
+        contents = {part.name: getattr(self, part.name) for part in fields(self)}
         packed = io.BytesIO()  # Writing to a file itself, torch would hide why that failed.
         torch.save({"format_version": FORMAT_VERSION, **contents}, packed)
         try:

@@ -15,8 +15,8 @@ from jaxtyping import Float
 from tqdm import tqdm
 
 from anerf.capture.types import CaptureFiles, Split, View
+from anerf.correction.corrections import Corrections
 from anerf.errors import AnerfError, require
-from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.rendering.images import Images, render_images
 from anerf.rendering.model import Model
@@ -30,6 +30,7 @@ from anerf.runs.tracking import Tracker
 from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import Hardware
 from anerf.stages.registry import STOCK_MODELS, source_digest, source_of
+from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer
 
 logger = logging.getLogger(__name__)
@@ -44,12 +45,15 @@ class TrainedRun:
     model: Model
     checkpoint: Checkpoint
 
+    @cached_property
+    def corrections(self) -> Corrections:
+        return Corrections.from_plain(self.checkpoint.corrections)
+
     def render(self, split: Split, name: str, camera: Camera, projector: Camera) -> Images:
         """A view of the capture, from where training found it to be."""
-        is_trained = split == "train" and name in self.model.scene.view_names
-        return render_images(
-            self.model, *self.model.calibrated(name if is_trained else None, camera, projector)
-        )
+        trained = name if split == "train" and name in self.model.scene.view_names else None
+        rig = self.corrections.rig(trained, camera, projector)
+        return render_images(self.model, *self.model.calibrated(trained, *rig))
 
     @cached_property
     def pattern_picture(self) -> Float[np.ndarray, "height width"]:
@@ -63,7 +67,10 @@ class TrainedRun:
         return np.nan_to_num((image / white).clip(1 / 255, 1))
 
     def was_trained_on(self, capture: CaptureFiles) -> bool:
-        poses = {view.name: view.camera.world_from_camera for view in capture.splits["train"]}
+        poses = {
+            view.name: self.corrections.rig(view.name, view.camera, view.projector)[0].world_from_camera
+            for view in capture.splits["train"]
+        }
         scene = self.model.scene
         return all(
             name in poses and np.allclose(poses[name], camera.world_from_camera, rtol=0, atol=1e-5)
@@ -90,7 +97,12 @@ class Fitting:
             require_same_model(folder.path, saved.origin, origin)
         require_same_capture(folder.path, not saved or saved.capture_digest == self.digest, config.data.path)
         self.origin = continued(saved.origin, origin) if saved else origin
-        scene = survey(config, views, device) if saved is None else Scene.from_plain(saved.scene)
+        self.corrections, scene = (
+            (Corrections.from_plain(saved.corrections), Scene.from_plain(saved.scene))
+            if saved
+            else corrected_survey(config, views, device)
+        )
+        views = self.corrections.applied_to(views)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
             model = config.method.build(scene, config.backend, device)
@@ -132,15 +144,17 @@ class Fitting:
     def _save(self) -> Checkpoint:
         scene, state = self.model.scene.to_plain(), self.trainer.state()
         checkpoint = Checkpoint(
-            plain_config(self.config), scene, self.digest, state, self.curves.rows, self.seconds, self.origin
+            plain_config(self.config),
+            scene,
+            self.digest,
+            state,
+            self.curves.rows,
+            self.seconds,
+            self.origin,
+            self.corrections.to_plain(),
         )
         checkpoint.save(self.folder.checkpoint)
         return checkpoint
-
-
-def survey(config: TrainConfig, views: Sequence[View], device: torch.device) -> Scene:
-    box = None if config.data.box is None else Bounds.between(*np.reshape(config.data.box, (2, 3)))
-    return config.method.survey(views, box, config.seed, config.backend, device)
 
 
 def load_run(folder: RunFolder, hardware: Hardware, plugin: Path | None = None) -> TrainedRun:

@@ -22,5 +22,6 @@ def write_products(run: TrainedRun, folder: RunFolder) -> tuple[Surface, Surface
     scene = run.model.scene
     views = zip(scene.view_names, scene.cameras, scene.projectors, strict=True)
     cameras, projectors = zip(*(run.model.calibrated(*view) for view in views), strict=True)
-    write_calibration(folder.calibration, scene.view_names, cameras, projectors)
+    focal_factor = run.corrections.given_focal * run.corrections.focal
+    write_calibration(folder.calibration, scene.view_names, cameras, projectors, focal_factor)
     return mesh, cloud

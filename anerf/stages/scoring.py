@@ -131,7 +131,10 @@ def _score_views(
     rows: list[dict[str, Any]] = []
     comparisons = {}
     for split, view in references.views:
+        if split == "train" and view.name in run.corrections.left_out:
+            continue
         images = run.render(split, view.name, view.camera, view.projector)
+        view = run.corrections.of_view(view, view.name if split == "train" else None)
         pairs = _image_pairs(view, images, active=run.model.pattern is not None)
         inside = _compared_pixels(view, images, renders_room=run.model.scene.solid is None)
         row: dict[str, Any] = {"split": split, "view": view.name}

@@ -1,0 +1,1 @@
+"""Corrects a capture's mistakes before any model is trained on it. It sees no truth."""

@@ -1,0 +1,79 @@
+"""What was corrected in a capture. A run stores it, so that all that opens the run applies the very same."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from statistics import median
+from typing import Any, Self
+
+import numpy as np
+
+from anerf.capture.types import View
+from anerf.findings import Finding
+from anerf.geometry.camera import Camera
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """Views go by their names, and are training views. The defaults change nothing."""
+
+    motions: dict[str, list[list[float]]] = field(
+        default_factory=dict
+    )  # Of a view's rig, as world_from_world.
+    scale: float = 1.0  # Of the cameras' positions, about the origin, after their motions.
+    focal: float = 1.0  # A factor on every imager's focal length.
+    projector_shift: list[float] | None = None  # Metres, in the camera's frame.
+    off_gains: dict[str, float] = field(default_factory=dict)  # Factors on the off images.
+    unmasked: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # Those that are faults could not be corrected.
+    # What `data.calibration` had already done to the focal length, for `calibration.json` to hand on.
+    given_focal: float = 1.0
+
+    def applied_to(self, views: Sequence[View]) -> list[View]:
+        """The training views that are kept."""
+        return [self.of_view(view, view.name) for view in views if view.name not in self.left_out]
+
+    def of_view(self, view: View, name: str | None) -> View:
+        """`name` is None for a held-out view, which gets only what concerns the rig as a whole."""
+        gain = self.off_gains.get(name, 1) if name is not None else median(self.off_gains.values() or [1])
+        is_moved = name in self.motions or (self.scale, self.focal, self.projector_shift) != (1, 1, None)
+        if not (is_moved or gain != 1 or name in self.unmasked):
+            return view
+        projector = self._projector(name, view.camera, view.projector)
+        left, *right = (
+            replace(
+                imager,
+                camera=self._imager(name, view.camera, imager.camera),
+                projector=projector,
+                off=imager.off if gain == 1 else gain * imager.off,
+                mask=None if name in self.unmasked else imager.mask,
+                projector_is_known=imager.projector_is_known or self.projector_shift is not None,
+            )
+            for imager in view.imagers
+        )
+        return replace(left, right=right[0] if right else None)
+
+    def rig(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
+        """A view's camera and projector, as `of_view` gives them."""
+        return self._imager(name, camera, camera), self._projector(name, camera, projector)
+
+    def to_plain(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        return cls(**plain | {"findings": [Finding(**finding) for finding in plain.get("findings", [])]})
+
+    def _motion(self, name: str | None, camera: Camera) -> np.ndarray:
+        motion = np.array(self.motions[name]) if name in self.motions else np.eye(4)
+        motion[:3, 3] += (self.scale - 1) * camera.moved(motion).position
+        return motion
+
+    def _imager(self, name: str | None, camera: Camera, imager: Camera) -> Camera:
+        pose = imager.moved(self._motion(name, camera)).world_from_camera
+        return Camera(imager.intrinsics.zoomed(self.focal), pose)
+
+    def _projector(self, name: str | None, camera: Camera, projector: Camera) -> Camera:
+        within_rig = np.eye(4)
+        within_rig[:3, 3] = camera.rotation @ (self.projector_shift or np.zeros(3))
+        return projector.moved(self._motion(name, camera) @ within_rig)
