@@ -85,10 +85,10 @@ def _settled(
     least = _LEAST_CHANGE * (freedom.focal + freedom.scale)  # In part, each can pass for the other.
     sizes = np.abs(found.shared)
     is_changed = (sizes > np.maximum(_SIGNIFICANT * found.shared_doubt, least)) & (sizes < _FARTHEST)
-    if is_moved.mean() > 1 / 4:  # Where many poses are off, the others are no better for being near.
+    if are_all_moved := is_moved.mean() > 1 / 4:  # Then the others are no better for being near.
         is_moved = fits
-        if freedom.focal and not is_changed[0]:
-            found = adjusted((False, freedom.scale))
+    if freedom.focal and not is_changed[0] and (are_all_moved or is_changed[1]):
+        found = adjusted((False, freedom.scale))
 
     focal, depth_factor = np.exp(found.shared * is_changed).tolist()
     settled = {

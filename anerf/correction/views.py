@@ -44,7 +44,8 @@ def judge_views(
         posed = {i: replace(views[i], camera=camera) for i, camera in poses.cameras.items()}
         witnesses = [posed[i] for i in agreeing if i not in few_moved]
         likeness = Likeness(Shell(ballot.hull()), witnesses[:: 1 + len(witnesses) // _MOST_WITNESSES])
-        as_given = {i: likeness.of(views[i]) for i in odd + few_moved}
+        zoomed = Corrections(focal=poses.focal)
+        as_given = {i: likeness.of(zoomed.of_view(views[i], None)) for i in odd + few_moved}
         least = likeness.least_usual - _UNLIKE
         misled = [i for i in few_moved if likeness.of(posed[i]) < max(least, as_given[i] - _UNLIKE / 4)]
         if not misled:
