@@ -83,7 +83,7 @@ def rough_sensor(capture: CaptureFiles, scratch: Path) -> list[str]:
     generator, copy = np.random.default_rng(0), copied(capture, scratch)
     for view in copy.splits["train"]:
         gain = 2.5 * generator.uniform(0.8, 1.2) / 255
-        for path in (view.on, view.off):
+        for path in view.images:
             iio.imwrite(
                 path, (16 + 239 * (gain * iio.imread(path)).clip(0, 1) ** (1 / 2.2)).round().astype(np.uint8)
             )

@@ -62,7 +62,7 @@ class Corrections:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
-        return cls(**plain | {"findings": [Finding(**finding) for finding in plain.get("findings", [])]})
+        return replace(cls(**plain), findings=[Finding(**finding) for finding in plain.get("findings", [])])
 
     def _motion(self, name: str | None, camera: Camera) -> np.ndarray:
         motion = np.array(self.motions[name]) if name in self.motions else np.eye(4)

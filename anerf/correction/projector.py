@@ -83,7 +83,7 @@ class _LitPoints:
         self._focal = views[0].camera.intrinsics.focal
         first = projector_position(views[0].camera, views[0].projector)
         parts = each(lambda i: _lit_points(views[i], depths[i], first, i % 2), range(len(views)))
-        table = np.concatenate(parts, 1)
+        table: Float[np.ndarray, "5 n"] = np.concatenate(parts, 1)
         nearness = 1 / table[2].clip(min=1e-9)
         usual = float(np.median(nearness[::16]))
         is_near = np.abs(nearness - usual) < min(usual / 2, 3**0.5 / (self._focal * least_step + 1e-30))

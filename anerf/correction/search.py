@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from jaxtyping import Float
@@ -16,7 +17,7 @@ from anerf.correction.overlaps import StereoViews
 from anerf.correction.poses import LEAST_VIEWS, Freedom, settle_poses
 from anerf.correction.projector import find_projector
 from anerf.correction.shell import Shell
-from anerf.correction.tangents import Tangents, convex_outline
+from anerf.correction.tangents import Tangents, are_silhouettes, convex_outline
 from anerf.correction.views import judge_views
 from anerf.correction.voting import Ballot, Thumbnail
 from anerf.findings import Finding
@@ -68,7 +69,7 @@ def find_corrections(
             depths = each(Shell(solid).depth, [corrected[i].camera for i in chosen])
         found = _with_projector(found, views[0], find_projector([corrected[i] for i in chosen], depths, gain))
     for finding in found.findings:
-        logger.warning("%s: %s", "warning" if finding.is_fault else "corrected", finding)
+        logger.warning("%s: %s", "corrected" if finding.done else "warning", finding)
     return found
 
 
@@ -89,14 +90,19 @@ def _of_views(
     if len(masks) < LEAST_VIEWS:
         return Corrections(), ballot if len(masks) == len(views) else None
     outlines = dict(zip(masks, each(convex_outline, masks.values()), strict=True))
-    return judge_views(
-        views,
-        list(masks),
-        lambda indices, _: Tangents([outlines[i] for i in indices]),
-        thumbnails,
-        ballot.bounds,
-        Freedom(may_move, may_move, False),
-    )
+
+    def tangents(indices: Sequence[int], _: object) -> Tangents:
+        return Tangents([outlines[i] for i in indices])
+
+    judged = partial(judge_views, views, list(masks), tangents, thumbnails, ballot.bounds)
+    found, agreed = judged(Freedom(may_move, may_move, False))
+    if found.findings and not are_silhouettes([views[i] for i in masks][:: 1 + len(masks) // _SEVERAL]):
+        # Boxes or discs around the object would move sound poses. They can still outvote each other.
+        found, agreed = judged(Freedom(False, False, False))
+        message = "the masks do not follow the object's outline, so poses could not be checked by them"
+        findings = [Finding("masks", [], message, False), *(f for f in found.findings if not f.is_fault)]
+        return Corrections(unmasked=found.unmasked, findings=findings), None
+    return found, agreed
 
 
 def _with_gains(found: Corrections, views: Sequence[View]) -> Corrections:
@@ -112,8 +118,11 @@ def _with_gains(found: Corrections, views: Sequence[View]) -> Corrections:
 def _with_scale(found: Corrections, views: dict[int, View], stereo: StereoViews) -> Corrections:
     scale = found.scale
     if scale == 1 and not any(finding.is_fault for finding in found.findings):
-        cameras = {i: views[i].camera for i in _overlapping(views, _FEW)}
-        scale = settle_poses(cameras, stereo.overlaps, stereo.box, Freedom(False, False, True)).scale
+        for count in (_FEW, 2 * _SEVERAL):  # A few poses' own errors could pass for scale.
+            cameras = {i: views[i].camera for i in _overlapping(views, count)}
+            scale = settle_poses(cameras, stereo.overlaps, stereo.box, Freedom(False, False, True)).scale
+            if scale == 1:
+                break
     if scale == 1:
         return found
     message = "the poses' scale disagrees with the imagers' baseline: check the one and the other"

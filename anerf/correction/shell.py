@@ -48,13 +48,16 @@ class Likeness:
     def __init__(self, shell: Shell, views: Sequence[View]) -> None:
         self._shell, self._views = shell, views
         self._seen = np.array([self._brightness(view) for view in views])
-        self.least_usual = float(np.quantile([self.of(view) for view in views], 0.1))
+        self.usual = np.array([self._of(*pair) for pair in zip(views, self._seen, strict=True)])
 
     def of(self, view: View) -> float:
         """The mean correlation with the views that face most nearly its way."""
+        return self._of(view, self._brightness(view))
+
+    def _of(self, view: View, own: Float[np.ndarray, "points"]) -> float:
         others = np.array([other.name != view.name for other in self._views])
         ways = np.array([other.camera.rotation[:, 2] for other in self._views])[others]
-        own, found = self._brightness(view), []
+        found = []
         for theirs in self._seen[others][np.argsort(-ways @ view.camera.rotation[:, 2])[:_NEIGHBOURS]]:
             both = np.isfinite(own + theirs)
             if both.sum() >= _LEAST_POINTS:

@@ -10,11 +10,14 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
+from anerf.capture.types import View
 from anerf.correction.adjustment import Misses
 from anerf.geometry.camera import Camera
 from anerf.geometry.sampling import unit
+from anerf.matching.images import blurred
 
 BORDER = 4  # Pixels. A rough mask of what the frame cuts may end so far short of it.
+_EDGE_WIDTH, _LEAST_CONTRAST = 1.5, 1.35  # Pixels; and of the slope at an outline to that beside it.
 _LEAST_BASELINE = 0.03  # Of the longest. Two cameras in one place share no plane in particular.
 
 
@@ -87,3 +90,15 @@ def convex_outline(mask: Float[np.ndarray, "height width"]) -> Float[np.ndarray,
         if (points[:, axis] if side < 0 else mask.shape[1 - axis] - 1 - points[:, axis]).min() < BORDER:
             beyond += [points + np.roll([side * (reach + BORDER), way * reach / 2], axis) for way in (-1, 1)]
     return cv2.convexHull(np.concatenate(beyond).astype(np.float32))[:, 0]
+
+
+def are_silhouettes(views: Sequence[View]) -> bool:
+    """Whether the masks' outlines run along edges in the images, as those of the object itself would."""
+    contrasts = []
+    for view in views:
+        image = blurred(np.sqrt((view.off if view.has_off else view.on).clip(0)), _EDGE_WIDTH)
+        slopes = np.hypot(*np.gradient(image))
+        bands = np.abs(view.outline_distance) // (2 * _EDGE_WIDTH)
+        near, beside = (slopes[bands == band].sum() / max((bands == band).sum(), 1) for band in (0, 2))
+        contrasts.append(near / (beside + 1e-9))
+    return bool(np.median(contrasts) > _LEAST_CONTRAST)

@@ -46,7 +46,7 @@ def judge_views(
         likeness = Likeness(Shell(ballot.hull()), witnesses[:: 1 + len(witnesses) // _MOST_WITNESSES])
         zoomed = Corrections(focal=poses.focal)
         as_given = {i: likeness.of(zoomed.of_view(views[i], None)) for i in odd + few_moved}
-        least = likeness.least_usual - _UNLIKE
+        least = np.quantile(likeness.usual, 0.1) - _UNLIKE
         misled = [i for i in few_moved if likeness.of(posed[i]) < max(least, as_given[i] - _UNLIKE / 4)]
         if not misled:
             unmasked = [i for i in odd if i in thumbnails and as_given[i] > least]
@@ -90,6 +90,14 @@ def _corrections(
         turn = np.degrees(Rotation.from_matrix(moves[:, :3, :3]).magnitude().mean())
         done = f"moved by {1000 * shift:.1f} mm and {turn:.2f}°{' on average' * (len(moves) > 1)}"
         note("poses", poses.moved, "the pose disagrees with the other views", done)
+    if len(poses.moved) == len(poses.cameras):
+        unjudged = sorted(set(range(len(views))) - {*poses.moved, *unmasked, *lost})
+        note(
+            "poses",
+            unjudged,
+            "every other pose was off, and this one has no mask to correct it by: add one",
+            "",
+        )
     if poses.focal != 1:
         message = "the focal length does not fit the views: calibrate the camera again"
         note("intrinsics", range(len(views)), message, f"changed by {poses.focal - 1:+.2%}")

@@ -68,7 +68,7 @@ class Ballot:
 
     def hull(self) -> Solid:
         voxels = _voxels_in(self.bounds, _CELLS)
-        return Solid(voxels.bounds, ~self._vetoes(voxels, 0).any(0))
+        return Solid(voxels.bounds, self._vetoes(voxels, 0).sum(0) == 0)
 
     def outvoted(self) -> list[int] | None:
         """The views that cover what the others rule out, or rule out what they cover.
@@ -81,7 +81,7 @@ class Ballot:
         passed = np.array(
             [_cells_along(voxels, *sight) for sight in zip(self._cameras, self._rays, strict=True)]
         )
-        voters, losers = np.ones(len(vetoes), bool), []
+        voters, losers = np.ones(len(vetoes), bool), list[int]()
         while len(losers) <= self._minority:
             counts = vetoes[voters].sum(0, dtype=np.int32)
             # Each ray through a mask should meet the object: it accuses those who veto its likeliest cell.

@@ -91,6 +91,31 @@ def test_every_pose_off_is_recovered_to_the_bit_each_time(at_once, monkeypatch):
     assert Corrections.from_plain(corrections.to_plain()) == find_corrections(views, POSES_ONLY)
 
 
+def test_rough_poses_that_have_no_mask_to_correct_them_are_a_fault():
+    views = changed(roughly_posed(ball_views(), 0.005, 1), lambda _: {"mask": None}, [4])
+    assert said(find_corrections(views, POSES_ONLY))[1:] == [("poses", ["train/4"], True)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("stereo", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda view: {"mask": (np.hypot(*(LENS.pixel_grid() - [100, 80]).T).T < 72).astype(np.float32)},
+        lambda view: {"on": 0 * view.on, "off": 0 * view.off},
+        lambda view: {"mask": np.ones_like(view.mask)},
+        lambda view: {"mask": np.pad(np.ones((1, 1), np.float32), [(80, 79), (100, 99)])},
+        lambda view: at(view, ball_views()[0].camera.world_from_camera),
+        lambda view: at(view, np.eye(4) + np.eye(4, k=3) * 0.01 * int(view.name)) | {"mask": None},
+    ],
+    ids=["one disc for every mask", "black", "white masks", "masks of one pixel", "one pose", "parallel"],
+)
+def test_views_that_say_nothing_move_nothing(change, stereo):
+    views = changed(ball_views(12, stereo=True)[:6], lambda view: {} if stereo else {"right": None})
+    corrections = find_corrections(changed(views, change))
+    assert (corrections.motions, corrections.scale, corrections.focal) == ({}, 1, 1)
+
+
 def test_two_poses_far_off_return_to_the_others_frame():
     views = roughly_posed(ball_views(), 0.03, 0, only=[3, 11])
     corrections = find_corrections(views)
