@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from anerf.api import reconstruct
     from anerf.capture.arrays import Capture
-    from anerf.errors import AnerfError
+    from anerf.errors import AnerfError, FailedRun
 
-__all__ = ["AnerfError", "Capture", "reconstruct"]
+__all__ = ["AnerfError", "Capture", "FailedRun", "reconstruct"]
 
 # Imported on first use: torch takes seconds to load.
-_HOMES = {"AnerfError": "anerf.errors", "Capture": "anerf.capture.arrays", "reconstruct": "anerf.api"}
+_HOMES = {
+    "AnerfError": "anerf.errors",
+    "Capture": "anerf.capture.arrays",
+    "FailedRun": "anerf.errors",
+    "reconstruct": "anerf.api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """`anerf train`, from Python."""
 
+import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from anerf.capture.arrays import Capture
 from anerf.capture.of_run import STORED_CAPTURE
 from anerf.configs.request import Request
 from anerf.errors import require
+from anerf.findings import unless_failed, verdict_text
 from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.runs.folder import RunFolder
@@ -24,7 +26,10 @@ class Reconstruction:
 
 
 def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str) -> Reconstruction:
-    """Trains into the run folder `out`, or resumes there. `overrides` are those of `anerf train`."""
+    """Trains into the run folder `out`, or resumes there. `overrides` are those of `anerf train`.
+
+    Raises `FailedRun` if that is the verdict, and logs a warning if it is `doubtful`.
+    """
     folder = RunFolder(Path(out).expanduser().resolve())
     path = folder.path / STORED_CAPTURE if isinstance(capture, Capture) else capture
     request = Request.parse([*overrides, f"data.path={path}", f"out={folder.path}"]).resumed()
@@ -37,7 +42,9 @@ def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str)
         from anerf.pipeline import train_run  # It loads torch, which a finished run does without.
 
         metrics = train_run(request.config())
-    return Reconstruction(read_surface(folder.mesh), metrics, folder.path)
+    if metrics.get("verdict") == "doubtful":
+        logging.getLogger(__name__).warning("%s", verdict_text(metrics))
+    return Reconstruction(read_surface(folder.mesh), unless_failed(metrics), folder.path)
 
 
 def _store(capture: Capture, folder: RunFolder) -> None:

@@ -1,12 +1,23 @@
-"""The one exception that users are meant to see."""
+"""The exceptions that users are meant to see."""
 
 from collections.abc import Sequence
+from typing import Any
 
 _MOST_NAMED = 8
 
 
 class AnerfError(Exception):
     """A fault that the user can cure. The message names the file or key, and the cure."""
+
+
+class FailedRun(AnerfError):
+    """A run that finished, and wrote all its files, but whose surface does not explain its capture."""
+
+    EXIT_STATUS = 3
+
+    def __init__(self, message: str, metrics: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.metrics = metrics or {}
 
 
 def require(condition: object, message: str) -> None:

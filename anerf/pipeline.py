@@ -14,6 +14,7 @@ from anerf.capture.reading import load_views
 from anerf.capture.selection import select_views
 from anerf.capture.types import SPLITS, CaptureFiles, Split, View
 from anerf.errors import require
+from anerf.findings import unless_failed
 from anerf.geometry.open3d_import import require_open3d
 from anerf.reports.results import check_out_folder_for_run
 from anerf.runs.folder import RunFolder
@@ -34,12 +35,15 @@ logger = logging.getLogger(__name__)
 
 
 def train_run(config: TrainConfig) -> dict[str, Any]:
-    """Trains on `config.data.path`, or resumes. Fills the run folder and returns the metrics."""
+    """Trains on `config.data.path`, or resumes. Fills the run folder and returns the metrics.
+
+    Raises `FailedRun` if that is the verdict.
+    """
     folder = RunFolder(config.out or config.default_out())
     config = replace(config, out=folder.path)
     assert config.data.path is not None
     if finished := finished_metrics(folder, plain_config(config), source_digest(type(config.model))):
-        return finished
+        return unless_failed(finished)
     device = config.prepare()
     config.extract.check(has_level_set=config.method.has_level_set)
     stopwatch = Stopwatch()
@@ -55,7 +59,8 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
                 require_open3d()
         views, origin = loading.result(), origin_of(type(config.model), hashing.result())
         references = load_references(capture, config, config.score.truth)
-        diagnosis = _check_capture(views, references, config)
+        diagnosis = _diagnosis(views, references, config)
+        diagnosis.require_sound()
         views = diagnosis.training_views
     logger.info("%d views of %s, on %s with %s kernels", len(views), capture.folder, device, config.backend)
 
@@ -64,17 +69,16 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
         with stopwatch("set-up"):
             fitting = Fitting(config, views, folder, device, origin)
         if folder.is_finished(config.train.steps):  # It has no origin, so only its checkpoint could tell.
-            return announced(folder)
+            return unless_failed(announced(folder))
         folder.write_config(plain_config(config))
         keep_with_run(folder.path, capture, config.data)
         with tracking(config.logger, folder.path, plain_config(config)) as tracker:
             run = fitting.run(tracker)
-            with stopwatch("extract"):
-                mesh, cloud = write_products(run, folder)
-            results = score_run(run, mesh, cloud, references, config.protocol, folder.path, stopwatch)
-            tracker.log_results(results.metrics, results.images, cloud.points)
+            products = write_products(run, views, diagnosis.findings, folder, stopwatch)
+            results = score_run(run, products, references, config.protocol, folder.path, stopwatch)
+            tracker.log_results(results.metrics, results.images, products.cloud.points)
     logger.info("wrote %s", folder.path)
-    return results.metrics
+    return unless_failed(results.metrics)
 
 
 def evaluate_run(
@@ -104,6 +108,9 @@ def evaluate_run(
     stopwatch = Stopwatch()
     with stopwatch("load"):
         references = load_references(_capture_of(run, path, capture), run.config, with_truth=True)
+        data = run.config.data
+        views = load_views(select_views(references.capture.splits["train"], data.views), data.downscale)
+        diagnosis = _diagnosis(views, references, run.config)
     source = references.capture.folder
     require(
         not folder.path.is_relative_to(source) or not out, f"{out} is inside the capture: give another out="
@@ -114,16 +121,15 @@ def evaluate_run(
     )
     origin = origin_of(type(run.config.model), fingerprint(references.capture))
     if folder.path == path:
-        _check_inputs(run, path, origin, references.capture)
+        _check_inputs(run, path, origin, references.capture, views)
     # An older run gains no origin, as nothing says which model made it.
     checkpoint = replace(
         run.checkpoint, origin=run.checkpoint.origin and continued(run.checkpoint.origin, origin)
     )
     with folder.locked():
         run = replace(run, config=replace(run.config, extract=extraction), checkpoint=checkpoint)
-        with stopwatch("extract"):
-            mesh, cloud = write_products(run, folder)
-        return score_run(run, mesh, cloud, references, scoring, folder.path, stopwatch).metrics
+        products = write_products(run, diagnosis.training_views, diagnosis.findings, folder, stopwatch)
+        return score_run(run, products, references, scoring, folder.path, stopwatch).metrics
 
 
 def render_run(
@@ -163,28 +169,25 @@ def _check_folder(folder: RunFolder, config: TrainConfig, origin: Origin) -> Non
     )
 
 
-def _check_inputs(run: TrainedRun, folder: Path, origin: Origin, capture: CaptureFiles) -> None:
+def _check_inputs(
+    run: TrainedRun, folder: Path, origin: Origin, capture: CaptureFiles, views: list[View]
+) -> None:
     """A run's own results may be replaced only by those of the same model on the same images."""
     if earlier := run.checkpoint.origin:
         require_same_model(folder, earlier, origin)
         is_same = earlier["capture"] == origin["capture"]
     else:
-        views = load_views(
-            select_views(capture.splits["train"], run.config.data.views), run.config.data.downscale
-        )
         is_same = capture_digest(views) == run.checkpoint.capture_digest
     require_same_capture(folder, is_same, capture.folder)
 
 
-def _check_capture(views: list[View], references: References, config: TrainConfig) -> Diagnosis:
+def _diagnosis(views: list[View], references: References, config: TrainConfig) -> Diagnosis:
     splits = {split: [view for of, view in references.views if of == split] for split in SPLITS}
     splits["train"] = views
     capture = references.capture
-    diagnosis = diagnose_and_outvote(
+    return diagnose_and_outvote(
         splits, capture.convention, config.data.ignore_checks, config.model.active, capture.findings
     )
-    diagnosis.require_sound()
-    return diagnosis
 
 
 def _capture_of(run: TrainedRun, folder: Path, moved_to: Path | None) -> CaptureFiles:

@@ -23,6 +23,21 @@ from anerf.capture.refined import write_calibration
 from anerf.capture.types import CaptureFiles
 from benchmarks.commands import anerf, print_header, print_row, train
 
+COLUMNS = (
+    "surface_mm",
+    "chamfer_mm",
+    "agreement_mean_mm",
+    "projector_mm",
+    "command_seconds",
+    "peak_memory_gb",
+)
+TRUST_COLUMNS = (
+    "verdict",
+    "expected_error_mm",
+    "surface_mm",
+    "agreement_mean_mm",
+    "least_certain_error_ratio",
+)
 SETTINGS = {
     "default": "",
     "passive": "experiment=passive",
@@ -133,18 +148,12 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", help="the names of the captures to take")
     parser.add_argument("--set", nargs="+", default=[], help="overrides for every run")
     parser.add_argument("--out", type=Path, default=Path("runs/accuracy"), help="finished runs here are kept")
+    parser.add_argument("--trust", action="store_true", help="print the uncertainty against the true error")
     options = parser.parse_args()
     folders = [path for path in captures_in(options.captures) if path.name in (options.only or [path.name])]
     if not folders:
         raise SystemExit(f"{options.captures} holds no capture")
-    columns = (
-        "surface_mm",
-        "chamfer_mm",
-        "agreement_mean_mm",
-        "projector_mm",
-        "command_seconds",
-        "peak_memory_gb",
-    )
+    columns = TRUST_COLUMNS if options.trust else COLUMNS
     print_header("capture", "case", *columns)
     for folder in sorted(folders):
         name = "-".join(folder.relative_to(options.captures).parts) or folder.name

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from anerf.errors import FailedRun
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -22,7 +24,7 @@ def anerf(
     result = subprocess.run(
         [sys.executable, "-P", "-c", entry, *arguments], env=environment, capture_output=True, text=True
     )
-    if result.returncode:
+    if result.returncode not in (0, FailedRun.EXIT_STATUS):  # A failed run has its scores too.
         raise SystemExit(f"anerf {' '.join(arguments)} failed:\n{result.stderr[-2000:]}")
     return result.stdout, time.perf_counter() - start
 

@@ -118,12 +118,6 @@ MISTAKES: dict[str, Spoiler] = {
 }
 
 
-def described(finding: object) -> str:
-    if not isinstance(finding, dict):
-        return str(finding)
-    return " ".join([finding["check"], *finding["views"], f"({finding.get('done') or 'not corrected'})"])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("capture", type=Path)
@@ -132,7 +126,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/mistakes"), help="finished runs here are kept")
     options = parser.parse_args()
     capture = find_capture(options.capture)
-    print_header("mistake", "surface_mm", "verdict", "findings")
+    print_header("mistake", "surface_mm", "expected_error_mm", "verdict", "findings")
     for case in options.cases:
         out = options.out.resolve() / f"{capture.folder.name}-{case}"
         results, refusal = out / "metrics.json", ""
@@ -141,14 +135,14 @@ def main() -> None:
             overrides = dict.fromkeys([*MISTAKES[case](capture, scratch), "protocol.align=icp", *options.set])
             try:
                 train(capture.folder, out, *overrides)
-            except SystemExit as error:  # A refusal is a result, and a failed run keeps its scores.
+            except SystemExit as error:  # A refusal is a result.
                 refusal = f"exited: {str(error).strip().splitlines()[-1]}"
             shutil.rmtree(scratch)
         metrics = {}
         with suppress(FileNotFoundError):
             metrics = json.loads(results.read_bytes())
-        findings = "; ".join(map(described, metrics.get("findings", []))) or refusal
-        print_row([case, metrics.get("surface_mm"), metrics.get("verdict"), findings])
+        findings = "; ".join(metrics.get("findings", [])) or refusal
+        print_row([case, *map(metrics.get, ("surface_mm", "expected_error_mm", "verdict")), findings])
 
 
 if __name__ == "__main__":

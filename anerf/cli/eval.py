@@ -15,6 +15,7 @@ from anerf.configs.arguments import quote_paths
 from anerf.errors import AnerfError, require
 from anerf.evaluation import Evaluation, ScoringProtocol, score_files, score_folder
 from anerf.evaluation.agreement import agreement_of_runs
+from anerf.findings import unless_failed, verdict_text
 from anerf.geometry.camera import Camera
 from anerf.kernels import Backend
 from anerf.reports.page import write_report
@@ -97,11 +98,12 @@ def run(arguments: Sequence[str]) -> None:
             protocol = {
                 key: value for key, value in vars(config.protocol).items() if f"protocol.{key}" in typed
             }
-            _print(
-                evaluate_run(
-                    folder, protocol, config.extract, config.data.path, config.out, hardware, config.plugin
-                )
+            metrics = evaluate_run(
+                folder, protocol, config.extract, config.data.path, config.out, hardware, config.plugin
             )
+            _print(metrics)
+            logger.info("%s", verdict_text(metrics))  # The output itself stays JSON.
+            unless_failed(metrics)
         case _:
             raise AnerfError(
                 "give pred=FILE truth=FILE, or run=RUN, or run=A against=B: see `anerf eval --help`"
@@ -148,4 +150,4 @@ def _publish(evaluation: Evaluation, title: str, out: Path | None) -> None:
 
 
 def _print(metrics: dict[str, Any]) -> None:
-    print(json.dumps(metrics, indent=2))
+    print(json.dumps(metrics, indent=2), flush=True)

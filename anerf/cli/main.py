@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from anerf.errors import AnerfError
+from anerf.errors import AnerfError, FailedRun
 from anerf.runs.process import lasting_imports
 
 # Each is a module here with `run(arguments)`, imported only when asked for: torch takes seconds to load.
@@ -41,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module.multirun([word for word in overrides if word not in _MULTIRUN])
         else:
             module.run(overrides)
+    except FailedRun:  # The command has printed its verdict.
+        return FailedRun.EXIT_STATUS
     except AnerfError as error:
         print(f"anerf: {error}", file=sys.stderr)
         return 1

@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from anerf.configs.request import Request
+from anerf.errors import FailedRun
+from anerf.findings import unless_failed, verdict_text
 from anerf.runs.process import lasting_imports
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ def run(arguments: Sequence[str]) -> None:
     request = Request.parse(arguments).resumed()
     metrics = request.finished_metrics() or _train(request.config())
     print("\n".join(f"{name:14}{metrics[name]:.3f}" for name in _HEADLINES if name in metrics))
+    print(verdict_text(metrics))
+    unless_failed(metrics)
 
 
 def train_config(arguments: Sequence[str]) -> "TrainConfig":
@@ -31,4 +35,7 @@ def _train(config: "TrainConfig") -> dict[str, Any]:
     if config.data.path is None:
         demo = rendered_capture(synth_recipe(DEMO))
         config = replace(config, data=replace(config.data, path=demo))
-    return train_run(config)
+    try:
+        return train_run(config)
+    except FailedRun as failure:  # Its figures are printed too.
+        return failure.metrics

@@ -61,3 +61,9 @@ def f_score(precision: float, recall: float) -> float:
 
 def _in_mm(metres: float) -> str:
     return f"{1000 * metres:g}mm"
+
+
+def least_certain_ratio(errors: Float[np.ndarray, "n"], uncertainty: Float[np.ndarray, "n"]) -> float:
+    """The mean error of the least certain tenth, over that of all: 1 by chance, and 10 at most."""
+    tenth = -(-len(errors) // 10)
+    return float(errors[np.argpartition(uncertainty, -tenth)[-tenth:]].mean() / max(errors.mean(), 1e-30))

@@ -14,8 +14,13 @@ FLOAT32_REACH = 8.0
 PLY_TYPES = {"<f4": "float", "<f8": "double", "u1": "uchar"}
 
 
-def write_ply(path: Path, surface: Surface, colours: UInt8[np.ndarray, "n 3"] | None = None) -> None:
-    """Writes atomically. A mesh without normals gets them from its faces."""
+def write_ply(
+    path: Path,
+    surface: Surface,
+    colours: UInt8[np.ndarray, "n 3"] | None = None,
+    **properties: Float[np.ndarray, "n"],
+) -> None:
+    """Writes atomically, with any more `properties` of vertices. A mesh without normals gets its faces'."""
     normals = surface.normals
     if normals is None and surface.faces is not None:
         normals = vertex_normals(surface)
@@ -24,9 +29,10 @@ def write_ply(path: Path, surface: Surface, colours: UInt8[np.ndarray, "n 3"] | 
         (("x", "y", "z"), "<f4" if reach < FLOAT32_REACH else "<f8", surface.points),
         (("nx", "ny", "nz"), "<f4", normals),
         (("red", "green", "blue"), "u1", colours),
+        *(((name,), "<f4", values[:, None]) for name, values in properties.items()),
     ]
     groups = [(names, kind, values) for names, kind, values in candidates if values is not None]
-    vertices = np.empty(len(surface.points), [(names[0], kind, 3) for names, kind, _ in groups])
+    vertices = np.empty(len(surface.points), [(names[0], kind, (len(names),)) for names, kind, _ in groups])
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
     for names, kind, values in groups:
         vertices[names[0]] = values

@@ -15,11 +15,20 @@ from anerf.geometry.surface import Surface
 from anerf.reports import figures
 from anerf.reports.pictures import bright_level, error_colours, png_uri
 from anerf.reports.tables import display, metric_tables
+from anerf.reports.uncertainty import uncertainty_figure
 from anerf.runs.files import atomic_path
 
 Image = Float[np.ndarray, "height width"]
 
-HEADLINES = ("surface_mm", "chamfer_mm", "p_10mm", "p_50mm", "agreement_mean_mm", "agreement_median_mm")
+HEADLINES = (
+    "expected_error_mm",
+    "surface_mm",
+    "chamfer_mm",
+    "p_10mm",
+    "p_50mm",
+    "agreement_mean_mm",
+    "agreement_median_mm",
+)
 # With the plotting library's 5 MB and the surface's 4 MB, these keep even pure noise under 15 MB.
 PATTERN_PIXELS = 1_000_000
 COMPARISON_PIXELS = 3_000_000
@@ -39,6 +48,7 @@ def write_report(
     curves: Sequence[Mapping[str, float]] = (),
     pattern: Image | None = None,
     comparisons: Mapping[str, tuple[Image, Image]] | None = None,
+    uncertainty_mm: tuple[Surface, Float[np.ndarray, "vertices"]] | None = None,
 ) -> None:
     """Writes `folder`/report.html, and errors.ply too if `shown` is an evaluation's errors.
 
@@ -55,13 +65,17 @@ def write_report(
         plots["surface"] = figures.surface_figure(shown, None, full_scale)
     if curves:
         plots["curves"] = figures.curves_figure(curves)
+    if uncertainty_mm is not None:
+        plots["uncertainty"] = uncertainty_figure(*uncertainty_mm, metrics["advised_views"])
 
     template = templates().get_template("report.html")
     page = template.render(
         title=title,
         headlines={key: display(metrics[key]) for key in HEADLINES if key in metrics},
         registered="registration" in metrics,
-        tables=metric_tables(metrics),
+        verdict=metrics.get("verdict"),
+        findings=metrics.get("findings", []),
+        tables=metric_tables({key: value for key, value in metrics.items() if key != "findings"}),
         plotly=get_plotlyjs() if plots else "",
         plots={
             name: figure.to_html(PLOT_OPTIONS, full_html=False, include_plotlyjs=False, div_id=name)

@@ -28,10 +28,11 @@ class Setting:
 
     @property
     def status(self) -> str:
-        statuses = [run["status"] for run in self.runs]
-        if len(set(statuses)) == 1:
-            return statuses[0]
-        return ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
+        return _tally([run["status"] for run in self.runs])
+
+    @property
+    def verdict(self) -> str:
+        return _tally([run["verdict"] for run in self.runs if run.get("verdict")])
 
 
 def settings_of(records: Sequence[Record], labels: Sequence[str]) -> list[Setting]:
@@ -59,13 +60,15 @@ def study_table(
     varying = [label for label in labels if len({repr(one.labels.get(label)) for one in settings}) > 1]
     varying = varying or list(labels)
     status = ["status"] * any(setting.status != "finished" for setting in settings)
+    verdict = ["verdict"] * any(setting.verdict for setting in settings)
     rows = [
         [str(setting.labels.get(label, "")) for label in varying]
         + [setting.status] * len(status)
         + [_cell(figure, setting.values(figure)) for figure in figures]
+        + [setting.verdict] * len(verdict)
         for setting in settings
     ]
-    return Table(title, [*varying, *status, *figures], rows)
+    return Table(title, [*varying, *status, *figures, *verdict], rows)
 
 
 def means_over_scenes(settings: Sequence[Setting], figures: Sequence[str]) -> list[Setting]:
@@ -101,6 +104,12 @@ def as_latex(table: Table) -> str:
     )
     opening = rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
     return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def _tally(words: Sequence[str]) -> str:
+    if len(set(words)) == 1:
+        return words[0]
+    return ", ".join(f"{words.count(word)} {word}" for word in dict.fromkeys(words))
 
 
 def _cell(figure: str, values: Sequence[float]) -> str:

@@ -11,14 +11,17 @@ MAX_FACES = 150_000
 MAX_POINTS = 120_000
 
 
-def thin_for_page(surface: Surface, values: Float[np.ndarray, "n"]) -> tuple[Surface, Float[np.ndarray, "m"]]:
+def thin_for_page(
+    surface: Surface, values: Float[np.ndarray, "n"], share: float = 1.0
+) -> tuple[Surface, Float[np.ndarray, "m"]]:
+    """A mesh keeps at most that `share` of the faces that a page can take."""
     if surface.faces is None:
         count = len(values)
         kept = np.random.default_rng(0).choice(count, min(count, MAX_POINTS), replace=False)
         return Surface(surface.points[kept]), values[kept]
-    mesh, merged_values = surface, values
-    cell = 1.15 * np.sqrt(2 * surface_area(surface) / MAX_FACES)  # A cell leaves two faces, more on a slope.
-    while mesh.faces is not None and max(len(mesh.faces), len(mesh.points)) > MAX_FACES:
+    mesh, merged_values, most = surface, values, share * MAX_FACES
+    cell = 1.15 * np.sqrt(2 * surface_area(surface) / most)  # A cell leaves two faces, more on a slope.
+    while mesh.faces is not None and max(len(mesh.faces), len(mesh.points)) > most:
         mesh, merged_values = _merge_vertices(surface, values, cell)
         cell *= 1.2
     return mesh, merged_values

@@ -8,8 +8,10 @@ import resource
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 
 class Stopwatch:
@@ -50,6 +52,17 @@ def peak_memory_gb() -> float:
     # Linux's ru_maxrss starts from that of the process that launched this one.
     kibibytes = Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]
     return int(kibibytes) * 1024 / 1e9
+
+
+def usable_memory() -> int:
+    """Bytes that this process may still take: of the machine, of its container, and under `ulimit -v`."""
+    used = psutil.Process().memory_info()
+    room = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        room.append(limit - used.vms)
+    with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+        room.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()) - used.rss)
+    return min(room)
 
 
 def reuse_freed_memory() -> None:

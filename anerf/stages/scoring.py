@@ -17,6 +17,7 @@ from anerf.capture.selection import select_views, spread_order
 from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import AnerfError, require
 from anerf.evaluation.images import depth_errors, pattern_correlation, psnr, ssim
+from anerf.evaluation.metrics import least_certain_ratio
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.raycasting import MeshScene
 from anerf.evaluation.scoring import score
@@ -29,6 +30,7 @@ from anerf.reports.results import write_metrics
 from anerf.runs.process import Stopwatch, peak_memory_gb
 from anerf.stages.config import TrainConfig
 from anerf.stages.fitting import TrainedRun
+from anerf.stages.products import Products
 from anerf.version import __version__
 
 Image = Float[np.ndarray, "height width"]
@@ -70,8 +72,7 @@ def load_references(capture: CaptureFiles, config: TrainConfig, with_truth: bool
 
 def score_run(
     run: TrainedRun,
-    mesh: Surface,
-    cloud: Surface,
+    products: Products,
     references: References,
     protocol: ScoringProtocol,
     out: Path,
@@ -79,6 +80,7 @@ def score_run(
 ) -> Results:
     metrics: dict[str, Any] = {"protocol": asdict(protocol) | {"anerf_version": __version__}}
     truth, errors = references.truth, None
+    mesh, cloud, assessment = products.mesh, products.cloud, products.assessment
     with stopwatch("score"), ThreadPoolExecutor() as pool:
         # A cloud has no occlusions to say what the cameras see, so it is taken whole.
         cameras = [
@@ -95,7 +97,11 @@ def score_run(
             )
         if scoring:
             metrics, errors = scoring.result().metrics, scoring.result().errors
-        metrics |= of_images
+        if errors and len(errors.at_points) == len(mesh.points):
+            metrics["least_certain_error_ratio"] = least_certain_ratio(
+                errors.at_points, assessment.uncertainty_mm
+            )
+    metrics = assessment.summary() | metrics | of_images
     metrics |= {
         "extract": asdict(run.config.extract),
         "origin": run.checkpoint.origin,
@@ -105,6 +111,8 @@ def score_run(
         "peak_memory_gb": peak_memory_gb(),
         "seconds": dict(stopwatch.seconds),
         "train_views": run.model.scene.view_names,
+        "advised_views": assessment.advised_views,
+        "view_fits": assessment.view_fits,
         "views": per_view,
     }
     write_metrics(out, metrics)
@@ -118,6 +126,7 @@ def score_run(
         curves=run.checkpoint.curves,
         pattern=pattern,
         comparisons=comparisons,
+        uncertainty_mm=(mesh, assessment.uncertainty_mm),
     )
     images = {name: np.hstack(pair) for name, pair in comparisons.items()}
     return Results(metrics, images if pattern is None else {"pattern": pattern, **images})

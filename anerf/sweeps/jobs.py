@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from anerf.capture.config import ReadingConfig
 from anerf.configs.arguments import split_off
-from anerf.errors import AnerfError
+from anerf.errors import AnerfError, FailedRun
 from anerf.runs.files import atomic_path
 from anerf.sweeps.plan import Row, SweepFolder
 from anerf.sweeps.slots import Slot
@@ -87,7 +87,7 @@ def _anerf(arguments: list[str], log: Path, slot: Slot) -> str:
             preexec_fn=prepare if slot.cores or warnings else None,
             check=False,
         )
-    if done.returncode:
+    if done.returncode not in (0, FailedRun.EXIT_STATUS):  # Any verdict is a result, and keeps its row.
         raise AnerfError(_reason(done.returncode, log.read_bytes()[start:].decode(errors="replace")))
     return os.fsdecode(done.stdout)
 

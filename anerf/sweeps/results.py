@@ -10,7 +10,7 @@ from anerf.sweeps.plan import Plan, Row, SweepFolder
 
 logger = logging.getLogger(__name__)
 
-_LENGTHS = ("surface_mm", "chamfer_mm", "accuracy_mm", "completeness_mm")
+_LENGTHS = ("surface_mm", "expected_error_mm", "chamfer_mm", "accuracy_mm", "completeness_mm")
 _IMAGES = ("psnr_off", "psnr_on", "train_psnr_off", "train_psnr_on")
 _BY_THRESHOLD = ("p_", "recall_", "fscore_")
 _COSTS = ("train_seconds", "wall_seconds", "peak_memory_gb")
@@ -52,6 +52,7 @@ def _outcome(sweep: SweepFolder, row: Row) -> dict[str, Any]:
     names = [*_LENGTHS, *(name for name in metrics if name.startswith(_BY_THRESHOLD)), *_IMAGES, *_COSTS]
     return {
         "status": status,
+        "verdict": metrics.get("verdict", ""),
         **{name: float(f"{metrics[name]:.5g}") for name in names if metrics.get(name) is not None},
         "steps": metrics["steps"],
         "masks": "as captured" if config["data"]["masks"] else "none",

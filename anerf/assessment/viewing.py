@@ -1,0 +1,87 @@
+"""Asks a model about single pixels of some cameras, in arrays and metres."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+
+from anerf.capture.types import View
+from anerf.geometry.camera import Camera
+from anerf.geometry.rays import Rays, Rig
+from anerf.rendering.model import Model, Rendering
+
+Indices, Pixels = Int[np.ndarray, "n"], Float[np.ndarray, "n 2"]
+
+
+class Predicted(NamedTuple):
+    off: Float[np.ndarray, "n"]
+    active: Float[np.ndarray, "n"]  # What the projector adds.
+    slope: Float[np.ndarray, "n"]  # Of that, for each metre by which the surface lay further along the ray.
+    distance: Float[np.ndarray, "n"]  # Infinite where nothing is seen.
+
+
+def calibrated_view(model: Model, view: View) -> View:
+    """From where training found it to be."""
+    camera, projector = model.calibrated(view.name, view.camera, view.projector)
+    motion = camera.world_from_camera @ np.linalg.inv(view.camera.world_from_camera)
+    right = view.right and replace(view.right, camera=view.right.camera.moved(motion), projector=projector)
+    return replace(view, camera=camera, projector=projector, right=right)
+
+
+@dataclass(frozen=True, eq=False)
+class Viewer:
+    model: Model
+    render: Callable[[Rays], Rendering]
+    cameras: Sequence[Camera]
+    projectors: Sequence[Camera]
+
+    @property
+    def pixel(self) -> float:
+        """The width that a training pixel covers."""
+        return self.model.scene.pixel_size * self.model.scene.bounds.scale
+
+    @torch.no_grad()
+    def hits(
+        self, cameras: Indices, pixels: Pixels
+    ) -> tuple[Float[np.ndarray, "n"], Float[np.ndarray, "n 3"]]:
+        """Distances, infinite where nothing is seen, and normals."""
+        chunks = [torch.zeros(0, 4)]
+        for seen in map(self.render, self._rays(cameras, pixels)):
+            chunks.append(torch.column_stack([self._metres(seen), seen.normal]).cpu())
+        found = torch.cat(chunks).numpy()
+        return found[:, 0], found[:, 1:]
+
+    @torch.enable_grad()
+    def predicted(self, cameras: Indices, pixels: Pixels) -> Predicted:
+        chunks = [torch.zeros(4, 0)]
+        for rays in self._rays(cameras, pixels):
+            # Sliding a ray in the projector's frame alone moves the pattern as depth would, and nothing else.
+            further = rays.origins.new_zeros(len(rays), requires_grad=True)
+            slide = further[:, None] / self.model.scene.bounds.scale * rays.directions_in_projector
+            seen = self.render(replace(rays, origins_in_projector=rays.origins_in_projector + slide))
+            (slope,) = torch.autograd.grad((seen.on + 0 * further).sum(), further)
+            chunks.append(
+                torch.stack([seen.off, seen.on - seen.off, slope, self._metres(seen)]).detach().cpu()
+            )
+        return Predicted(*torch.cat(chunks, 1).numpy())
+
+    @cached_property
+    def _rig(self) -> Rig:
+        return Rig(self.cameras, self.projectors, self.model.scene.bounds).to(
+            next(self.model.parameters()).device
+        )
+
+    def _rays(self, cameras: Indices, pixels: Pixels) -> Iterator[Rays]:
+        like = self._rig.world_from_camera
+        for start in range(0, len(pixels), self.model.rays_at_once):
+            chunk = slice(start, start + self.model.rays_at_once)
+            yield self._rig.rays(
+                torch.as_tensor(cameras[chunk], device=like.device), like.new_tensor(pixels[chunk])
+            )
+
+    def _metres(self, seen: Rendering) -> Float[torch.Tensor, "n"]:
+        return self.model.scene.bounds.scale * seen.distance.where(seen.opacity >= 0.5, torch.inf)
