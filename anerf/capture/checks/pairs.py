@@ -76,7 +76,9 @@ def _fault(view: View) -> Check | None:
         if not 0.2 < least < 1 or _displaced_share(on / least, off) > _MOVED / 4:
             return "moved"
     if gained <= 2 * lost and on_roughness <= 1.2 * off_roughness:
-        return "pattern"
+        # Faint dots show only against the room's light as it is between them.
+        room = np.clip(on_off_exposure(view).ratio, 0.2, 1)
+        return "pattern" if _roughness(on) / room**2 <= 1.2 * off_roughness else None
     return None
 
 

@@ -1,5 +1,6 @@
 """Which frames of a recording become views: lit by the projector, sharp, and well spread."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from anerf.capture.markers.chaining import chain
 from anerf.capture.markers.detection import to_picture, without_dots
 from anerf.capture.markers.sighting import Shot, sight_markers
 from anerf.capture.recording.playback import Frame
-from anerf.capture.selection import spread_order
 from anerf.errors import require
 from anerf.geometry.camera import Camera, Intrinsics
 
@@ -84,18 +84,25 @@ def _sharp_and_spread(frames: dict[int, Frame], lens: Intrinsics, source: str) -
     blurs = {number: np.median(widths) for number, widths in edges.items()}
     limit = _MOST_BLUR * np.quantile(list(blurs.values()), 0.2)
     poses = chain([sighting for sighting in sightings if blurs[sighting.view] <= limit], 1.0).world_from_view
-    numbers, chosen = sorted(poses, key=lambda number: blurs[number]), list[int]()
-    for index in spread_order([Camera(lens, poses[number]) for number in numbers])[:MOST_VIEWS]:
-        if all(
-            np.linalg.norm((poses[numbers[index]] - poses[other])[:3, 3]) > _LEAST_STEP for other in chosen
-        ):
-            chosen.append(numbers[index])
+    places = {number: poses[number][:3, 3] for number in sorted(poses, key=blurs.__getitem__)}
+    step = _LEAST_STEP
+    while len(chosen := _apart(places, step)) > MOST_VIEWS:
+        step *= 1.03
     require(
         len(chosen) >= 2,
         f"the markers of {source} give only one sharp view: walk slowly round the object, with three or "
         "more markers in sight all the way",
     )
     return sorted(chosen)
+
+
+def _apart(places: dict[int, Float[np.ndarray, "3"]], step: float) -> list[int]:
+    """Each in turn, unless it is within `step` of one that was taken."""
+    taken: list[int] = []
+    for number, place in places.items():
+        if all(math.dist(place, places[other]) > step for other in taken):
+            taken.append(number)
+    return taken
 
 
 def _share_of_dots(image: UInt8[np.ndarray, "height width"]) -> float:

@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import OURS
@@ -47,6 +48,8 @@ def _play(path: Path, config: ReadingConfig) -> Frames:
         "data.markers.size and data.projector.position=[x,y,z], in metres",
     )
     with closing(playback.frames()) as frames:
-        chosen, total = choose_frames(frames, playback.lens, str(path))
+        chosen, total = choose_frames(
+            tqdm(frames, desc="reading", unit="frame", delay=5), playback.lens, str(path)
+        )
     images = np.stack(list(chosen.values()))
     return Frames(fingerprint_of(path), total, list(chosen), images, playback.lens, playback.right_position)
