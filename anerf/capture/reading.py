@@ -1,6 +1,5 @@
 """From a folder or a recording to views: recognise the layout, check the files, and decode them."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -25,10 +24,9 @@ from anerf.capture.recording.frames import Frames
 from anerf.capture.recording.reading import is_recording, read_recording
 from anerf.capture.refined import read_calibration
 from anerf.capture.types import CaptureFiles, View, ViewFiles
-from anerf.errors import AnerfError, first_few, require
+from anerf.errors import AnerfError, require
+from anerf.findings import Finding
 from anerf.geometry.camera import Camera
-
-logger = logging.getLogger(__name__)
 
 _READERS = {"realsense": realsense, "blender": blender, "nerfstudio": nerfstudio, "colmap": colmap}
 _ONE_CAMERA: tuple[Layout, ...] = ("realsense", "blender")
@@ -102,7 +100,8 @@ def _read_folder(folder: Path, config: ReadingConfig, needs_on: bool) -> Capture
         f"{folder} has {len(capture.views)} views, and the limit is {MAX_VIEWS}: keep a well-spread part",
     )
     sensor = Sensor([path for view in capture.views for path in view.images], config.white_level)
-    orientation = config.orientation or _calibrated_orientation(capture)
+    orientation, turned = (config.orientation, []) if config.orientation else _calibrated_orientation(capture)
+    capture = replace(capture, findings=[*capture.findings, *turned])
     capture = capture.with_each(
         lambda view: replace(view, mask=view.mask if config.masks else None).with_fields(
             sensor=sensor, orientation=orientation
@@ -125,21 +124,22 @@ def _recognise(folder: Path) -> str:
     return layouts[0]
 
 
-def _calibrated_orientation(capture: CaptureFiles) -> Orientation:
+def _calibrated_orientation(capture: CaptureFiles) -> tuple[Orientation, list[Finding]]:
     sizes = {view.off or view.on: _calibrated_size(view) for view in capture.views}
     turned = list(filter(is_stored_turned, sizes))
     # COLMAP never turns an image. Elsewhere, a quarter turn shows in the calibrated size.
     if capture.layout == "colmap" or any(
         image_size(path, "stored") == sizes[path] != image_size(path) for path in turned
     ):
-        return "stored"
-    if turned:
-        logger.warning(
-            "warning: these are turned upright, as their EXIF orientation says: %s. If the calibration is "
-            "for the pixels as they are stored, give data.orientation=stored",
-            first_few([relpath(path, capture.folder) for path in turned]),
-        )
-    return "upright"
+        return "stored", []
+    message = (
+        "the image has an EXIF orientation. If the calibration is for the pixels as they are stored, "
+        "give data.orientation=stored"
+    )
+    names = [relpath(path, capture.folder) for path in turned]
+    return "upright", [
+        Finding("images", names, message, is_fault=False, done="turned upright")
+    ] if names else []
 
 
 def _natural_order(view: ViewFiles) -> tuple[list[str | int], str]:
@@ -207,7 +207,7 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
         coverage,
         block_mean(undistort.unseen, downscale) == 0 if undistort else None,
         has_off=off is not None,
-        right=files.right and _load_view(files.right, downscale),
+        right=_load_view(files.right, downscale) if files.right else None,
         projector_is_known=files.projector_is_known,
     )
 

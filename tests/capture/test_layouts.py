@@ -26,6 +26,7 @@ from tests.capture.scenes import (
     PROJECTOR,
     assert_views_are,
     changed,
+    data_config,
     load,
     save,
     scaled,
@@ -330,6 +331,9 @@ def test_realsense_with_a_right_imager(scene, shots):
     (scene / "train/4/img_ir_right_on.png").unlink()
     with pytest.raises(AnerfError, match=r"4/img_ir_right_on\.png is missing"):
         load(scene)
+    (scene.parent / "right_point.npy").unlink()
+    [finding] = find_capture(scene, data_config(POSITION)).findings
+    assert "right_point.npy is missing" in finding.message and not finding.is_fault
 
 
 def test_on_images_alone_pass_the_checks_but_serve_no_passive_run(anerf, scene, shots):

@@ -1,6 +1,5 @@
 """A COLMAP model of the off images, with the on images and masks in folders beside them."""
 
-import logging
 from functools import cache
 from os.path import relpath
 from pathlib import Path
@@ -21,10 +20,9 @@ from anerf.capture.projector import declared_position, projector_beside
 from anerf.capture.quiet import quiet_decoders
 from anerf.capture.records import relative_path
 from anerf.capture.types import CaptureFiles, ViewFiles
-from anerf.errors import AnerfError, first_few, require
+from anerf.errors import AnerfError, require
+from anerf.findings import Finding
 from anerf.geometry.camera import Camera, Intrinsics
-
-logger = logging.getLogger(__name__)
 
 _USUAL = PoseConvention("world_to_camera", "opencv")
 
@@ -61,14 +59,16 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
         projector = projector_beside(camera, position)
         views.append(ViewFiles(name, camera, projector, on, off, mask, distortion=distortion))
     posed = {view.on for view in views}
+    findings = []
     if unposed := [
         on for inner in sorted({on.parent for on in posed}) for on in listed(inner) if on not in posed
     ]:
-        names = first_few([relpath(on, folder) for on in unposed])
-        logger.warning(
-            "warning: %d on images have no pose in %s, and are left out: %s", len(unposed), models[0], names
-        )
-    return CaptureFiles(folder, {"train": views, "val": [], "test": []}, "colmap", convention)
+        names = [relpath(on, folder) for on in unposed]
+        message = f"{len(unposed)} on images have no pose in {models[0]}"
+        findings.append(Finding("poses", names, message, is_fault=False, done="left out"))
+    return CaptureFiles(
+        folder, {"train": views, "val": [], "test": []}, "colmap", convention, findings=findings
+    )
 
 
 def _model_folders(folder: Path) -> list[Path]:

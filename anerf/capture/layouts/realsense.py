@@ -1,10 +1,8 @@
 """The authors' RealSense layout: a folder a view, with the rig's calibration beside the scene."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float
 
 from anerf.capture.calibration import pinhole_matrix, read_array
 from anerf.capture.config import ReadingConfig
@@ -13,9 +11,8 @@ from anerf.capture.decoding import image_size
 from anerf.capture.images import ImageFolder
 from anerf.capture.projector import on_rig
 from anerf.capture.types import SPLITS, CaptureFiles, ViewFiles
+from anerf.findings import Finding
 from anerf.geometry.camera import Camera, Intrinsics
-
-logger = logging.getLogger(__name__)
 
 _USUAL = PoseConvention("camera_to_world", "opencv", "mm")
 _METRES_PER_MM = 1e-3
@@ -36,8 +33,13 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
         """What one view has, all must have."""
         return any(images.optional(stem) for images in listed.values() for stem in stems)
 
-    has_right = config.right and any_has("img_ir_right_on", "img_ir_right_off")
-    right_position = _right_position(folder.parent / "right_point.npy") if has_right else None
+    right_file, right_position, findings = folder.parent / "right_point.npy", None, []
+    if config.right and any_has("img_ir_right_on", "img_ir_right_off"):
+        if right_file.exists():
+            right_position = read_array(right_file, (3,)) * _METRES_PER_MM
+        else:
+            message = f"{right_file} is missing: it should hold the right imager's position, in mm"
+            findings.append(Finding("images", [], message, is_fault=False, done="right images not used"))
     has_off = any_has("img_ir_off") or (right_position is not None and any_has("img_ir_right_off"))
     has_poses = any((view / "trans.npy").exists() for view in listed)
     position = None if config.projector.position is None else np.array(config.projector.position)
@@ -59,14 +61,7 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
         )
 
     splits = {split: [read_view(view) for view in views] for split, views in folders.items()}
-    return CaptureFiles(folder, splits, "realsense", convention, has_poses)
-
-
-def _right_position(path: Path) -> Float[np.ndarray, "3"] | None:
-    if not path.exists():
-        logger.warning("warning: the right imager's images are not used, since %s is missing", path)
-        return None
-    return read_array(path, (3,)) * _METRES_PER_MM
+    return CaptureFiles(folder, splits, "realsense", convention, has_poses, findings=findings)
 
 
 def _view_folders(split: Path) -> list[Path]:

@@ -95,7 +95,7 @@ def _edge_offsets(
     """
     taps = (centres[..., None, :] + _TAPS[:, None] * to_white[..., None, :]).astype(np.float32)
     rows = taps.reshape(len(centres), -1, 2).clip(-9, 2**15 - 9)
-    profiles = cv2.remap(image, rows, None, cv2.INTER_LINEAR, borderValue=np.nan).reshape(taps.shape[:-1])  # type: ignore[call-overload]
+    profiles = cv2.remap(image, rows, None, cv2.INTER_LINEAR, borderValue=np.nan).reshape(taps.shape[:-1])
     black, white = profiles[..., 0], profiles[..., -1]
     is_edge = np.isfinite(profiles.sum(-1)) & (white > _LEAST_CONTRAST * black + 1)
     is_reversed = black > _LEAST_CONTRAST * white + 1

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -25,7 +26,7 @@ class Frames:
     right_position: Float[np.ndarray, "3"] | None
 
     def save(self, path: Path) -> None:
-        arrays = vars(self) | {"lens": astuple(self.lens)[:4]}
+        arrays: dict[str, Any] = vars(self) | {"lens": astuple(self.lens)[:4]}
         with atomic_path(path) as partial:
             np.savez(partial, **{name: values for name, values in arrays.items() if values is not None})
 
