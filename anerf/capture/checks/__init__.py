@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -84,18 +85,12 @@ def diagnose(
     return Diagnosis(views, [*known, *judged(check_pairs(views)), *geometry], centre)
 
 
-def diagnose_and_outvote(
-    splits: Mapping[Split, Sequence[View]],
-    convention: PoseConvention,
-    ignored: Collection[Check] = (),
-    needs_on: bool = True,
-    known: Sequence[Finding] = (),
-) -> Diagnosis:
-    """Of what is left once a few faulty training views, or just their masks, are taken away."""
-    first = diagnose(splits, convention, ignored, needs_on, known)
+def diagnose_and_outvote(splits: Mapping[Split, Sequence[View]], *settings: Any) -> Diagnosis:
+    """`diagnose`, of what is left once a few faulty training views, or just their masks, are taken away."""
+    first = diagnose(splits, *settings)
     if not first.can_be_outvoted:
         return first
-    views, cured = dict(first.views), list(known)
+    views, cured = dict(first.views), []
     for fault in sorted(first.faults, key=lambda fault: fault.check != "masks"):
         of_mask = fault.check == "masks"
         cured.append(replace(fault, is_fault=False, done="mask not used" if of_mask else "left out"))
@@ -104,5 +99,5 @@ def diagnose_and_outvote(
                 views[label] = replace(views[label], mask=None)
             else:
                 del views[label]
-    rest = replace(first, views=views).training_views
-    return diagnose({**splits, "train": rest}, convention, ignored, needs_on, cured)
+    second = diagnose({**splits, "train": replace(first, views=views).training_views}, *settings)
+    return replace(second, findings=[*cured, *second.findings])
