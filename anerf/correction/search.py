@@ -16,7 +16,7 @@ from anerf.correction.gains import off_gains
 from anerf.correction.overlaps import StereoViews
 from anerf.correction.poses import LEAST_VIEWS, Freedom, settle_poses
 from anerf.correction.projector import find_projector
-from anerf.correction.shell import Shell
+from anerf.correction.shell import rough_depths
 from anerf.correction.tangents import Tangents, are_silhouettes, convex_outline
 from anerf.correction.views import judge_views
 from anerf.correction.voting import Ballot, Thumbnail
@@ -66,7 +66,7 @@ def find_corrections(
             depths, gain = [found.focal * depth for depth in stereo.depths(chosen)], _MEASURED_GAIN
         elif len(kept) >= _FEW and (solid := ballot.hull() if ballot else find_solid([*corrected.values()])):
             chosen = [kept[i] for i in spread_order([view.camera for view in corrected.values()])[:_SEVERAL]]
-            depths = each(Shell(solid).depth, [corrected[i].camera for i in chosen])
+            depths = rough_depths(solid, [corrected[i].camera for i in chosen])
         found = _with_projector(found, views[0], find_projector([corrected[i] for i in chosen], depths, gain))
     for finding in found.findings:
         logger.warning("%s: %s", "corrected" if finding.done else "warning", finding)

@@ -10,7 +10,8 @@ from scipy.ndimage import binary_erosion, map_coordinates
 from anerf.capture.types import View
 from anerf.geometry.camera import Camera
 from anerf.geometry.solid import Solid
-from anerf.matching.images import Image, blurred
+from anerf.matching.background import table_depths
+from anerf.matching.images import Image, blurred, each
 
 _BIN = 1.5  # Cells across a bin of the z-buffer: in any less, far cells would show through the near ones.
 _NEIGHBOURS, _LEAST_POINTS = 3, 30
@@ -40,6 +41,17 @@ class Shell:
         return np.nan_to_num(
             cv2.resize(nearest.reshape(height, width), (lens.width, lens.height)), copy=False
         )
+
+
+def rough_depths(solid: Solid, cameras: Sequence[Camera]) -> list[Image]:
+    """With its table, whose texture places it even where a wrong projector has spoiled the solid."""
+    depths, table = each(Shell(solid).depth, cameras), solid.table
+    if table is None:
+        return depths
+    return [
+        np.where(own > 0, own, table_depths(camera, table))
+        for own, camera in zip(depths, cameras, strict=True)
+    ]
 
 
 class Likeness:
