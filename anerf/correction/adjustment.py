@@ -51,6 +51,7 @@ class Adjustment:
     cameras: list[Camera]
     shared: Float[np.ndarray, "2"]  # Logarithms of the factors on the focal length, and on measured depths.
     shared_doubt: Float[np.ndarray, "2"]  # Their standard deviations.
+    counts: Int[np.ndarray, "views"]  # Of each view's measurements.
     misses: Float[np.ndarray, "views"]  # The median that is left in each view, in pixels.
     noise: Float[
         np.ndarray, "views"
@@ -112,8 +113,9 @@ def adjust(
         changes = [step[:-2], focal / 4 * step[-2:], spreads**0.5 - before**0.5]
         if np.abs(np.concatenate(changes)).max() < _SETTLED:
             break
+    taken = np.bincount(found.pairs.ravel(), minlength=count)
     of_masks = np.square(own[:, OF_POSE:]).sum(1)
-    return Adjustment(cameras, shared, np.sqrt(doubts[-2:]), left, np.sqrt(noise**2 + of_masks))
+    return Adjustment(cameras, shared, np.sqrt(doubts[-2:]), taken, left, np.sqrt(noise**2 + of_masks))
 
 
 def _jacobian(found: Misses, units: Float[np.ndarray, "per_view"], count: int) -> csr_array:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from anerf.capture.selection import spread_order
-from anerf.correction.adjustment import Measure, adjust
+from anerf.correction.adjustment import OF_POSE, Measure, adjust
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 
@@ -81,7 +81,7 @@ def _settled(
     )
     fits = (misses < max(1, _TIMES_NOISE * usual)) & (np.maximum(moves, travels) < _FARTHEST)
     least_move = np.maximum(_REACH, _TIMES_NOISE * noise.clip(min=usual)) / own[0].intrinsics.focal
-    is_moved = fits & (moves > least_move)
+    is_moved = fits & (moves > least_move) & (found.counts[: len(own)] > OF_POSE)
     least = _LEAST_CHANGE * (freedom.focal + freedom.scale)  # In part, each can pass for the other.
     sizes = np.abs(found.shared)
     is_changed = (sizes > np.maximum(_SIGNIFICANT * found.shared_doubt, least)) & (sizes < _FARTHEST)
