@@ -14,6 +14,7 @@ COMMANDS = {
     "check": "read a capture, say what it holds, draw it, and name its faults",
     "markers": "write a page of markers to print, which give a capture its poses",
     "eval": "score a run again, or any cloud or mesh against another",
+    "export": "write a run's object as a closed solid, to print or measure",
     "render": "write off, on, depth and normal images from a run",
     "synth": "path-trace a capture, with its true surface",
     "sweep": "run a study's grid of runs, and write its tables and plots",

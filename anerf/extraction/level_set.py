@@ -17,7 +17,7 @@ from anerf.geometry.vectors import dot, unit
 from anerf.kernels.subdivide import subdivide_and_add
 
 _SLAB = 64  # Planes of the subdivided grid that are meshed at once, which bounds the memory.
-_EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, as in scoring.
+EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, as in scoring.
 _CHUNK = 1 << 17
 
 
@@ -90,7 +90,7 @@ def _seen_by_any(
     seen = points.new_zeros(len(points), dtype=torch.bool)
     for camera in cameras:
         position = points.new_tensor(bounds.to_normalised(camera.position))
-        asked = (~seen & (dot(normals, unit(position - points)) > _EDGE_ON)).nonzero()[:, 0]
+        asked = (~seen & (dot(normals, unit(position - points)) > EDGE_ON)).nonzero()[:, 0]
         pixels, _ = camera.project(bounds.to_world(points[asked].cpu().numpy()))
         asked = asked[torch.from_numpy(camera.intrinsics.contains(pixels)).to(asked.device)]
         towards = unit(position - points[asked])

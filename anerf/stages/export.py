@@ -1,0 +1,81 @@
+"""From a run to a closed solid in a file."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from tqdm import tqdm
+
+from anerf.errors import AnerfError, require
+from anerf.extraction.closing import Part, closed_part
+from anerf.extraction.implicit import Implicit, from_depth_maps, from_level_set
+from anerf.formats.solids import check_solid_path, write_solid
+from anerf.formats.writing import FLOAT32_REACH
+from anerf.geometry.open3d_import import require_open3d
+from anerf.rendering.depth_maps import depth_maps
+from anerf.rendering.model import Model
+from anerf.runs.folder import RunFolder
+from anerf.stages.fitting import load_run
+from anerf.stages.hardware import Hardware
+from anerf.stages.surfaces import ExtractConfig
+
+logger = logging.getLogger(__name__)
+
+_LIGHTEST = 0.85  # A model knows albedo only up to a factor, so the lightest paint is taken for white.
+_CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class ExportConfig(Hardware):
+    run: Path | None
+    out: Path | None
+    frame: Literal["upright", "world"]
+
+
+@torch.no_grad()
+def export_run(config: ExportConfig) -> tuple[Part, Path]:
+    """Needs only the run's checkpoint."""
+    if config.run is None:
+        raise AnerfError("say which run to export, with run=RUN")
+    out = config.out or config.run / "part.stl"
+    check_solid_path(out)
+    require_open3d()
+    run = load_run(RunFolder(config.run), config)
+    model, scene = run.model, run.model.scene
+    require(
+        config.frame == "upright" or np.abs(scene.bounds.centre).max() < FLOAT32_REACH * max(scene.bounds.scale, 1),
+        "the object is too far from its world's origin for these formats' precision: use frame=upright",
+    )
+    views = zip(scene.view_names, scene.cameras, scene.projectors, strict=True)
+    cameras = [model.calibrated(*view)[0] for view in views]
+    implicit = _implicit(model, run.config.extract)
+    logger.info("closing the surface")
+    part = closed_part(implicit, cameras, scene.table)
+    logger.info("writing %d triangles", len(part.mesh.faces))  # type: ignore[arg-type]
+    write_solid(out, part.mesh if config.frame == "upright" else part.mesh_in_world, _albedo(model, part))
+    return part, out
+
+
+def _implicit(model: Model, config: ExtractConfig) -> Implicit:
+    field, fusion = model.level_set(), config.fusion
+    if field is not None and config.method != "fusion":
+        return from_level_set(field, model.scene.bounds)
+    maps = depth_maps(model, fusion.depth, fusion.threshold)
+    shown = tqdm(maps, desc="depth maps", total=len(model.scene.cameras), unit="view", mininterval=0.5)
+    return from_depth_maps(shown, model.scene.bounds, fusion.voxels, fusion.truncation)
+
+
+def _albedo(model: Model, part: Part) -> Float[np.ndarray, "n"]:
+    """What no camera saw gets the typical shade."""
+    mesh, like = part.mesh_in_world, next(model.parameters())
+    assert mesh.normals is not None
+    points = like.new_tensor(model.scene.bounds.to_normalised(mesh.points[part.seen])).split(_CHUNK)
+    normals = like.new_tensor(mesh.normals[part.seen]).split(_CHUNK)
+    seen = torch.cat([model.albedo(*chunk) for chunk in zip(points, normals, strict=True)]).cpu().numpy()
+    albedo = np.full(len(mesh.points), np.median(seen))
+    albedo[part.seen] = seen
+    return (_LIGHTEST * albedo / max(np.percentile(seen, 99), 1e-12)).clip(0, 1)
