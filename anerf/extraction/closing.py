@@ -58,11 +58,14 @@ def closed_part(implicit: Implicit, cameras: Sequence[Camera], table: Float[np.n
     distances = implicit(nodes.reshape(-1, 3)).reshape(nodes.shape[:3])
     rough = _meshed(distances / cell, nodes[0, 0, 0], cell)
     sight = Sight(rough, cameras)
-    seen = rough.points[_seen_vertices(rough, sight, cell)]
+    seen = _seen_vertices(rough, sight, cell) & implicit.is_measured(rough.points)
     if table is not None:
-        seen = seen[seen @ table[:3] + table[3] > cell]
-    require(len(seen), _NOTHING)
-    upright_from_world = standing_frame(seen, cameras, table)
+        seen &= rough.points @ table[:3] + table[3] > cell / 2
+    require(seen.any(), _NOTHING)
+    assert rough.normals is not None
+    upright_from_world = standing_frame(
+        Surface(rough.points[seen], None, rough.normals[seen]), cameras, table
+    )
     world_from_upright = np.linalg.inv(upright_from_world)
 
     def in_cells(points: Points) -> Distances:
@@ -76,7 +79,9 @@ def closed_part(implicit: Implicit, cameras: Sequence[Camera], table: Float[np.n
     nodes = _grid(corner, near.max(0) + 3 * cell, cell)
     coarse = in_cells(nodes.reshape(-1, 3)).reshape(nodes.shape[:3])
     require((coarse < 0).any(), _NOTHING)
-    believed = believed_space(coarse > 0, lambda at: sight.sees(_moved(corner + cell * at, world_from_upright)))
+    believed = believed_space(
+        coarse > 0, lambda at: sight.sees(_moved(corner + cell * at, world_from_upright))
+    )
     fine = _doubled(coarse.clip(-_BAND - 0.5, _BAND + 0.5))
     band = np.nonzero(np.abs(fine) < _BAND)
     fine[band] = in_cells(corner + cell / 2 * np.stack(band, 1))
@@ -84,7 +89,8 @@ def closed_part(implicit: Implicit, cameras: Sequence[Camera], table: Float[np.n
     mesh.points[:, 2] = mesh.points[:, 2].clip(min=0)
     mesh = replace(mesh, normals=vertex_normals(mesh))
     sight = Sight(mesh, [camera.moved(upright_from_world) for camera in cameras])
-    return _real_pieces(mesh, _seen_vertices(mesh, sight, cell), cell, world_from_upright)
+    seen = _seen_vertices(mesh, sight, cell) & implicit.is_measured(_moved(mesh.points, world_from_upright))
+    return _real_pieces(mesh, seen, cell, world_from_upright)
 
 
 def _real_pieces(
@@ -93,7 +99,9 @@ def _real_pieces(
     """Without cavities, whose volume is negative, or the specks and lumps that the cameras hardly saw."""
     assert mesh.faces is not None
     faces, count = mesh.faces, len(mesh.points)
-    links = coo_array((np.ones(faces.size, bool), (faces.ravel(), np.roll(faces, 1, 1).ravel())), (count, count))
+    links = coo_array(
+        (np.ones(faces.size, bool), (faces.ravel(), np.roll(faces, 1, 1).ravel())), (count, count)
+    )
     of_vertex = connected_components(links, directed=False)[1]
     of_face, vectors = of_vertex[faces[:, 0]], face_vectors(mesh)
     volumes = np.bincount(of_face, np.einsum("ij,ij->i", vectors, mesh.points[faces[:, 0]]) / 3)

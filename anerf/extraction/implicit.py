@@ -1,11 +1,11 @@
 """What a model holds to be solid, as a function of position: from its level set, or from depth maps."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from anerf.fields.distance import DistanceField
 from anerf.geometry.bounds import Bounds
@@ -24,6 +24,8 @@ class Implicit:
     within_bounds: Callable[[Points], Distances]
     bounds: Bounds
     cell: float  # Half of it resolves every detail.
+    # False where the surface only bounds what no camera saw, though one may now have a line to it.
+    is_measured: Callable[[Points], Bool[np.ndarray, "n"]] = lambda points: np.ones(len(points), bool)
 
     def __call__(self, points: Points) -> Distances:
         """The box cuts off whatever reaches it."""
@@ -53,23 +55,30 @@ def from_depth_maps(
 ) -> Implicit:
     """Solid wherever the maps do not show empty space. The arguments are those of `fuse_depth_maps`."""
     maps = [(camera, np.where(depth > 0, depth, np.inf)) for camera, depth in depth_maps]
-    voxel = 2 * bounds.scale / voxels
+    pixel = np.median([camera.project(bounds.centre)[1] / camera.intrinsics.focal for camera, _ in maps])
+    voxel = max(2 * bounds.scale / voxels, float(pixel))  # A finer one would show each pixel as a step.
     band = truncation * voxel
     # Votes short of this count as solid, so that one wrong depth among many maps drills no tunnel.
     quorum = np.sqrt(len(maps)) / 2
 
-    def distances(points: Points) -> Distances:
-        total, votes, framed = np.zeros((3, len(points)))
+    def gaps(points: Points) -> Iterator[Distances]:
+        """For each map, how far in front of its surface the points lie. NaN outside its frame."""
         for camera, depth in maps:
             pixels, z = camera.project(points)
             in_frame = camera.intrinsics.contains(pixels)
             columns, rows = np.rint(pixels * in_frame[:, None]).astype(int).T
-            ahead = np.minimum(depth[rows, columns] - z, band)
-            speaks = in_frame & (ahead > -band)
-            total += ahead * speaks
-            votes += speaks
-            framed += in_frame
+            yield np.where(in_frame, depth[rows, columns] - z, np.nan)
+
+    def distances(points: Points) -> Distances:
+        total, votes, framed = np.zeros((3, len(points)))
+        for gap in gaps(points):
+            total += np.where(gap > -band, np.minimum(gap, band), 0)
+            votes += gap > -band
+            framed += ~np.isnan(gap)
         missing = (np.minimum(quorum, framed) - votes).clip(min=0)
         return np.where(framed, (total - band * missing) / np.maximum(votes + missing, 1e-9), band)
 
-    return Implicit(distances, bounds, 2 * voxel)
+    def is_measured(points: Points) -> Bool[np.ndarray, "n"]:
+        return np.sum([np.abs(gap) < 2 * voxel for gap in gaps(points)], 0) > quorum / 2
+
+    return Implicit(distances, bounds, 2 * voxel, is_measured)

@@ -17,7 +17,9 @@ class Sight:
         assert mesh.faces is not None
         self._cameras, self._origin = cameras, mesh.points.mean(0)  # Open3D works in float32.
         self._scene = require_open3d().t.geometry.RaycastingScene()
-        self._scene.add_triangles((mesh.points - self._origin).astype(np.float32), mesh.faces.astype(np.uint32))
+        self._scene.add_triangles(
+            (mesh.points - self._origin).astype(np.float32), mesh.faces.astype(np.uint32)
+        )
 
     def sees(
         self, points: Float[np.ndarray, "n 3"], normals: Float[np.ndarray, "n 3"] | None = None

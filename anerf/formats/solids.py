@@ -85,7 +85,9 @@ def _write_3mf(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) ->
     model = wrapper.CreateModel()  # In millimetres, unless told otherwise.
     palette, part = model.AddColorGroup(), model.AddMeshObject()
     levels, level_at = np.unique(_grey(_srgb(albedo))[:, 0], return_inverse=True)
-    colours = np.array([palette.AddColor(lib3mf.Color(level, level, level, 255)) for level in levels.tolist()])
+    colours = np.array(
+        [palette.AddColor(lib3mf.Color(level, level, level, 255)) for level in levels.tolist()]
+    )
     group = palette.GetUniqueResourceID()
     paint = np.column_stack([np.full(len(solid.faces), group), colours[level_at][solid.faces]])
     part.SetGeometry(

@@ -9,48 +9,57 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from anerf.geometry.camera import Camera
+from anerf.geometry.surface import Surface
 
 _MOST_POINTS = 50_000  # For the turns. The height takes every point.
 _IMAGE_UP = 0.2  # How much a picture's top says about up, beside the camera's looking down.
+_OVERHANG = 0.5  # The sine of the angle by which a wall may face down, and still be no underside.
+_GLIMPSED = 0.003  # The share of the seen surface that may lie under the base.
 
 
 def standing_frame(
-    seen: Float[np.ndarray, "n 3"], cameras: Sequence[Camera], table: Float[np.ndarray, "4"] | None
+    seen: Surface, cameras: Sequence[Camera], table: Float[np.ndarray, "4"] | None
 ) -> Float[np.ndarray, "4 4"]:
     """`upright_from_world`, in which the object stands on z = 0, centred, with its sides along x and y.
 
-    `table` is (normal, offset). Without one, the object stands on the lowest of the `seen` points.
+    `table` is (normal, offset). Without one, the object stands where the `seen` surface ends.
     """
-    centre = seen.mean(0)
-    some = seen[:: len(seen) // _MOST_POINTS + 1] - centre
-    up = _resting_normal(some, *_up_from(cameras)) if table is None else table[:3]
+    up, base = _support(seen, cameras) if table is None else (table[:3], -table[3])
+    some = _thinned(seen.points) - seen.points[0]
     tilt = Rotation.align_vectors([0, 0, 1], up)[0]
     degrees = cv2.minAreaRect(tilt.apply(some)[:, :2].astype(np.float32))[2]
     rotation = (Rotation.from_euler("z", 45 - (degrees + 45) % 90, degrees=True) * tilt).as_matrix()
-    x, y, z = rotation @ seen.T
-    base = z.min() if table is None else -table[3]
+    x, y = rotation[:2] @ seen.points.T
     upright_from_world = np.eye(4)
     upright_from_world[:3, :3] = rotation
     upright_from_world[:3, 3] = -(x.min() + x.max()) / 2, -(y.min() + y.max()) / 2, -base
     return upright_from_world
 
 
+def _support(seen: Surface, cameras: Sequence[Camera]) -> tuple[Float[np.ndarray, "3"], float]:
+    """Up, and the height of the base.
+
+    Under an object a model is free, and cameras glimpse its bumps there. Those must not prop the object up.
+    """
+    assert seen.normals is not None
+    up, error = _up_from(cameras)
+    firm = seen.points[seen.normals @ up > -_OVERHANG]
+    if len(firm) > 3:
+        # The face of the convex hull that lies under the middle, unless the cameras rule that out.
+        faces = ConvexHull(_thinned(firm) - firm.mean(0), qhull_options="QJ").equations
+        resting = -faces[np.argmax(faces[:, :3] @ up / faces[:, 3]), :3]
+        up = resting if np.linalg.norm(resting - up) < 2 * error else up
+    return up, float((firm @ up).min(initial=np.quantile(seen.points @ up, _GLIMPSED)))
+
+
 def _up_from(cameras: Sequence[Camera]) -> tuple[Float[np.ndarray, "3"], float]:
-    """The direction to which the cameras are most nearly level, and the sine of their typical roll."""
+    """The direction to which the cameras are most nearly level, and its standard error in radians."""
     right, down, forward = np.array([camera.rotation for camera in cameras]).transpose(2, 0, 1)
     roughly = -(forward + _IMAGE_UP * down).mean(0)
     up = np.linalg.solve(right.T @ right / len(right) + 1e-4 * np.eye(3), roughly)
     up /= np.linalg.norm(up)
-    return up, float(np.sqrt(np.mean((right @ up) ** 2)))
+    return up, float(2 * np.sqrt(np.mean((right @ up) ** 2) / len(right)))
 
 
-def _resting_normal(
-    offsets: Float[np.ndarray, "n 3"], up: Float[np.ndarray, "3"], leeway: float
-) -> Float[np.ndarray, "3"]:
-    """Leans `up`, by at most `leeway`, to the face of the convex hull that lies under the points' mean."""
-    if len(offsets) <= 3:
-        return up
-    faces = ConvexHull(offsets, qhull_options="QJ").equations
-    lean = -faces[np.argmax(faces[:, :3] @ up / faces[:, 3]), :3] - up
-    leaning = up + lean * leeway / max(float(np.linalg.norm(lean)), leeway, 1e-12)
-    return leaning / np.linalg.norm(leaning)
+def _thinned(points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "m 3"]:
+    return points[:: len(points) // _MOST_POINTS + 1]

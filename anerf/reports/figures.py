@@ -15,6 +15,7 @@ from anerf.reports.pictures import ERROR_COLOURS
 from anerf.reports.thinning import thin_for_page
 
 MAX_CURVE_POINTS = 2000
+_INK = "#1d232b"
 
 
 def error_range(errors: Errors) -> float:
@@ -23,17 +24,18 @@ def error_range(errors: Errors) -> float:
 
 
 def surface_figure(surface: Surface, errors: Float[np.ndarray, "n"] | None, full_scale: float) -> go.Figure:
-    """Coloured by `errors`; without them a mesh is shaded, and a cloud is coloured by height."""
+    """Coloured by `errors`; without them a mesh is shaded, and a cloud is coloured by height. z is up."""
     shown, values = thin_for_page(surface, surface.points[:, 2] if errors is None else 1000 * errors)
     values = values.astype(np.float32)
     # WebGL has only float32, which would scramble a scene far from the origin.
-    x, y, z = (shown.points - shown.points.mean(0)).astype(np.float32).T
+    low, size = surface.points.min(0), np.ptp(surface.points, axis=0)
+    x, y, z = (shown.points - low).astype(np.float32).T
     scale: dict[str, Any] = {"colorscale": ERROR_COLOURS}
     if errors is not None:
         scale |= {"cmin": 0, "cmax": 1000 * full_scale, "colorbar": {"title": "error, mm", "len": 0.7}}
     if shown.faces is None:
-        size = 1.5 if len(x) > 5000 else 4
-        trace = go.Scatter3d(x=x, y=y, z=z, mode="markers", marker={"size": size, "color": values, **scale})
+        width = 1.5 if len(x) > 5000 else 4
+        trace = go.Scatter3d(x=x, y=y, z=z, mode="markers", marker={"size": width, "color": values, **scale})
     else:
         i, j, k = shown.faces.astype(np.int32).T
         paint = {"color": "#b9bec7"} if errors is None else {"intensity": values, **scale}
@@ -44,7 +46,30 @@ def surface_figure(surface: Surface, errors: Float[np.ndarray, "n"] | None, full
     hidden = {"visible": False}
     scene = {"aspectmode": "data", "dragmode": "orbit", "xaxis": hidden, "yaxis": hidden, "zaxis": hidden}
     margin = {"l": 0, "r": 0, "t": 0, "b": 0}
-    return go.Figure([trace], {"template": "none", "height": 560, "margin": margin, "scene": scene})
+    layout = {"template": "none", "height": 560, "margin": margin, "scene": scene, "showlegend": False}
+    return go.Figure([trace, *_dimension_lines(size)], layout)
+
+
+def _dimension_lines(size: Float[np.ndarray, "3"]) -> list[go.Scatter3d]:
+    """Along three edges of the box from 0 to `size`: those that the first view leaves in sight."""
+    lines = []
+    for axis, start in enumerate([(0, 1, 0), (1, 0, 0), (1, 0, 0)]):
+        x, y, z = (size * (start + np.outer([0, 0.5, 1], np.eye(3)[axis]))).T
+        lines.append(
+            go.Scatter3d(
+                x=x,
+                y=y,
+                z=z,
+                mode="lines+markers+text",
+                text=["", f"{1000 * size[axis]:.1f} mm", ""],
+                textposition=["bottom right", "bottom left", "middle left"][axis],
+                line={"color": _INK, "width": 2},
+                marker={"color": _INK, "size": [4, 0, 4]},
+                textfont={"color": _INK, "size": 14},
+                hoverinfo="skip",
+            )
+        )
+    return lines
 
 
 def histogram_figure(errors: Errors, full_scale: float) -> go.Figure:

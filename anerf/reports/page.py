@@ -45,6 +45,7 @@ def write_report(
     metrics: Mapping[str, Any],
     shown: Errors | Surface | None = None,
     *,
+    upright_from_world: Float[np.ndarray, "4 4"] | None = None,
     curves: Sequence[Mapping[str, float]] = (),
     pattern: Image | None = None,
     comparisons: Mapping[str, tuple[Image, Image]] | None = None,
@@ -54,15 +55,18 @@ def write_report(
 
     `curves` has rows of `step`, `seconds` and losses. `comparisons` maps captions to (captured, rendered).
     """
-    plots, full_scale = {}, 0.0
+    plots, full_scale, errors, size = {}, 0.0, None, []
     if isinstance(shown, Errors):
         full_scale = figures.error_range(shown)
         write_ply(folder / "errors.ply", shown.surface, error_colours(shown.at_points, full_scale))
-        plots["surface"] = figures.surface_figure(shown.surface, shown.at_points, full_scale)
         plots["histogram"] = figures.histogram_figure(shown, full_scale)
         plots["precision-recall"] = figures.precision_recall_figure(shown, full_scale)
-    elif shown is not None:
-        plots["surface"] = figures.surface_figure(shown, None, full_scale)
+        shown, errors = shown.surface, shown.at_points
+    if shown is not None:
+        if upright_from_world is not None:
+            shown = Surface(shown.points @ upright_from_world[:3, :3].T, shown.faces)
+        plots["surface"] = figures.surface_figure(shown, errors, full_scale)
+        size = [f"{1000 * side:.1f}" for side in np.ptp(shown.points, axis=0)]
     if curves:
         plots["curves"] = figures.curves_figure(curves)
     if uncertainty_mm is not None:
@@ -81,6 +85,7 @@ def write_report(
             name: figure.to_html(PLOT_OPTIONS, full_html=False, include_plotlyjs=False, div_id=name)
             for name, figure in plots.items()
         },
+        size_mm=size,
         full_scale_mm=display(1000 * full_scale),
         pattern=None if pattern is None else png_uri(pattern / bright_level(pattern), PATTERN_PIXELS),
         comparisons=_comparison_pictures(comparisons or {}),

@@ -47,14 +47,15 @@ def export_run(config: ExportConfig) -> tuple[Part, Path]:
     run = load_run(RunFolder(config.run), config)
     model, scene = run.model, run.model.scene
     require(
-        config.frame == "upright" or np.abs(scene.bounds.centre).max() < FLOAT32_REACH * max(scene.bounds.scale, 1),
+        config.frame == "upright"
+        or np.abs(scene.bounds.centre).max() < FLOAT32_REACH * max(scene.bounds.scale, 1),
         "the object is too far from its world's origin for these formats' precision: use frame=upright",
     )
     views = zip(scene.view_names, scene.cameras, scene.projectors, strict=True)
     cameras = [model.calibrated(*view)[0] for view in views]
     implicit = _implicit(model, run.config.extract)
     logger.info("closing the surface")
-    part = closed_part(implicit, cameras, scene.table)
+    part = closed_part(implicit, cameras, None if scene.solid is None else scene.solid.table)
     logger.info("writing %d triangles", len(part.mesh.faces))  # type: ignore[arg-type]
     write_solid(out, part.mesh if config.frame == "upright" else part.mesh_in_world, _albedo(model, part))
     return part, out

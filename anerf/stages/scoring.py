@@ -24,6 +24,7 @@ from anerf.evaluation.scoring import score
 from anerf.formats.reading import read_surface
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.surface import Surface
+from anerf.geometry.upright import standing_frame
 from anerf.rendering.images import Images
 from anerf.reports.page import write_report
 from anerf.reports.results import write_metrics
@@ -117,12 +118,14 @@ def score_run(
     }
     write_metrics(out, metrics)
     pattern = None if run.model.pattern is None else run.pattern_picture
+    scene = run.model.scene
     title = f"{references.capture.folder.name}: {out.name}"
     write_report(
         out,
         title,
         metrics,
         errors or mesh,
+        upright_from_world=standing_frame(mesh, scene.cameras, scene.solid and scene.solid.table),
         curves=run.checkpoint.curves,
         pattern=pattern,
         comparisons=comparisons,
