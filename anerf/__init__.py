@@ -4,17 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anerf.api import reconstruct
+    from anerf.api import export, reconstruct
     from anerf.capture.arrays import Capture
     from anerf.errors import AnerfError, FailedRun
 
-__all__ = ["AnerfError", "Capture", "FailedRun", "reconstruct"]
+__all__ = ["AnerfError", "Capture", "FailedRun", "export", "reconstruct"]
 
 # Imported on first use: torch takes seconds to load.
 _HOMES = {
     "AnerfError": "anerf.errors",
     "Capture": "anerf.capture.arrays",
     "FailedRun": "anerf.errors",
+    "export": "anerf.api",
     "reconstruct": "anerf.api",
 }
 

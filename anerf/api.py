@@ -1,11 +1,11 @@
-"""`anerf train`, from Python."""
+"""`anerf train` and `anerf export`, from Python."""
 
 import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from anerf.capture.arrays import Capture
 from anerf.capture.of_run import STORED_CAPTURE
@@ -16,6 +16,9 @@ from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.runs.folder import RunFolder
 from anerf.runs.settings import is_circumstance, plain_config
+
+if TYPE_CHECKING:
+    from anerf.extraction.closing import Part
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,15 @@ def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str)
     if metrics.get("verdict") == "doubtful":
         logging.getLogger(__name__).warning("%s", verdict_text(metrics))
     return Reconstruction(read_surface(folder.mesh), unless_failed(metrics), folder.path)
+
+
+def export(run: Reconstruction | Path | str, out: Path | str, *overrides: str) -> "Part":
+    """Writes the run's object to `out` as a closed solid. `overrides` are those of `anerf export`."""
+    from anerf.cli.export import export_config
+    from anerf.stages.export import export_run
+
+    folder = run.folder if isinstance(run, Reconstruction) else run
+    return export_run(export_config([*overrides, f"run={folder}", f"out={out}"]))[0]
 
 
 def _store(capture: Capture, folder: RunFolder) -> None:

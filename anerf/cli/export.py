@@ -7,7 +7,7 @@ from anerf.configs.arguments import quote_paths
 from anerf.formats.solids import UNITS
 from anerf.stages.export import ExportConfig, export_run
 
-PATH_KEYS = ("run", "out")
+PATH_KEYS = ("run", "plugin", "out")
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -1,4 +1,5 @@
 run: null      # the run folder
+plugin: null   # the file that defines its model, if that is not stock
 out: null      # a .stl or .3mf file, in millimetres; or .ply, .obj or .glb, in metres. null is RUN/part.stl
 frame: upright # it stands on z = 0, centred, with its sides along the axes; world keeps the place of mesh.ply
 device: auto

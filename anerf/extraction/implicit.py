@@ -72,13 +72,16 @@ def from_depth_maps(
     def distances(points: Points) -> Distances:
         total, votes, framed = np.zeros((3, len(points)))
         for gap in gaps(points):
-            total += np.where(gap > -band, np.minimum(gap, band), 0)
-            votes += gap > -band
             framed += ~np.isnan(gap)
+            gap = np.fmax(gap, -band).clip(max=band)
+            # The farther behind a surface, the likelier that the point is already out on the other side.
+            weight = (1 + gap / band).clip(max=1) ** 2
+            total += weight * gap
+            votes += weight
         missing = (np.minimum(quorum, framed) - votes).clip(min=0)
         return np.where(framed, (total - band * missing) / np.maximum(votes + missing, 1e-9), band)
 
     def is_measured(points: Points) -> Bool[np.ndarray, "n"]:
-        return np.sum([np.abs(gap) < 2 * voxel for gap in gaps(points)], 0) > quorum / 2
+        return np.sum([np.abs(gap) < voxel for gap in gaps(points)], 0) > quorum / 2
 
     return Implicit(distances, bounds, 2 * voxel, is_measured)

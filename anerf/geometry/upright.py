@@ -49,7 +49,9 @@ def _support(seen: Surface, cameras: Sequence[Camera]) -> tuple[Float[np.ndarray
         faces = ConvexHull(_thinned(firm) - firm.mean(0), qhull_options="QJ").equations
         resting = -faces[np.argmax(faces[:, :3] @ up / faces[:, 3]), :3]
         up = resting if np.linalg.norm(resting - up) < 2 * error else up
-    return up, float((firm @ up).min(initial=np.quantile(seen.points @ up, _GLIMPSED)))
+    heights = seen.points @ up
+    is_seen_from_below = any(camera.position @ up < heights.min() for camera in cameras)
+    return up, float((firm @ up).min(initial=np.quantile(heights, 0 if is_seen_from_below else _GLIMPSED)))
 
 
 def _up_from(cameras: Sequence[Camera]) -> tuple[Float[np.ndarray, "3"], float]:

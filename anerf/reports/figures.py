@@ -16,6 +16,7 @@ from anerf.reports.thinning import thin_for_page
 
 MAX_CURVE_POINTS = 2000
 _INK = "#1d232b"
+_LAMP = {"x": -5e4, "y": 1e5, "z": -600}  # Near the eye. Plotly's own grazes, and leaves the front unlit.
 
 
 def error_range(errors: Errors) -> float:
@@ -40,8 +41,8 @@ def surface_figure(surface: Surface, errors: Float[np.ndarray, "n"] | None, full
         i, j, k = shown.faces.astype(np.int32).T
         paint = {"color": "#b9bec7"} if errors is None else {"intensity": values, **scale}
         # Plotly's default epsilons take millimetre-sized faces for degenerate ones, and leave them unlit.
-        lighting = {"ambient": 0.6, "diffuse": 0.6, "facenormalsepsilon": 0, "vertexnormalsepsilon": 0}
-        trace = go.Mesh3d(x=x, y=y, z=z, i=i, j=j, k=k, lighting=lighting, **paint)
+        lighting = {"ambient": 0.45, "diffuse": 0.65, "facenormalsepsilon": 0, "vertexnormalsepsilon": 0}
+        trace = go.Mesh3d(x=x, y=y, z=z, i=i, j=j, k=k, lighting=lighting, lightposition=_LAMP, **paint)
     trace.hoverinfo = "skip"
     hidden = {"visible": False}
     scene = {"aspectmode": "data", "dragmode": "orbit", "xaxis": hidden, "yaxis": hidden, "zaxis": hidden}

@@ -32,6 +32,7 @@ _CHUNK = 1 << 16
 @dataclass(frozen=True)
 class ExportConfig(Hardware):
     run: Path | None
+    plugin: Path | None
     out: Path | None
     frame: Literal["upright", "world"]
 
@@ -44,7 +45,7 @@ def export_run(config: ExportConfig) -> tuple[Part, Path]:
     out = config.out or config.run / "part.stl"
     check_solid_path(out)
     require_open3d()
-    run = load_run(RunFolder(config.run), config)
+    run = load_run(RunFolder(config.run), config, config.plugin)
     model, scene = run.model, run.model.scene
     require(
         config.frame == "upright"
@@ -56,7 +57,7 @@ def export_run(config: ExportConfig) -> tuple[Part, Path]:
     implicit = _implicit(model, run.config.extract)
     logger.info("closing the surface")
     part = closed_part(implicit, cameras, None if scene.solid is None else scene.solid.table)
-    logger.info("writing %d triangles", len(part.mesh.faces))  # type: ignore[arg-type]
+    logger.info("writing %s", out)
     write_solid(out, part.mesh if config.frame == "upright" else part.mesh_in_world, _albedo(model, part))
     return part, out
 

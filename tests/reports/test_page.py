@@ -89,6 +89,17 @@ def test_without_truth_the_surface_is_shaded(tmp_path):
     assert not (tmp_path / "errors.ply").exists()
 
 
+def test_the_surface_is_shown_upright_with_its_dimensions(tmp_path):
+    lying = trimesh.creation.box([0.08, 0.02, 0.05])
+    upright_from_world = trimesh.transformations.rotation_matrix(np.pi / 2, [1, 0, 0])
+    write_report(
+        tmp_path, "box", {}, Surface(lying.vertices, lying.faces), upright_from_world=upright_from_world
+    )
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "measures 80.0 × 50.0 × 20.0 mm" in page
+    assert re.findall(r'"text":\["","([\d.]+) mm"', page) == ["80.0", "50.0", "20.0"]
+
+
 def test_the_ply_is_coloured_by_error(tmp_path):
     write_report(tmp_path, "ball", {}, half_wrong(ball(1)))
     mesh = trimesh.load(tmp_path / "errors.ply", process=False)
