@@ -41,7 +41,7 @@ def surface_figure(surface: Surface, errors: Float[np.ndarray, "n"] | None, full
         i, j, k = shown.faces.astype(np.int32).T
         paint = {"color": "#b9bec7"} if errors is None else {"intensity": values, **scale}
         # Plotly's default epsilons take millimetre-sized faces for degenerate ones, and leave them unlit.
-        lighting = {"ambient": 0.45, "diffuse": 0.65, "facenormalsepsilon": 0, "vertexnormalsepsilon": 0}
+        lighting = {"ambient": 0.45, "diffuse": 0.57, "facenormalsepsilon": 0, "vertexnormalsepsilon": 0}
         trace = go.Mesh3d(x=x, y=y, z=z, i=i, j=j, k=k, lighting=lighting, lightposition=_LAMP, **paint)
     trace.hoverinfo = "skip"
     hidden = {"visible": False}
