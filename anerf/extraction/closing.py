@@ -18,6 +18,7 @@ from anerf.extraction.unseen import believed_space
 from anerf.formats.writing import vertex_normals
 from anerf.geometry.camera import Camera
 from anerf.geometry.sampling import face_vectors, lengths
+from anerf.geometry.solid import Solid, heights
 from anerf.geometry.surface import Surface
 from anerf.geometry.upright import standing_frame
 from anerf.geometry.voxels import Volume
@@ -50,8 +51,12 @@ class Part:
         return Surface(_moved(self.mesh.points, self.world_from_upright), self.mesh.faces, normals)
 
 
-def closed_part(implicit: Implicit, cameras: Sequence[Camera], table: Float[np.ndarray, "4"] | None) -> Part:
-    """A first look finds how the object stands. The grid then stands likewise, so its floor is the cut."""
+def closed_part(implicit: Implicit, cameras: Sequence[Camera], first_shape: Solid | None) -> Part:
+    """A first look finds how the object stands. The grid then stands likewise, so its floor is the cut.
+
+    `first_shape` may know the table. A piece that does not reach it belongs to the surroundings.
+    """
+    table = None if first_shape is None else first_shape.table
     bounds = implicit.bounds
     cell = max(implicit.cell, float(np.prod(2 * bounds.half_size) / _MOST_NODES) ** (1 / 3))
     nodes = _grid(bounds.centre - bounds.half_size - cell / 2, bounds.centre + bounds.half_size + cell, cell)
@@ -60,7 +65,7 @@ def closed_part(implicit: Implicit, cameras: Sequence[Camera], table: Float[np.n
     sight = Sight(rough, cameras)
     seen = _seen_vertices(rough, sight, cell) & implicit.is_measured(rough.points)
     if table is not None:
-        seen &= rough.points @ table[:3] + table[3] > cell / 2
+        seen &= heights(table, rough.points) > cell / 2
     require(seen.any(), _NOTHING)
     assert rough.normals is not None
     upright_from_world = standing_frame(
@@ -89,12 +94,18 @@ def closed_part(implicit: Implicit, cameras: Sequence[Camera], table: Float[np.n
     mesh.points[:, 2] = mesh.points[:, 2].clip(min=0)
     mesh = replace(mesh, normals=vertex_normals(mesh))
     sight = Sight(mesh, [camera.moved(upright_from_world) for camera in cameras])
-    seen = _seen_vertices(mesh, sight, cell) & implicit.is_measured(_moved(mesh.points, world_from_upright))
-    return _real_pieces(mesh, seen, cell, world_from_upright)
+    in_world = _moved(mesh.points, world_from_upright)
+    seen = _seen_vertices(mesh, sight, cell) & implicit.is_measured(in_world)
+    own = seen if first_shape is None else first_shape.distance_at(in_world) <= first_shape.cell / 2
+    return _real_pieces(mesh, seen, own, cell, world_from_upright)
 
 
 def _real_pieces(
-    mesh: Surface, seen: Bool[np.ndarray, "n"], cell: float, world_from_upright: Float[np.ndarray, "4 4"]
+    mesh: Surface,
+    seen: Bool[np.ndarray, "n"],
+    own: Bool[np.ndarray, "n"],
+    cell: float,
+    world_from_upright: Float[np.ndarray, "4 4"],
 ) -> Part:
     """Without cavities, whose volume is negative, or the specks and lumps that the cameras hardly saw."""
     assert mesh.faces is not None
@@ -107,6 +118,7 @@ def _real_pieces(
     volumes = np.bincount(of_face, np.einsum("ij,ij->i", vectors, mesh.points[faces[:, 0]]) / 3)
     areas, seen_areas = (np.bincount(of_face, lengths(vectors) * share) for share in (1, seen[faces].mean(1)))
     real = (volumes > 0) & (seen_areas > np.maximum(_LEAST_SEEN_AREA * cell**2, _LEAST_SEEN_SHARE * areas))
+    real &= np.bincount(of_vertex, own) > 0
     require(real.any(), _NOTHING)
     return Part(
         mesh.with_faces(real[of_face]),

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from anerf.errors import AnerfError, require
 from anerf.extraction.closing import Part, closed_part
 from anerf.extraction.implicit import Implicit, from_depth_maps, from_level_set
+from anerf.findings import unless_failed, verdict_text
 from anerf.formats.solids import check_solid_path, write_solid
 from anerf.formats.writing import FLOAT32_REACH
 from anerf.geometry.open3d_import import require_open3d
@@ -39,13 +40,14 @@ class ExportConfig(Hardware):
 
 @torch.no_grad()
 def export_run(config: ExportConfig) -> tuple[Part, Path]:
-    """Needs only the run's checkpoint."""
+    """Needs no capture. A failed run's solid is written too, to be looked at, and then raises `FailedRun`."""
     if config.run is None:
         raise AnerfError("say which run to export, with run=RUN")
     out = config.out or config.run / "part.stl"
     check_solid_path(out)
     require_open3d()
-    run = load_run(RunFolder(config.run), config, config.plugin)
+    folder = RunFolder(config.run)
+    run, metrics = load_run(folder, config, config.plugin), folder.stored_metrics()
     model, scene = run.model, run.model.scene
     require(
         config.frame == "upright"
@@ -56,9 +58,12 @@ def export_run(config: ExportConfig) -> tuple[Part, Path]:
     cameras = [model.calibrated(*view)[0] for view in views]
     implicit = _implicit(model, run.config.extract)
     logger.info("closing the surface")
-    part = closed_part(implicit, cameras, None if scene.solid is None else scene.solid.table)
+    part = closed_part(implicit, cameras, scene.solid)
     logger.info("writing %s", out)
     write_solid(out, part.mesh if config.frame == "upright" else part.mesh_in_world, _albedo(model, part))
+    if metrics.get("verdict", "good") != "good":
+        logger.warning("%s", verdict_text(metrics))
+    unless_failed(metrics)
     return part, out
 
 

@@ -13,6 +13,7 @@ from anerf.extraction.implicit import Implicit, from_depth_maps
 from anerf.formats.solids import write_solid
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
+from anerf.geometry.solid import Solid
 from anerf.geometry.surface import Surface
 from anerf.synthesis.sdf import box, capsule, carved, sphere, union
 
@@ -20,6 +21,7 @@ TURN, PLACE = Rotation.from_rotvec([0.9, -1.7, 0.4]).as_matrix(), np.array([300.
 WORLD_FROM_TABLE = np.vstack([np.column_stack([TURN, PLACE]), [0, 0, 0, 1]])
 TABLE = np.append(TURN[:, 2], -TURN[:, 2] @ PLACE)
 BOUNDS, CELL = Bounds(PLACE, np.full(3, 0.07)), 0.002
+ON_TABLE = Solid(BOUNDS, np.ones((8, 8, 8), bool), TABLE)
 # 80 × 50 × 20 mm above the table, and it goes on below.
 BLOCK, BLOCK_VOLUME = box((0, 0, 0.005), (0.04, 0.025, 0.015)), 80e-6
 
@@ -36,9 +38,9 @@ def cameras(low=25, high=60, roll=0.0):
     return found
 
 
-def part_of(solid, table=TABLE, **views):
+def part_of(solid, first_shape=ON_TABLE, **views):
     return closed_part(
-        Implicit(lambda points: solid((points - PLACE) @ TURN), BOUNDS, CELL), cameras(**views), table
+        Implicit(lambda points: solid((points - PLACE) @ TURN), BOUNDS, CELL), cameras(**views), first_shape
     )
 
 
@@ -80,19 +82,25 @@ def test_what_no_camera_saw_is_filled_or_dropped_and_what_they_saw_stays(tmp_pat
     assert ball.extents == pytest.approx([6, 6, 6], abs=0.2)
 
 
+def test_clutter_that_does_not_reach_the_first_shape_is_dropped():
+    filled = BLOCK((BOUNDS.cell_centres((40, 40, 40)) - PLACE) @ TURN) < 0
+    cluttered = union(BLOCK, sphere((0, 0.045, 0.006), 0.006))
+    assert [part_of(cluttered, first).pieces for first in (ON_TABLE, Solid(BOUNDS, filled, TABLE))] == [2, 1]
+
+
 @pytest.mark.parametrize("roll", [0, 0.05, 1.5])
 def test_without_a_table_the_hulls_cone_is_cut_where_the_seen_walls_end(roll, tmp_path):
     def with_cone(points):
         inside_the_rim = np.minimum(0.04 - np.abs(points[:, 0]), 0.025 - np.abs(points[:, 1]))
         return np.maximum(BLOCK(points), (-0.45 * inside_the_rim - points[:, 2]) / 1.1)
 
-    part = part_of(with_cone, table=None, roll=roll)
+    part = part_of(with_cone, None, roll=roll)
     assert part.world_from_upright[:3, 2] @ TABLE[:3] > np.cos(np.radians(1))
     assert as_read(part, tmp_path).volume == pytest.approx(80_000, rel=0.03)
 
 
 def test_an_object_seen_from_below_is_left_whole():
-    part = part_of(sphere((0, 0, 0), 0.04), table=None, low=-70, high=70)
+    part = part_of(sphere((0, 0, 0), 0.04), None, low=-70, high=70)
     assert part.size == pytest.approx([0.08] * 3, abs=1e-4)
     assert part.unseen_share < 0.002
 
@@ -116,8 +124,8 @@ def test_depth_maps_give_the_block_though_one_drills_through_it(tmp_path):
     scene = MeshScene(Surface(block.vertices, block.faces))
     maps = [(camera, scene.view(camera)[0]) for camera in cameras()]
     maps[-1][1][76:84, 76:84] = 0
-    for table in (TABLE, None):
-        part = closed_part(from_depth_maps(maps, BOUNDS, 96, 3), cameras(), table)
+    for first_shape in (ON_TABLE, None):
+        part = closed_part(from_depth_maps(maps, BOUNDS, 96, 3), cameras(), first_shape)
         assert as_read(part, tmp_path).euler_number == 2
         assert part.volume == pytest.approx(BLOCK_VOLUME, rel=0.02)
 

@@ -1,5 +1,6 @@
 """The five formats, and the command."""
 
+import json
 import shutil
 import zipfile
 from pathlib import Path
@@ -83,6 +84,16 @@ def test_python_gets_the_part_and_the_paint_lies_where_the_model_has_it(tmp_path
     assert np.abs(mesh.center_mass).max() < 0.003 and part.mesh.points[:, 2].min() > -1e-9
     x, shade = mesh.vertices[part.seen, 0], mesh.visual.vertex_colors[part.seen, 0]
     assert (set(shade[x < -0.02]), set(shade[x > 0.02])) == ({115}, {237})
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("doubtful", 0), ("failed", 3)])
+def test_a_bad_verdict_is_passed_on(verdict, status, tmp_path, capsys):
+    run = shutil.copytree(STORED / "surface", tmp_path / "run")
+    metrics = {"verdict": verdict, "expected_error_mm": 4.0, "findings": ["too few views"]}
+    (run / "metrics.json").write_text(json.dumps(metrics))
+    assert main(["export", f"run={run}", "device=cpu"]) == status
+    assert f"too few views\nverdict: {verdict}" in capsys.readouterr().err
+    assert (run / "part.stl").exists()
 
 
 @pytest.mark.parametrize(
