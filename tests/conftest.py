@@ -15,7 +15,7 @@ def desk_with(pytestconfig):
 
     Those of `files`, `sensor` and `ambient`, and `rig.right=null`, trace nothing again.
     """
-    from anerf.cli.synth import synth_recipe
+    from anerf.configs.recipes import synth_recipe
     from anerf.synthesis.cache import rendered_capture
 
     def rendered(*overrides):

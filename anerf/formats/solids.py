@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import trimesh
@@ -66,9 +67,11 @@ def _write_glb(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) ->
     visual = trimesh.visual.TextureVisuals(material=matte)
     visual.vertex_attributes["color"] = _grey(albedo)
     turned = trimesh.Trimesh(points, solid.faces, vertex_normals=normals, visual=visual, process=False)
+    scene = trimesh.Scene()
+    scene.add_geometry(turned, geom_name="part")
     path.write_bytes(
         trimesh.exchange.gltf.export_glb(
-            trimesh.Scene({"part": turned}),
+            scene,
             include_normals=True,
             tree_postprocessor=lambda tree: tree["asset"].update(generator=note),
         )
@@ -78,8 +81,8 @@ def _write_glb(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) ->
 def _write_3mf(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) -> None:
     import lib3mf
 
-    def structures(kind: type, rows: np.ndarray) -> object:
-        return (kind * len(rows)).from_buffer_copy(np.ascontiguousarray(rows))  # type: ignore[operator]
+    def structures(kind: Any, rows: np.ndarray) -> object:
+        return (kind * len(rows)).from_buffer_copy(np.ascontiguousarray(rows))
 
     wrapper = lib3mf.get_wrapper()
     model = wrapper.CreateModel()  # In millimetres, unless told otherwise.

@@ -61,7 +61,8 @@ def write_report(
         write_ply(folder / "errors.ply", shown.surface, error_colours(shown.at_points, full_scale))
         plots["histogram"] = figures.histogram_figure(shown, full_scale)
         plots["precision-recall"] = figures.precision_recall_figure(shown, full_scale)
-        shown, errors = shown.surface, shown.at_points
+        errors = shown.at_points
+        shown = shown.surface
     if shown is not None:
         if upright_from_world is not None:
             shown = Surface(shown.points @ upright_from_world[:3, :3].T, shown.faces)
@@ -70,7 +71,7 @@ def write_report(
     if curves:
         plots["curves"] = figures.curves_figure(curves)
     if uncertainty_mm is not None:
-        plots["uncertainty"] = uncertainty_figure(*uncertainty_mm, metrics["advised_views"])
+        plots["uncertainty"] = uncertainty_figure(*uncertainty_mm, metrics["advised_views"], upright_from_world)
 
     template = templates().get_template("report.html")
     page = template.render(

@@ -125,7 +125,7 @@ def score_run(
         title,
         metrics,
         errors or mesh,
-        upright_from_world=standing_frame(mesh, scene.cameras, scene.solid and scene.solid.table),
+        upright_from_world=standing_frame(mesh, scene.cameras, scene.solid.table if scene.solid else None),
         curves=run.checkpoint.curves,
         pattern=pattern,
         comparisons=comparisons,

@@ -24,7 +24,7 @@ Light = Literal["ambient", "projector"]
 
 def description(recipe: Recipe) -> dict[str, Any]:
     """All that decides the capture's files, as plain data. A user's file counts by content, not by name."""
-    values = asdict(recipe) | {"renderer_version": RENDERER_VERSION}
+    values: dict[str, Any] = asdict(recipe) | {"renderer_version": RENDERER_VERSION}
     del values["out"], values["threads"]
     for section, unstated in _UNSTATED.items():
         values[section] = dict(item for item in values[section].items() if item not in unstated.items())

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from anerf.cli.main import main
-from anerf.cli.synth import synth_recipe
+from anerf.configs.recipes import synth_recipe
 from anerf.errors import AnerfError
 from anerf.synthesis import production
 from anerf.synthesis.cache import rendered_capture
