@@ -71,7 +71,9 @@ def write_report(
     if curves:
         plots["curves"] = figures.curves_figure(curves)
     if uncertainty_mm is not None:
-        plots["uncertainty"] = uncertainty_figure(*uncertainty_mm, metrics["advised_views"], upright_from_world)
+        plots["uncertainty"] = uncertainty_figure(
+            *uncertainty_mm, metrics["advised_views"], upright_from_world
+        )
 
     template = templates().get_template("report.html")
     page = template.render(
