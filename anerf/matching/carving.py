@@ -28,7 +28,7 @@ _COARSE_CELLS, _MOST_FINE_CELLS = 64, 144  # Along the longest side.
 _FOOTING = 3  # Cells below the table.
 _CONFIRMED = 2.0  # Views' worth of measured surface. It takes three views or more.
 _PAPER = 2  # Clearances. A loose piece that is lower is a marker, or a ripple in the table.
-_EVEN = 0.35  # Bands: about a cell, which is as deep as a thin part goes.
+_EVEN = 0.3  # Bands: about a cell, which is as deep as a thin part goes.
 _SPECK = 8  # Cells. Less is under the size of one matched patch.
 _REACH = 1.6  # Of the target's radius: a picture is about so much wider than it is high.
 _HALF_DIAGONAL = 0.87  # Cells. Whatever is in a cell comes so near to its centre.
@@ -94,7 +94,7 @@ def is_closed(evidence: Evidence, coarse: Solid, target: Bounds) -> bool:
     if evidence.table is not None:
         asked &= heights(evidence.table, points) > evidence.clearance
     unseen = evidence.votes(target, points[asked] - target.centre).ahead < 0
-    return bool(2 * coarse.filled.ravel()[asked].sum() > unseen.sum())
+    return bool(2 * coarse.filled.ravel()[asked].sum() >= unseen.sum() - 0.02 * len(unseen))
 
 
 def coarse_hull(hull: VisualHull, space: Bounds) -> Solid:
@@ -113,7 +113,7 @@ def room_around(coarse: Solid) -> Bounds:
 def carved(evidence: Evidence, coarse: Solid, box: Bounds | None = None) -> Solid:
     """The surface in and beside the cells of `coarse`, and within `box`, to a fraction of a cell."""
     room, table = room_around(coarse), evidence.table
-    cell = max(1.25 * evidence.pixel, evidence.error, 2 * room.scale / _MOST_FINE_CELLS)
+    cell = max(1.25 * evidence.pixel, evidence.scatter, 2 * room.scale / _MOST_FINE_CELLS)
     grid = _empty_grid(Bounds(room.centre, room.half_size + (_FOOTING + 1) * cell), cell)
     shape = grid.filled.shape
     axes = [(np.arange(size, dtype=np.float32) - (size - 1) / 2) * cell for size in shape]
@@ -140,13 +140,13 @@ def carved(evidence: Evidence, coarse: Solid, box: Bounds | None = None) -> Soli
     # The surface is ragged where few views measured it, or their errors are over a pixel. Clipping evens
     # the two sides, or the blur would wear thin parts away.
     raggedness = np.maximum(
-        1 - measured / _CONFIRMED, np.clip(evidence.error / evidence.pixel - 0.6, 0, 1), dtype=np.float32
+        1 - measured / _CONFIRMED, np.clip(evidence.scatter / evidence.pixel - 0.6, 0, 1), dtype=np.float32
     )
-    ahead += raggedness * (gaussian_filter(ahead.clip(-_EVEN, _EVEN), 1, radius=2) - ahead)
+    ahead += raggedness * (gaussian_filter(ahead.clip(max=_EVEN), 1, radius=2) - ahead)
     ahead[near] = np.maximum(ahead[near], (evidence.beyond_masks(room, points) / evidence.band).clip(max=1))
     filled = ahead < 0
     if not evidence.outlined:
-        filled = _without_specks(filled, measured, height > _PAPER * evidence.clearance)
+        filled = _without_specks(filled, measured, height / evidence.clearance)
     require(filled.any(), NOT_FOUND)
     filled = ~_joined(~filled, ~near)  # A hollow that is closed all round was never seen.
     return Solid(
@@ -157,12 +157,13 @@ def carved(evidence: Evidence, coarse: Solid, box: Bounds | None = None) -> Soli
     )
 
 
-def _without_specks(solid: Cells, measured: Volume, is_high: Cells) -> Cells:
-    """The largest piece, and others with some cells that are well measured, or lie inside what is not."""
+def _without_specks(solid: Cells, measured: Volume, clearances: Volume) -> Cells:
+    """The largest piece, and others with some cells that are well measured, or that stand on the table."""
     pieces, _ = label(solid)
     sizes = np.bincount(pieces[solid], minlength=1)
-    is_real = (measured > _CONFIRMED) | ((measured == 0) & binary_erosion(solid))
-    kept = np.bincount(pieces[solid & is_real & is_high], minlength=len(sizes)) >= _SPECK
+    stands = np.bincount(pieces[solid & (clearances < 1)], minlength=len(sizes)) > 0
+    is_real = (measured > _CONFIRMED) | (stands[pieces] & binary_erosion(solid))
+    kept = np.bincount(pieces[solid & is_real & (clearances > _PAPER)], minlength=len(sizes)) >= _SPECK
     kept[sizes.argmax()] = sizes.any()
     return kept[pieces]
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -26,11 +27,13 @@ logger = logging.getLogger(__name__)
 
 DepthGuess = Callable[[Sequence[View], Bounds], list[DepthMap]]
 
-_MOST_VIEWS, _SCOUTS = 32, 12  # The scouts are matched whole, and the others only where those find something.
+_MOST_VIEWS, _SCOUTS = 32, 12  # The scouts are enough for a first look.
 _MOST_PIXELS = 640 * 400  # A depth camera's dots are then about six pixels apart.
 _ENOUGH_MASKS = 12  # Their hull says where the object is.
 _LEAST_BASELINE = 0.02  # Of the distance.
 _OUTLINE_ERROR = 4  # Pixels, of what is told from the table by windows of a few dots.
+_MOST_ROUNDS, _SETTLED = 6, 0.06  # Of matching against the pattern; the change in volume that ends them.
+_ROUGHER = 2  # Times the matches' own error, while the pattern is rough too.
 _LEAST_MATCHED = 0.4  # Of a pixel's surroundings, for a gap in the matches to mean that something is there.
 
 
@@ -80,7 +83,7 @@ class _Search:
         coarse = self._located(scouts)
         maps = [*scouts.maps, *matched(self.views[_SCOUTS:], room_around(coarse))]
         evidence = replace(scouts, maps=maps).cleaned(self.target)
-        return carved(evidence, coarse, self.box)
+        return self._finished(evidence, coarse)
 
     def with_one_imager(self, active: bool, on_black: bool, guess_depths: DepthGuess) -> Solid:
         first = self.views[0]
@@ -105,19 +108,34 @@ class _Search:
         if not is_closed(rough, coarse, self.target):
             rough = replace(self._guessed(guess_depths), table=table)
             coarse = self._located(rough)
-        solid = carved(rough, coarse, self.box)
         if not has_dots:
+            return carved(rough, coarse, self.box)
+
+        # Each solid gives a truer pattern than the one before. A flat object has no outline to begin with,
+        # and grows from its rim inwards.
+        error, volume = self._error(baseline), np.inf
+        for rounds in range(1, _MOST_ROUNDS + 1):
+            rough = replace(rough, least_scatter=_ROUGHER * error)
+            solid = carved(rough, coarse, self.box) if coarse.filled.any() else None
+            before, volume = volume, solid.filled.sum() * solid.cell**3 if solid else 0
+            is_settled = rounds > 2 and abs(volume - before) <= _SETTLED * volume  # The first is an outline.
+            is_last = is_settled or rounds == _MOST_ROUNDS
+            match = partial(Pattern(rig, table, shown, solid).depth, within=self.box or self.target)
+            depths = each(match, range(len(shown))[: None if is_last else _SCOUTS])
+            rough = self._evidence(list(map(_backed, depths, backdrops)), error, table)
+            rough = rough.cleaned(self.target, marks_gaps=True)
+            coarse = self._located(rough)
+            if is_last:
+                break
+        return self._finished(rough, coarse)
+
+    def _finished(self, evidence: Evidence, coarse: Solid) -> Solid:
+        """Carved again if the depths disagree more than was thought, which would leave a sponge."""
+        solid = carved(evidence, coarse, self.box)
+        scatter = evidence.scatter_about(solid)
+        if scatter < 1.25 * evidence.error:
             return solid
-
-        def matched(pattern: Pattern, within: Bounds) -> Evidence:
-            maps = each(lambda i: _backed(pattern.depth(i, within), backdrops[i]), range(len(backdrops)))
-            return self._evidence(maps, self._error(baseline), table).cleaned(self.target, marks_gaps=True)
-
-        # Each solid gives a truer pattern than the one before, and so a truer solid.
-        evidence = matched(Pattern(rig, solid, shown), self.box or self.target)
-        coarse = self._located(evidence)
-        solid = carved(replace(evidence, error=2 * evidence.error), coarse, self.box)
-        return carved(matched(Pattern(rig, solid, shown), room_around(coarse)), coarse, self.box)
+        return carved(replace(evidence, least_scatter=scatter), coarse, self.box)
 
     def _guessed(self, guess_depths: DepthGuess) -> Evidence:
         around = self.box or self.target

@@ -54,14 +54,17 @@ class Evidence:
     pixel: float  # A pixel's width at the object.
     table: Plane | None = None
     hull: VisualHull | None = None
-    outlined: Solid | None = (
-        None  # The hull's coarse cells, if the masks are enough to say where the object is.
-    )
+    outlined: Solid | None = None  # The hull's coarse cells, if there are masks enough to find the object.
+    least_scatter: float = 0  # Of the views about their common surface, if poses or pattern are rough.
+
+    @property
+    def scatter(self) -> float:
+        return max(self.error, self.least_scatter)
 
     @property
     def band(self) -> float:
         """How far a measured surface has a say, either way."""
-        return max(4 * self.error, 3 * self.pixel)
+        return max(4 * self.scatter, 3 * self.pixel)
 
     @property
     def clearance(self) -> float:
@@ -90,6 +93,15 @@ class Evidence:
 
         return replace(self, maps=each(possible, self.maps))
 
+    def scatter_about(self, solid: Solid) -> float:
+        """How far the depths scatter about its surface. Rough poses add to that."""
+        points = np.vstack([view.points(stride=4) for view in self.maps])
+        if self.table is not None:
+            points = points[heights(self.table, points) > self.band]
+        misses = np.abs(solid.distance_at(points))
+        misses = misses[misses < 2 * self.band]
+        return deviation(misses) if len(misses) else 0
+
     def votes(self, frame: Bounds, offsets: Points) -> Votes:
         """Of the depth maps, at points given from the centre of `frame`."""
         return Votes(*_in_chunks(self._votes, frame, offsets))
@@ -116,6 +128,11 @@ class Evidence:
             gaps += depth < 0
         presumed = (_PRESUMED_SOLID + _IN_GAP * gaps) * (1 - measured).clip(min=0)
         return np.vstack([(total - presumed) / (weight + presumed), measured, hidden])
+
+
+def deviation(misses: Float[np.ndarray, "n"]) -> float:
+    """The standard deviation, without outliers."""
+    return 1.48 * float(np.median(np.abs(misses)))
 
 
 def _in_chunks(measure: Callable[[Voxels], np.ndarray], frame: Bounds, offsets: Points) -> np.ndarray:

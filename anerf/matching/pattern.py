@@ -12,7 +12,7 @@ from jaxtyping import Bool
 from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.geometry.solid import Solid, heights
+from anerf.geometry.solid import Plane, Solid, heights
 from anerf.matching.images import (
     Image,
     blurred,
@@ -28,7 +28,7 @@ from anerf.matching.stereo import matched_depth
 
 _DOT_BLUR, _DOT_SPACING = 0.6, 2.0  # Pixels. Detail between these two blurs is mostly dots.
 _TEXTURE_BLUR = 2.5  # Enough to wipe the dots out.
-_ON_SOLID = 0.3  # A view's say in the pattern, against 1 on the table, whose depth is exact.
+_ON_SOLID = 0.1  # A view's say in the pattern, against 1 on the table, whose depth is exact.
 
 
 class OneImager:
@@ -55,18 +55,23 @@ class OneImager:
 
 
 class Pattern:
-    """The views' dots as the projector sees them on `solid` and its table, and their mean."""
+    """The views' dots as the projector sees them on the table and on `solid`, and their mean."""
 
     def __init__(
-        self, rig: OneImager, solid: Solid, shows_table: Sequence[Bool[np.ndarray, "height width"]]
+        self,
+        rig: OneImager,
+        table: Plane,
+        shows_table: Sequence[Bool[np.ndarray, "height width"]],
+        solid: Solid | None,
     ) -> None:
-        assert solid.table is not None and solid.distances is not None
-        table, skin = solid.table, solid.centres(np.abs(solid.distances) < 0.75)
-        skin = skin[heights(table, skin) > 0]
+        skin, cell = np.empty((0, 3)), 0.0
+        if solid is not None and solid.distances is not None:
+            skin, cell = solid.centres(np.abs(solid.distances) < 0.75), solid.cell
+            skin = skin[heights(table, skin) > 0]
 
         def cast_back(i: int) -> tuple[Image, Image]:
             camera, projector = rig.cameras[i], rig.projectors[i]
-            on_solid, covered = _nearness_of(skin, solid.cell, projector)
+            on_solid, covered = _nearness_of(skin, cell, projector)
             near = np.where(covered > 0, on_solid, ramp(nearness(projector, table), projector))
             epipole = camera.intrinsics.matrix @ camera.rotation.T @ (projector.position - camera.position)
             x, y, z = (
@@ -98,7 +103,8 @@ class Pattern:
 def _nearness_of(skin: np.ndarray, cell: float, camera: Camera) -> tuple[Image, Image]:
     """One over the z-depth of the front of a cloud of cells, and how far it covers each pixel."""
     size = camera.intrinsics.width, camera.intrinsics.height
-    factor = int(np.ceil(1.8 * cell * camera.intrinsics.focal / np.linalg.norm(skin[0] - camera.position)))
+    distance = np.linalg.norm(skin - camera.position, axis=1).min(initial=np.inf)
+    factor = int(1.8 * cell * camera.intrinsics.focal / distance) + 1
     small = camera.downscaled(factor)
     pixels, depths = small.project(skin)
     framed, shape = small.intrinsics.contains(pixels), (small.intrinsics.height, small.intrinsics.width)

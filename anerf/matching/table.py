@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.solid import Plane, heights
-from anerf.matching.fusion import Evidence, Points
+from anerf.matching.fusion import Evidence, Points, deviation
 
 MARKERS_PLANE = np.array([0.0, 0, 1, 0])  # Where poses come from markers. It may be a small turntable.
 
@@ -73,7 +73,7 @@ def _fitted(table: Plane, points: Points, target: Bounds, error: float) -> tuple
         step = np.linalg.lstsq(weighted @ terms, weighted @ misses)[0]
         normal, height = normal - step[:2] @ axes, height - step[2]
         normal /= np.linalg.norm(normal)
-    return np.append(normal, height - normal @ target.centre), 1.48 * float(np.median(np.abs(misses)))
+    return np.append(normal, height - normal @ target.centre), deviation(misses)
 
 
 def level_axes(normal: Float[np.ndarray, "3"]) -> Float[np.ndarray, "2 3"]:

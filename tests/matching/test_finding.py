@@ -99,6 +99,13 @@ def test_one_imager_needs_no_texture():
     assert holds(solid, (0, 0, 0.008), (0.025, 0, 0.025), IN_CUP) == [True, True, False]
 
 
+@pytest.mark.parametrize("right", [True, False])
+def test_a_plate_alone_is_not_taken_for_the_table(right):
+    solid = found(desk_views((TABLE, PLATE)), right=right)
+    assert holds(solid, ON_PLATE, (-0.012, 0, 0.002), (-0.012, 0, 0.007)) == [True, True, False]
+    assert table_error(solid) < 3e-4
+
+
 def test_a_black_object_is_solid_though_nothing_matches():
     solid = found(desk_views((TABLE, Ball((0, 0, 0.025), 0.025, albedo=0))))
     assert holds(solid, (0, 0, 0.025), (0, 0.02, 0.025), (0, 0.035, 0.025)) == [True, True, False]
