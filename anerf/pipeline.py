@@ -26,6 +26,7 @@ from anerf.stages.config import TrainConfig
 from anerf.stages.finished import announced, finished_metrics
 from anerf.stages.fitting import Fitting, TrainedRun, capture_digest, load_run
 from anerf.stages.hardware import Hardware
+from anerf.stages.memory import require_room_to_extract
 from anerf.stages.pictures import write_views
 from anerf.stages.products import write_products
 from anerf.stages.registry import origin_of, source_digest
@@ -97,6 +98,7 @@ def evaluate_run(
     run = load_run(RunFolder(path), hardware, plugin)
     scoring = replace(run.config.protocol, **protocol)
     extraction = with_changes(run.config.extract, extract)
+    require_room_to_extract(run.model.scene, extraction)
     folder = RunFolder(out or path)
     if folder.path == path:
         require(

@@ -73,9 +73,10 @@ def assess(
     uncertainty = vertex_uncertainty(mesh, sites, patches, incidence, viewer.pixel, resolution)
     uncertainty += inflation(outlines) * viewer.pixel
     seen_by = (incidence > 0).sum(0)
-    counts = (seen_by >= min(1, seen_by.max()))[sites.of_vertex]  # Not the fringe that no view faces.
+    # As in surface_mm, a fringe that one view glimpses hardly counts. It does if it is most of the surface.
+    weights = np.where(seen_by > 1, 1, seen_by * (sites.shares @ (seen_by == 1)) + 1e-9)[sites.of_vertex]
     missing, pixels_short = shortfall(outlines)
-    error = float(uncertainty[counts].mean()) + pixels_short * viewer.pixel / 2
+    error = float(np.average(uncertainty, weights=weights)) + pixels_short * viewer.pixel / 2
 
     rows = [
         _view_row(before, view, patches[patches.view == index], outline)

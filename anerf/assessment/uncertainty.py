@@ -17,7 +17,8 @@ _TURN = 1.5  # Site widths that a radian between two normals counts for: beyond 
 _WORST = 0.05  # Of the object's size: the error of a surface that nothing holds.
 _DRIFT = 0.5  # The slope at which a surface that the dots do not hold leaves the true one.
 _SMOOTHING = 0.25  # What is left of one patch's noise in a surface that is smooth over several.
-_SIGNIFICANT = 3.0  # Standard deviations.
+_SIGNIFICANT = 3.5  # Standard deviations.
+_UNABSORBED = 0.5  # Of an offset: the pattern, which was learned on this surface, moves with the rest.
 _FILLED = 3.0  # Noises, for each radian by which a hollow turns within the resolution.
 _ROUNDED = 0.125  # Of the resolution, for each squared radian: the height of an arc over its chord.
 
@@ -43,7 +44,7 @@ def vertex_uncertainty(
     guess = np.maximum(unconfirmed**2 / size, near.within_drift(size * is_contradicted)).clip(max=worst)
     # Relief that the surface lacks scatters the dots, and leaves them unexplained.
     relief = pixel * near.mean(patches.unexplained, reach=0.7)
-    at_sites = _SMOOTHING * noise + _agreed_offset(near, patches, pixel) + relief + guess
+    at_sites = _SMOOTHING * noise + _agreed_offset(near, patches, pixel) / _UNABSORBED + relief + guess
 
     inwards, turn = (resolution * curvature for curvature in _curvatures(mesh))
     # A smooth surface fills a hollow as far as the noise lets it, and rounds any crease.
@@ -54,34 +55,45 @@ def vertex_uncertainty(
 class _Neighbourhoods:
     def __init__(self, sites: Sites, patches: Patches) -> None:
         places = np.hstack([sites.points / sites.width, _TURN * sites.normals])
-        self._apart, self._near = KDTree(places).query(places, range(1, min(_NEIGHBOURS, len(places)) + 1))
-        self._site, self._width = patches.site, sites.width
+        apart, near = KDTree(places).query(places, range(1, min(_NEIGHBOURS, len(places)) + 1))
+        self._apart = csr_array((apart.ravel(), near.ravel(), np.arange(0, near.size + 1, near.shape[1])))
+        self._site, self._width, self._count = patches.site, sites.width, len(places)
 
-    def sum(self, values: PerPatch, reach: float) -> PerSite:
-        """Over the patches around each site, under a Gaussian that is `reach` sites wide."""
-        at_sites = np.bincount(self._site, values, len(self._near))
-        return (at_sites[self._near] * np.exp(-0.5 * (self._apart / reach) ** 2)).sum(1)
+    def gaussian(self, reach: float) -> csr_array:
+        """Weights that gather from about `reach` site widths around each site."""
+        weights = self._apart.copy()
+        weights.data = np.exp(-0.5 * (weights.data / reach) ** 2)
+        return weights
+
+    def at_sites(self, values: PerPatch) -> PerSite:
+        return np.bincount(self._site, values, self._count)
 
     def mean(self, values: PerPatch, reach: float = 1.0) -> PerSite:
-        return self.sum(values, reach) / (self.sum(np.ones(len(values)), reach) + 1e-3)
+        weights = self.gaussian(reach)
+        return weights @ self.at_sites(values) / (weights @ self.at_sites(np.ones(len(values))) + 1e-3)
 
     def within_drift(self, error: PerSite) -> PerSite:
         """No site is further out than another plus the drift between them: shortest paths from one source."""
-        count, each = self._near.shape
-        costs = np.append(_DRIFT * self._width * self._apart, error)
-        ends = np.append(self._near, np.arange(count))
-        starts = np.append(each * np.arange(count + 1), len(ends))
-        return dijkstra(csr_array((costs, ends, starts), (count + 1, count + 1)), indices=count)[:count]
+        apart, count = self._apart, self._count
+        costs, ends = (
+            np.append(_DRIFT * self._width * apart.data, error),
+            np.append(apart.indices, range(count)),
+        )
+        graph = csr_array((costs, ends, np.append(apart.indptr, len(ends))), (count + 1, count + 1))
+        return dijkstra(graph, indices=count)[:count]
 
 
 def _agreed_offset(near: _Neighbourhoods, patches: Patches, pixel: float) -> PerSite:
-    """How far the dots would still move the surface, beyond what chance would give."""
+    """How far the dots would still move a small or a wide piece of surface, beyond what chance would give."""
     variances = 1 / patches.precision
     # No patch is as good as the best seem, as shading and speckle move dots too.
     weights = patches.is_explained / (variances + (np.median(variances) / 2 if len(variances) else 0))
-    precision = near.sum(weights, 2) + pixel**-2
-    offset = near.sum(weights * patches.offset, 2) / precision
-    return np.sqrt((offset**2 - _SIGNIFICANT**2 / precision).clip(0))
+    precision, pull = near.at_sites(weights), near.at_sites(weights * patches.offset)
+    small, squares = near.gaussian(2), []
+    for gather in (small, small @ small):
+        beyond_chance = (gather @ pull) ** 2 - _SIGNIFICANT**2 * (gather.power(2) @ precision)
+        squares.append(beyond_chance / (gather @ precision + pixel**-2) ** 2)
+    return np.sqrt(np.max(squares, 0).clip(0))
 
 
 def _curvatures(mesh: Surface) -> tuple[PerVertex, PerVertex]:

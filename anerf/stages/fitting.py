@@ -29,7 +29,7 @@ from anerf.runs.settings import plain_config
 from anerf.runs.tracking import Tracker
 from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import Hardware
-from anerf.stages.memory import require_room
+from anerf.stages.memory import require_room_to_extract, require_room_to_train
 from anerf.stages.registry import STOCK_MODELS, source_digest, source_of
 from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer
@@ -104,7 +104,8 @@ class Fitting:
             else corrected_survey(config, views, device)
         )
         views = self.corrections.applied_to(views)
-        require_room(scene, config.extract, device)
+        require_room_to_train(scene, device)
+        require_room_to_extract(scene, config.extract)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
             model = config.method.build(scene, config.backend, device)

@@ -1,4 +1,7 @@
-"""Refuses a run whose grids cannot fit in memory, before any is made."""
+"""Refuses a grid or a mesh that cannot fit in memory, before it is made.
+
+Only a scene's own grid matters: the settings of the others are bounded to under a gigabyte.
+"""
 
 from math import prod
 
@@ -9,26 +12,28 @@ from anerf.rendering.scene import Scene
 from anerf.runs.process import usable_memory
 from anerf.stages.surfaces import ExtractConfig
 
-# The least that was measured, so that no run that would fit is refused.
-_BYTES_A_CELL = 40  # The pyramid, its gradients, Adam's moments, and their copy in a checkpoint.
-_BYTES_A_VERTEX = 300  # With its faces.
-_VERTICES_A_SQUARED_SIDE = 2  # A ball that fills the grid has over 4.
+_BYTES_A_CELL, _BYTES_A_VERTEX = 100, 700  # At their peaks, 111 and 740 were measured.
+_GPU_BYTES_A_CELL = 24  # The pyramid, its sum, their gradients, and Adam's two moments.
+_VERTICES_A_SQUARED_SIDE = 2  # A ball that fills the grid has 3.5, and a slim figure about half of that.
 
 
-def require_room(scene: Scene, extract: ExtractConfig, device: torch.device) -> None:
-    if scene.grid is None:  # The other grids' settings are bounded to well under a gigabyte.
+def require_room_to_train(scene: Scene, device: torch.device) -> None:
+    if scene.grid is None:
         return
     cells, grid = prod(scene.grid.shape), f"a grid of {' × '.join(map(str, scene.grid.shape))} cells"
-    memory = usable_memory()
-    on_device = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else memory
-    _require(f"training {grid}", _BYTES_A_CELL * cells, on_device, "model.size.resolution")
-    if extract.method != "fusion":
-        vertices = _VERTICES_A_SQUARED_SIDE * cells ** (2 / 3) * 4**extract.subdivisions
-        _require(f"the mesh of {grid}", _BYTES_A_VERTEX * vertices, memory, "extract.subdivisions")
+    _require(grid, _BYTES_A_CELL * cells, usable_memory(), "model.size.resolution")
+    if device.type == "cuda":
+        free = torch.cuda.mem_get_info(device)[0]
+        _require(f"on the GPU, {grid}", _GPU_BYTES_A_CELL * cells, free, "model.size.resolution")
 
 
-def _require(what: str, needed: float, available: float, key: str) -> None:
+def require_room_to_extract(scene: Scene, extract: ExtractConfig) -> None:
+    if scene.grid is not None and extract.method != "fusion":
+        vertices = _VERTICES_A_SQUARED_SIDE * prod(scene.grid.shape) ** (2 / 3) * 4**extract.subdivisions
+        _require("the mesh", _BYTES_A_VERTEX * vertices, usable_memory(), "extract.subdivisions")
+
+
+def _require(what: str, needed: float, free: float, key: str) -> None:
     require(
-        needed <= available,
-        f"{what} needs over {needed / 1e9:.1f} GB, and {available / 1e9:.1f} GB are free: lower {key}",
+        needed <= free, f"{what} needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free: lower {key}"
     )
