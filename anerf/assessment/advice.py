@@ -11,6 +11,7 @@ from anerf.assessment.sites import Sites, incidences
 from anerf.assessment.viewing import Viewer
 from anerf.geometry.camera import Camera, look_at
 from anerf.geometry.sampling import GOLDEN_RATIO, unit
+from anerf.geometry.upright import up_from
 
 _ADVISED, _DIRECTIONS, _SITES = 3, 100, 300
 _LOWER = 0.1  # A sine: how far below the lowest camera a new one may stand. There is probably a table.
@@ -27,7 +28,7 @@ def advised_views(
     scene = viewer.model.scene
     centre, reach = scene.bounds.centre, scene.camera_distance * scene.bounds.scale
     taken = unit(np.array([camera.position for camera in viewer.cameras]) - centre)
-    up, directions = -unit(sum(one.rotation[None, :, 1] for one in viewer.cameras))[0], _even_directions()
+    up, directions = up_from(viewer.cameras)[0], _even_directions()
     directions = directions[directions @ up >= (taken @ up).min() - _LOWER]
     cameras = [
         Camera(viewer.cameras[0].intrinsics, look_at(centre + reach * one, centre)) for one in directions

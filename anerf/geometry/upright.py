@@ -42,7 +42,7 @@ def _support(seen: Surface, cameras: Sequence[Camera]) -> tuple[Float[np.ndarray
     Under an object a model is free, and cameras glimpse its bumps there. Those must not prop the object up.
     """
     assert seen.normals is not None
-    up, error = _up_from(cameras)
+    up, error = up_from(cameras)
     firm = seen.points[seen.normals @ up > -_OVERHANG]
     if len(firm) > 3:
         # The face of the convex hull that lies under the middle, unless the cameras rule that out.
@@ -54,7 +54,7 @@ def _support(seen: Surface, cameras: Sequence[Camera]) -> tuple[Float[np.ndarray
     return up, float((firm @ up).min(initial=np.quantile(heights, 0 if is_seen_from_below else _GLIMPSED)))
 
 
-def _up_from(cameras: Sequence[Camera]) -> tuple[Float[np.ndarray, "3"], float]:
+def up_from(cameras: Sequence[Camera]) -> tuple[Float[np.ndarray, "3"], float]:
     """The direction to which the cameras are most nearly level, and its standard error in radians."""
     right, down, forward = np.array([camera.rotation for camera in cameras]).transpose(2, 0, 1)
     roughly = -(forward + _IMAGE_UP * down).mean(0)

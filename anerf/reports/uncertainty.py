@@ -13,7 +13,7 @@ from anerf.reports.figures import surface_figure
 from anerf.reports.thinning import thin_for_page
 
 _FULL_SCALE = 4.0  # Times the mean.
-_ARROW = np.array([0.6, 0.85])  # From the middle, in the surface's longest side.
+_ARROW = np.array([0.55, 0.7])  # From the middle, in the surface's longest side.
 
 
 def uncertainty_figure(

@@ -116,5 +116,9 @@ def test_a_registration_is_announced(tmp_path):
 def test_a_large_noisy_run_stays_under_15_mb(tmp_path):
     noise = np.random.default_rng(0).random((1000, 1000), np.float32)
     comparisons = {f"view {i}": (noise[:500, :500], noise[500:, 500:]) for i in range(4)}
-    write_report(tmp_path, "large", {}, half_wrong(ball(7)), pattern=noise, comparisons=comparisons)
+    errors, metrics = half_wrong(ball(7)), {"advised_views": [{"position": [0.0, 0.0, 1.0]}]}
+    pictures = {"pattern": noise, "comparisons": comparisons}
+    write_report(
+        tmp_path, "large", metrics, errors, uncertainty_mm=(errors.surface, errors.at_points), **pictures
+    )
     assert (tmp_path / "report.html").stat().st_size < 15e6
