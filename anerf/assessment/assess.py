@@ -98,7 +98,8 @@ def assess(
     )
     at_sites = np.bincount(sites.of_vertex, uncertainty)
     advice = advised_views(viewer, [view.name for view in views], sites, at_sites, (incidence**2).sum(0))
-    return Assessment(*judge(evidence, earlier), 1000 * error, 1000 * uncertainty, rows, advice)
+    verdict, findings = judge(evidence, earlier)
+    return Assessment(verdict, findings, 1000 * error, 1000 * uncertainty, rows, advice)
 
 
 def _moved_together(given: Sequence[Camera], viewer: Viewer) -> Bool[np.ndarray, "views"]:

@@ -27,12 +27,12 @@ Pixels = Float[np.ndarray, "patches pixels"]
 class Patches:
     view: Int[np.ndarray, "patches"]
     site: Int[np.ndarray, "patches"]
+    noise: PerPatch  # The variance of the capture's noise.
     contrast: PerPatch  # The variance of the captured pixels.
     residual: PerPatch  # What is left of it by the model's, at the best gain and offset in depth.
     match: PerPatch  # The correlation of the two.
     offset: PerPatch  # Metres outwards at which the dots put the surface.
     precision: PerPatch  # One over that offset's variance.
-    noise: PerPatch  # The variance of a captured pixel.
 
     def __getitem__(self, chosen: Bool[np.ndarray, "patches"]) -> "Patches":
         return Patches(*(values[chosen] for values in vars(self).values()))
@@ -89,9 +89,8 @@ def measure_patches(
     kept = usable.sum(1) >= _LEAST_PIXELS
     outwards = -slope / incidence[view, site][:, None]
     fitted = _fit((on - off)[kept], active[kept], outwards[kept], usable[kept])
-    return Patches(
-        view[kept], site[kept], *fitted, noise=np.full(kept.sum(), _noise((on - off)[usable.all(1)]))
-    )
+    noise = np.full(kept.sum(), _noise((on - off)[usable.all(1)]))
+    return Patches(view[kept], site[kept], noise, *fitted)
 
 
 def _draw(

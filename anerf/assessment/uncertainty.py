@@ -10,7 +10,8 @@ from anerf.assessment.patches import Patches, PerPatch
 from anerf.assessment.sites import Sites
 from anerf.geometry.surface import Surface
 
-PerSite, PerVertex = Float[np.ndarray, "sites"], Float[np.ndarray, "vertices"]
+PerSite = Float[np.ndarray, "sites"]
+PerVertex = Float[np.ndarray, "vertices"]
 
 _NEIGHBOURS = 12
 _TURN = 1.5  # Site widths that a radian between two normals counts for: beyond an edge is another surface.

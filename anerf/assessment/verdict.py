@@ -16,6 +16,28 @@ _MOST_ERROR = 1.5  # Pixels.
 _LEAST_PARALLAX = 2.0  # Pixels.
 _TRIAL_STEPS = 200  # A poor fit after fewer says nothing about the capture.
 
+_POOR = "the surface explains only {fit:.0%} of the dots that stand clear of the noise"
+_MESSAGES = {
+    "baseline": "the dots hardly move with depth, so nothing confirms the surface: "
+    "move the projector further from the camera, or correct data.projector.position",
+    "pattern": "only {lit:.0%} of the surface shows dots above the noise, so the rest is a guess: "
+    "raise the projector's power or the exposure, or dim the room",
+    "passive": _POOR + ", as it was trained without them: leave out experiment=passive",
+    "steps": _POOR + ", after {steps} steps: raise train.steps",
+    "fit": _POOR + ": check the projector's position, that each pose belongs to its images, that neither "
+    "the scene nor the pattern changed between views, and that train.steps is not too few",
+    "views": "most dots are not where other views put them, so the pose is wrong or the scene moved: "
+    "correct it, or leave the view out with data.views",
+    "moved": "these poses all needed the same correction, so the object or the stand moved: "
+    "only a rigid motion is undone, so capture it again",
+    "coverage": "{thinly_seen:.0%} of the surface is seen by one or two views, which prove little: "
+    "add views; the report shows where",
+    "masks": "{missing:.0%} of the typical mask has no surface, so a part is missing: "
+    "check the masks and data.box; for thin parts, lower data.downscale",
+    "uncertainty": "the expected error is {error:.1f} times the width of a pixel: "
+    "the report shows where; add views of those places",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -36,81 +58,43 @@ class Evidence:
 
 def judge(evidence: Evidence, earlier: Sequence[Finding]) -> tuple[Verdict, list[Finding]]:
     """`earlier` are those of checks and corrections. Faults come first."""
-    has_failed, own = _faults(evidence)
+    excuse = _excuse(evidence)
+    has_failed = not excuse and evidence.fit < _FAILED_FIT
+    # What only follows from one cause is not listed beside it.
+    causes = {excuse or "fit": []} if excuse or has_failed else _doubts(evidence)
+    own = [Finding(name, views, _MESSAGES[name].format(**vars(evidence))) for name, views in causes.items()]
     findings = sorted([*own, *earlier], key=lambda finding: not finding.is_fault)
-    return "failed" if has_failed else "doubtful" if any(
-        one.is_fault for one in findings
-    ) else "good", findings
+    if has_failed:
+        return "failed", findings
+    return "doubtful" if any(finding.is_fault for finding in findings) else "good", findings
 
 
-def _faults(evidence: Evidence) -> tuple[bool, list[Finding]]:
-    """Whether the run failed, and why or what else is in doubt. What follows from a cause is not repeated."""
-    fit = f"the surface explains only {evidence.fit:.0%} of the dots that stand clear of the noise"
+def _excuse(evidence: Evidence) -> str | None:
+    """Why the dots cannot confirm this run, though its capture may be all that it was meant to be."""
     if evidence.parallax < _LEAST_PARALLAX:
-        cure = "move the projector further from the camera, or correct data.projector.position"
-        return False, [
-            Finding(
-                "baseline", [], f"the dots hardly move with depth, so nothing confirms the surface: {cure}"
-            )
-        ]
+        return "baseline"
     if evidence.lit < _LEAST_LIT:
-        faint = f"only {evidence.lit:.0%} of the surface shows dots above the noise, so the rest is a guess"
-        return False, [
-            Finding("pattern", [], f"{faint}: raise the projector's power or the exposure, or dim the room")
-        ]
+        return "pattern"
     if not evidence.is_active and (evidence.fit < _POOR_FIT or evidence.error > _MOST_ERROR):
-        return False, [
-            Finding("passive", [], f"{fit}, as it was trained without them: leave out experiment=passive")
-        ]
-    if evidence.fit < _POOR_FIT and evidence.steps is not None and evidence.steps < _TRIAL_STEPS:
-        return False, [Finding("steps", [], f"{fit}, after {evidence.steps} steps: raise train.steps")]
-    if evidence.fit < _FAILED_FIT:
-        causes = (
-            "check the projector's position, that each pose belongs to its images, that neither the scene "
-            "nor the projector's pattern changed between views, and that train.steps is not too few"
-        )
-        return True, [Finding("fit", [], f"{fit}: {causes}")]
-    return False, _doubts(evidence, fit)
+        return "passive"
+    if evidence.steps is not None and evidence.steps < _TRIAL_STEPS and evidence.fit < _POOR_FIT:
+        return "steps"
+    return None
 
 
-def _doubts(evidence: Evidence, fit: str) -> list[Finding]:
-    findings = []
-    if odd := [
-        label
-        for label, own in zip(evidence.labels, evidence.view_fits, strict=True)
-        if own < evidence.fit / 2
-    ]:
-        cause = "most dots are not where other views put them, so the pose is wrong or the scene moved"
-        findings.append(
-            Finding(
-                "fit",
-                odd,
-                f"{cause}: correct it, or leave the view out with data.views",
-            )
-        )
-    elif evidence.fit < _POOR_FIT:
-        causes = (
-            "check the poses, the lens and the projector's position, and that the object is still and opaque"
-        )
-        findings.append(Finding("fit", [], f"{fit}: {causes}"))
-    if moved := list(compress(evidence.labels, evidence.moved_together)):
-        cause = "these poses all needed the same correction, so the object or the stand moved"
-        findings.append(
-            Finding("moved", moved, f"{cause}: only a rigid motion is undone, so capture it again")
-        )
-    if evidence.thinly_seen > _MOST_THINLY_SEEN:
-        few = f"{evidence.thinly_seen:.0%} of the surface is seen by one or two views, which prove little"
-        findings.append(Finding("coverage", [], f"{few}: add views; the report shows where"))
-    if evidence.missing > _MOST_MISSING:
-        missing = f"{evidence.missing:.0%} of the typical mask has no surface, so a part is missing"
-        findings.append(
-            Finding(
-                "masks", [], f"{missing}: check the masks and data.box; for thin parts, lower data.downscale"
-            )
-        )
-    if evidence.error > _MOST_ERROR and not findings:
-        large = f"the expected error is {evidence.error:.1f} times the width of a pixel"
-        findings.append(
-            Finding("uncertainty", [], f"{large}: the report shows where; add views of those places")
-        )
-    return findings
+def _doubts(evidence: Evidence) -> dict[str, list[str]]:
+    """Each with the views that it concerns, if not all."""
+    doubts = {}
+    for name, chosen in (
+        ("views", evidence.view_fits < evidence.fit / 2),
+        ("moved", evidence.moved_together),
+    ):
+        if chosen.any():
+            doubts[name] = list(compress(evidence.labels, chosen))
+    of_all = {
+        "fit": evidence.fit < _POOR_FIT,
+        "coverage": evidence.thinly_seen > _MOST_THINLY_SEEN,
+        "masks": evidence.missing > _MOST_MISSING,
+    }
+    doubts |= {name: [] for name, holds in of_all.items() if holds}
+    return doubts or ({"uncertainty": []} if evidence.error > _MOST_ERROR else {})

@@ -14,7 +14,8 @@ from anerf.geometry.camera import Camera
 from anerf.geometry.rays import Rays, Rig
 from anerf.rendering.model import Model, Rendering
 
-Indices, Pixels = Int[np.ndarray, "n"], Float[np.ndarray, "n 2"]
+Indices = Int[np.ndarray, "n"]
+Pixels = Float[np.ndarray, "n 2"]
 
 
 class Predicted(NamedTuple):
