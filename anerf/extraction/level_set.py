@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
+from scipy.sparse import csr_array
 from skimage.measure import marching_cubes
 from torch import Tensor
 
@@ -18,16 +19,22 @@ from anerf.kernels.subdivide import subdivide_and_add
 
 _SLAB = 64  # Planes of the subdivided grid that are meshed at once, which bounds the memory.
 EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, as in scoring.
+_SMOOTHING_ROUNDS = 20
 _CHUNK = 1 << 17
 
 
 @torch.no_grad()
 def extract_level_set(
-    field: DistanceField, bounds: Bounds, cameras: Sequence[Camera], subdivisions: int
+    field: DistanceField,
+    bounds: Bounds,
+    cameras: Sequence[Camera],
+    subdivisions: int,
+    least_support: float = 0.0,
 ) -> Surface:
-    """The zero set, in world metres, wherever one of `cameras` sees it.
+    """The zero set, in world metres, wherever `cameras` see it with more than `least_support`.
 
-    Marching cubes runs on the field's grid, halved `subdivisions` times.
+    Each camera supports a point by the amount that its incidence exceeds edge-on. Marching cubes runs on the
+    field's grid, halved `subdivisions` times.
     """
     cells, faces = _march(field, subdivisions)
     points, normals = field.grid.new_empty(2, len(cells), 3)
@@ -37,7 +44,8 @@ def extract_level_set(
         points[chunk], normals[chunk] = _settle(field, field.grid.new_tensor(centred))
     del cells
     mesh = Surface(bounds.to_world(points.cpu().numpy()), faces, normals.cpu().numpy())
-    seen = _seen_by_any(field, bounds, cameras, points, normals)
+    support = _support(field, bounds, cameras, points, normals, enough=3 * least_support)
+    seen = (_smoothed(support, faces) if least_support else support) > least_support
     require(seen.any(), "no camera sees the learned surface: check the poses and masks")
     return mesh.with_faces(seen[faces].any(1))
 
@@ -80,19 +88,34 @@ def _settle(
     return points, unit(field(points)[1])
 
 
-def _seen_by_any(
+def _support(
     field: DistanceField,
     bounds: Bounds,
     cameras: Sequence[Camera],
     points: Float[Tensor, "n 3"],
     normals: Float[Tensor, "n 3"],
-) -> Bool[np.ndarray, "n"]:
-    seen = points.new_zeros(len(points), dtype=torch.bool)
+    enough: float,
+) -> Float[np.ndarray, "n"]:
+    """Cameras stop adding to a point that has more than `enough`."""
+    support, open_ = points.new_zeros(len(points)), torch.arange(len(points), device=points.device)
     for camera in cameras:
-        position = points.new_tensor(bounds.to_normalised(camera.position))
-        asked = (~seen & (dot(normals, unit(position - points)) > EDGE_ON)).nonzero()[:, 0]
+        open_ = open_[support[open_] <= enough]
+        towards = unit(points.new_tensor(bounds.to_normalised(camera.position)) - points[open_])
+        excess = dot(normals[open_], towards) - EDGE_ON
+        facing = (excess > 0).nonzero()[:, 0]
+        asked = open_[facing]
         pixels, _ = camera.project(bounds.to_world(points[asked].cpu().numpy()))
-        asked = asked[torch.from_numpy(camera.intrinsics.contains(pixels)).to(asked.device)]
-        towards = unit(position - points[asked])
-        seen[asked] = ~field.is_hidden(points[asked], normals[asked], towards, ~seen[asked])
-    return seen.cpu().numpy()
+        framed = torch.from_numpy(camera.intrinsics.contains(pixels)).to(asked.device)
+        hidden = field.is_hidden(points[asked], normals[asked], towards[facing], framed)
+        support[asked] += excess[facing] * (framed & ~hidden)
+    return support.cpu().numpy()
+
+
+def _smoothed(values: Float[np.ndarray, "n"], faces: np.ndarray) -> Float[np.ndarray, "n"]:
+    """Over a few edges of the mesh, so that a bump that happens to face a camera is not kept for it."""
+    ends = faces.ravel(), np.roll(faces, 1, 1).ravel()
+    links = csr_array((np.ones(faces.size, np.float32), ends), (len(values), len(values)))
+    neighbours = links.sum(1).clip(min=1)
+    for _ in range(_SMOOTHING_ROUNDS):
+        values = links @ values / neighbours
+    return values

@@ -69,7 +69,7 @@ class Solid:
         columns, rows = pixels[framed].round().astype(int).T
         image[rows, columns] = 1
         width = 2 * int(np.ceil(0.6 * self.cell * lens.focal / depths[framed].min())) + 1
-        return cv2.dilate(image, np.ones((width, width), np.uint8)) > 0
+        return cv2.morphologyEx(image, cv2.MORPH_CLOSE, np.ones((width, width), np.uint8)) > 0
 
     @cached_property
     def _skin(self) -> Float[np.ndarray, "n 3"]:

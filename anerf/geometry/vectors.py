@@ -10,14 +10,17 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+# The fewest points that give a centred gradient or a blur that is the same in every direction.
+TETRAHEDRON = ((1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1))
+
 
 def dot(a: Float[Tensor, "*batch 3"], b: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch"]:
-    return (a * b).movedim(-1, 0).sum(0)
+    return (a * b).sum(-1)
 
 
 def unit(vectors: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3"]:
     """Unit vectors; zero stays zero, with a finite gradient."""
-    return (vectors.movedim(-1, 0) * (dot(vectors, vectors) + 1e-12).rsqrt()).movedim(0, -1)
+    return vectors * ((vectors * vectors).sum(-1, keepdim=True) + 1e-12).rsqrt()
 
 
 def one_after_another(batches: Sequence[Float[Tensor, "_ k"]]) -> Float[Tensor, "n k"]:

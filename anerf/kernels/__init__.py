@@ -1,4 +1,7 @@
-"""Hot loops, each beside its plain torch twin. Read the twin first: it says what the kernel computes."""
+"""Hot loops, each beside its plain torch twin. Read the twin first: it says what the kernel computes.
+
+Bodies take the batch as their arrays' last axis, which is how geometry/vectors.py lays it out in memory.
+"""
 
 from typing import Literal
 

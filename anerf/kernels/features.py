@@ -13,8 +13,7 @@ from torch.nn.functional import grid_sample
 
 from anerf.kernels import Backend
 from anerf.kernels.launch import add_to, device_function, gather_kernel, scatter_kernel
-from anerf.kernels.spline import ZERO
-from anerf.kernels.triples import ONE, Triple, put
+from anerf.kernels.spline import ONE, ZERO
 
 
 def sample_features(
@@ -22,7 +21,7 @@ def sample_features(
 ) -> Float[Tensor, "n channels"]:
     if backend == "torch":
         return sample_features_torch(grid, points)
-    return _SampleFeatures.apply(grid, points.contiguous())
+    return _SampleFeatures.apply(grid, points.T.contiguous()).T
 
 
 def sample_features_torch(
@@ -48,16 +47,16 @@ def _taps(position: Any, size: int) -> tuple[int, tuple[Any, Any], tuple[Any, An
 
 @device_function
 def features_at(n: int, grid: np.ndarray, points: np.ndarray, features: np.ndarray) -> None:
-    i, wx, _ = _taps(points[n, 0], grid.shape[0])
-    j, wy, _ = _taps(points[n, 1], grid.shape[1])
-    k, wz, _ = _taps(points[n, 2], grid.shape[2])
+    i, wx, _ = _taps(points[0, n], grid.shape[0])
+    j, wy, _ = _taps(points[1, n], grid.shape[1])
+    k, wz, _ = _taps(points[2, n], grid.shape[2])
     for channel in range(grid.shape[3]):
         total = ZERO
         for a in range(2):
             for b in range(2):
                 row = wz[0] * grid[i + a, j + b, k, channel] + wz[1] * grid[i + a, j + b, k + 1, channel]
                 total += wx[a] * wy[b] * row
-        features[n, channel] = total
+        features[channel, n] = total
 
 
 _forward = gather_kernel(features_at)
@@ -67,17 +66,17 @@ _forward = gather_kernel(features_at)
 def scatter_to_features(
     n: int, first_row: int, end_row: int, d_grid: np.ndarray, points: np.ndarray, d_features: np.ndarray
 ) -> None:
-    i, wx, _ = _taps(points[n, 0], d_grid.shape[0])
+    i, wx, _ = _taps(points[0, n], d_grid.shape[0])
     if i + 2 <= first_row or i >= end_row:
         return
-    j, wy, _ = _taps(points[n, 1], d_grid.shape[1])
-    k, wz, _ = _taps(points[n, 2], d_grid.shape[2])
+    j, wy, _ = _taps(points[1, n], d_grid.shape[1])
+    k, wz, _ = _taps(points[2, n], d_grid.shape[2])
     for a in range(2):
         if first_row <= i + a < end_row:
             for channel in range(d_grid.shape[3]):
                 for b in range(2):
                     for c in range(2):
-                        share = wx[a] * wy[b] * wz[c] * d_features[n, channel]
+                        share = wx[a] * wy[b] * wz[c] * d_features[channel, n]
                         add_to(d_grid, (i + a, j + b, k + c, channel), share)
 
 
@@ -85,31 +84,26 @@ def scatter_to_features(
 def _backward_to_points(
     n: int, grid: np.ndarray, points: np.ndarray, d_features: np.ndarray, d_points: np.ndarray
 ) -> None:
-    put(d_points, n, 0, pull_on_point(n, grid, points, d_features))
-
-
-@device_function
-def pull_on_point(n: int, grid: np.ndarray, points: np.ndarray, d_features: np.ndarray) -> Triple:
-    i, wx, dx = _taps(points[n, 0], grid.shape[0])
-    j, wy, dy = _taps(points[n, 1], grid.shape[1])
-    k, wz, dz = _taps(points[n, 2], grid.shape[2])
+    i, wx, dx = _taps(points[0, n], grid.shape[0])
+    j, wy, dy = _taps(points[1, n], grid.shape[1])
+    k, wz, dz = _taps(points[2, n], grid.shape[2])
     along_x = along_y = along_z = ZERO
     for channel in range(grid.shape[3]):
         for a in range(2):
             for b in range(2):
                 for c in range(2):
-                    pull = grid[i + a, j + b, k + c, channel] * d_features[n, channel]
+                    pull = grid[i + a, j + b, k + c, channel] * d_features[channel, n]
                     along_x += pull * dx[a] * wy[b] * wz[c]
                     along_y += pull * wx[a] * dy[b] * wz[c]
                     along_z += pull * wx[a] * wy[b] * dz[c]
-    return along_x, along_y, along_z
+    d_points[0, n], d_points[1, n], d_points[2, n] = along_x, along_y, along_z
 
 
 class _SampleFeatures(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, grid: Tensor, points: Tensor) -> Tensor:
-        features = points.new_empty(len(points), grid.shape[3])
-        _forward(len(points), grid, points, features)
+        features = points.new_empty(grid.shape[3], points.shape[1])
+        _forward(points.shape[1], grid, points, features)
         ctx.save_for_backward(grid, points)
         return features
 
@@ -118,8 +112,8 @@ class _SampleFeatures(torch.autograd.Function):
         grid, points = ctx.saved_tensors
         d_features = d_features.contiguous()
         d_grid, d_points = torch.zeros_like(grid), None
-        scatter_to_features(len(points), d_grid, points, d_features)
+        scatter_to_features(points.shape[1], d_grid, points, d_features)
         if ctx.needs_input_grad[1]:
             d_points = torch.empty_like(points)
-            _backward_to_points(len(points), grid, points, d_features, d_points)
+            _backward_to_points(points.shape[1], grid, points, d_features, d_points)
         return d_grid, d_points

@@ -14,9 +14,10 @@ from torch import Tensor
 from anerf.kernels import Backend
 from anerf.kernels.launch import add_to, device_function, gather_kernel, scatter_kernel
 from anerf.kernels.source import single
-from anerf.kernels.triples import Triple
 
-ZERO, HALF, THREE_QUARTERS = single(0), single(0.5), single(0.75)
+Triple = tuple[Any, Any, Any]  # Kernels keep these in registers.
+
+ZERO, HALF, THREE_QUARTERS, ONE = single(0), single(0.5), single(0.75), single(1)
 
 
 def sample_spline(
@@ -24,7 +25,8 @@ def sample_spline(
 ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n 3"]]:
     if backend == "torch":
         return sample_spline_torch(grid, points.detach())
-    return _SampleSpline.apply(grid, points.detach().contiguous())
+    values, slopes = _SampleSpline.apply(grid, points.detach().T.contiguous())
+    return values, slopes.T
 
 
 def sample_spline_torch(
@@ -78,8 +80,8 @@ def spline_at(grid: np.ndarray, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any, 
 
 @gather_kernel
 def _forward(n: int, grid: np.ndarray, points: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None:
-    values[n], slopes[n, 0], slopes[n, 1], slopes[n, 2] = spline_at(
-        grid, points[n, 0], points[n, 1], points[n, 2]
+    values[n], slopes[0, n], slopes[1, n], slopes[2, n] = spline_at(
+        grid, points[0, n], points[1, n], points[2, n]
     )
 
 
@@ -93,12 +95,12 @@ def scatter_to_spline(
     d_values: np.ndarray,
     d_slopes: np.ndarray,
 ) -> None:
-    i, wx, dx = spline_taps(points[n, 0], d_grid.shape[0])
+    i, wx, dx = spline_taps(points[0, n], d_grid.shape[0])
     if i + 3 <= first_row or i >= end_row:
         return
-    j, wy, dy = spline_taps(points[n, 1], d_grid.shape[1])
-    k, wz, dz = spline_taps(points[n, 2], d_grid.shape[2])
-    d_value, d_x, d_y, d_z = d_values[n], d_slopes[n, 0], d_slopes[n, 1], d_slopes[n, 2]
+    j, wy, dy = spline_taps(points[1, n], d_grid.shape[1])
+    k, wz, dz = spline_taps(points[2, n], d_grid.shape[2])
+    d_value, d_x, d_y, d_z = d_values[n], d_slopes[0, n], d_slopes[1, n], d_slopes[2, n]
     for a in range(3):
         if first_row <= i + a < end_row:
             for b in range(3):
@@ -111,8 +113,8 @@ def scatter_to_spline(
 class _SampleSpline(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, grid: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
-        values, slopes = points.new_empty(len(points)), torch.empty_like(points)
-        _forward(len(points), grid, points, values, slopes)
+        values, slopes = points.new_empty(points.shape[1]), torch.empty_like(points)
+        _forward(points.shape[1], grid, points, values, slopes)
         ctx.save_for_backward(points)
         ctx.shape = grid.shape
         return values, slopes
@@ -121,5 +123,5 @@ class _SampleSpline(torch.autograd.Function):
     def backward(ctx: Any, d_values: Tensor, d_slopes: Tensor) -> tuple[Tensor, None]:
         (points,) = ctx.saved_tensors
         d_grid = points.new_zeros(ctx.shape)
-        scatter_to_spline(len(points), d_grid, points, d_values.contiguous(), d_slopes.contiguous())
+        scatter_to_spline(points.shape[1], d_grid, points, d_values.contiguous(), d_slopes.contiguous())
         return d_grid, None

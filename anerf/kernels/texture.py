@@ -20,7 +20,7 @@ def sample_texture(
 ) -> Float[Tensor, "n"]:
     if backend == "torch":
         return sample_texture_torch(image, positions)
-    return _SampleTexture.apply(image, positions.contiguous())
+    return _SampleTexture.apply(image, positions.T.contiguous())
 
 
 def sample_texture_torch(
@@ -39,7 +39,7 @@ def sample_texture_torch(
 def _forward(
     n: int, image: np.ndarray, positions: np.ndarray, values: np.ndarray, slopes: np.ndarray
 ) -> None:
-    values[n], slopes[n, 0], slopes[n, 1] = texture_at(image, positions[n, 0], positions[n, 1])
+    values[n], slopes[0, n], slopes[1, n] = texture_at(image, positions[0, n], positions[1, n])
 
 
 @device_function
@@ -63,10 +63,10 @@ def texture_at(image: np.ndarray, x: Any, y: Any) -> tuple[Any, Any, Any]:
 def scatter_to_texture(
     n: int, first_row: int, end_row: int, d_image: np.ndarray, positions: np.ndarray, d_values: np.ndarray
 ) -> None:
-    row, wy, _ = spline_taps(positions[n, 1], d_image.shape[0])
+    row, wy, _ = spline_taps(positions[1, n], d_image.shape[0])
     if row + 3 <= first_row or row >= end_row:
         return
-    column, wx, _ = spline_taps(positions[n, 0], d_image.shape[1])
+    column, wx, _ = spline_taps(positions[0, n], d_image.shape[1])
     for a in range(3):
         if first_row <= row + a < end_row:
             for b in range(3):
@@ -76,15 +76,15 @@ def scatter_to_texture(
 class _SampleTexture(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, image: Tensor, positions: Tensor) -> Tensor:
-        values, slopes = positions.new_empty(len(positions)), torch.empty_like(positions)
-        _forward(len(positions), image, positions, values, slopes)
+        values, slopes = positions.new_empty(positions.shape[1]), torch.empty_like(positions)
+        _forward(positions.shape[1], image, positions, values, slopes)
         ctx.save_for_backward(positions, slopes)
         ctx.shape = image.shape
         return values
 
     @staticmethod
-    def backward(ctx: Any, d_values: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(ctx: Any, d_values: Tensor) -> tuple[Tensor, Tensor | None]:
         positions, slopes = ctx.saved_tensors
         d_image = positions.new_zeros(ctx.shape)
-        scatter_to_texture(len(positions), d_image, positions, d_values.contiguous())
-        return d_image, d_values[:, None] * slopes
+        scatter_to_texture(positions.shape[1], d_image, positions, d_values.contiguous())
+        return d_image, d_values * slopes if ctx.needs_input_grad[1] else None

@@ -15,8 +15,7 @@ from anerf.kernels import Backend
 from anerf.kernels.features import sample_features_torch
 from anerf.kernels.launch import device_function, gather_kernel
 from anerf.kernels.source import single
-from anerf.kernels.spline import HALF, ZERO
-from anerf.kernels.triples import Triple, along, triple
+from anerf.kernels.spline import HALF, ZERO, Triple
 
 SHORTEST_STEP = 0.6  # Nothing that the spline can hold is much thinner.
 _CAUTION = single(0.9)  # A learned field is only roughly a distance.
@@ -44,8 +43,20 @@ def trace(
     if backend == "torch":
         return trace_torch(grid, origins, directions, level, shortest_step)
     distances, hits = origins.new_empty(len(origins)), origins.new_empty(len(origins), dtype=torch.bool)
-    rays = torch.cat([origins, directions], 1).contiguous()
-    Tracing(len(rays), rays.device).run(grid, rays, distances, hits, level, shortest_step)
+    count, packet_size = len(origins), _PACKET if origins.device.type == "cpu" else 1
+    scratch = origins.new_empty(count, dtype=torch.int32), origins.new_zeros(count, 8)
+    rays = torch.cat([origins.T, directions.T])
+    _trace(
+        -(-count // packet_size),
+        grid,
+        rays,
+        float(level),
+        float(shortest_step),
+        packet_size,
+        *scratch,
+        distances,
+        hits,
+    )
     return distances, hits
 
 
@@ -63,7 +74,7 @@ def is_blocked(
             asked & trace_torch(grid, origins + _SHADOW_STEP * directions, directions, 0.0, SHORTEST_STEP)[1]
         )
     blocked = asked.clone()
-    _is_blocked(len(origins), grid, torch.cat([origins, directions], 1).contiguous(), blocked)
+    _is_blocked(len(origins), grid, torch.cat([origins.T, directions.T]), blocked)
     return blocked
 
 
@@ -104,21 +115,9 @@ def trace_torch(
     return torch.where(hits, t_hit, t_least), hits
 
 
-class Tracing:
-    """`trace`'s kernel and its scratch space, for a caller that brings its own arrays."""
-
-    def __init__(self, count: int, device: torch.device) -> None:
-        self._packet_size = _PACKET if device.type == "cpu" else 1
-        # One to spare: a GPU has no address for an empty array.
-        self._queue = torch.empty(count + 1, dtype=torch.int32, device=device)
-        self._state = torch.zeros(count + 1, 8, device=device)
-
-    def run(
-        self, grid: Any, rays: Any, distances: Any, hits: Any, level: float = 0.0, step: float = SHORTEST_STEP
-    ) -> None:
-        """`rays` has each one's origin and direction in a row."""
-        packets, scratch = -(-len(rays) // self._packet_size), (self._queue, self._state)
-        _trace(packets, grid, rays, float(level), float(step), self._packet_size, *scratch, distances, hits)
+@device_function
+def _triple(table: np.ndarray, n: int, row: int) -> Triple:
+    return table[row, n], table[row + 1, n], table[row + 2, n]
 
 
 @device_function
@@ -147,7 +146,7 @@ def _between(first: Any, second: Any, share: Any) -> Any:
 
 @device_function
 def _field(grid: np.ndarray, origin: Triple, direction: Triple, t: Any) -> Any:
-    x, y, z = along(origin, t, direction)
+    x, y, z = origin[0] + t * direction[0], origin[1] + t * direction[1], origin[2] + t * direction[2]
     i, j = _cell_below(x, grid.shape[0] - 1), _cell_below(y, grid.shape[1] - 1)
     k = _cell_below(z, grid.shape[2] - 1)
     x, y, z = x - np.float32(i), y - np.float32(j), z - np.float32(k)
@@ -173,9 +172,9 @@ def _trace(
 ) -> None:
     """Each step of a ray waits for the last. A packet's rays take turns, so a core overlaps their waits."""
     first = waiting = packet * packet_size
-    end = min(first + packet_size, len(rays))
+    end = min(first + packet_size, rays.shape[1])
     for n in range(first, end):
-        t, state[n, _EXIT] = _span_in_grid(grid, triple(rays, n, 0), triple(rays, n, 3))
+        t, state[n, _EXIT] = _span_in_grid(grid, _triple(rays, n, 0), _triple(rays, n, 3))
         state[n, _NEXT] = state[n, _T] = state[n, _T_LEAST] = t
         state[n, _VALUE] = state[n, _LEAST] = _HUGE
         queue[waiting] = n
@@ -202,7 +201,7 @@ def _advance(
 ) -> Any:
     """Takes one step, and says whether the ray goes on. It has no branch for a core to guess wrong."""
     t, least, t_least = state[n, _NEXT], state[n, _LEAST], state[n, _T_LEAST]
-    value = _field(grid, triple(rays, n, 0), triple(rays, n, 3), t)
+    value = _field(grid, _triple(rays, n, 0), _triple(rays, n, 3), t)
     following = t + max(_CAUTION * value, shortest_step)
     state[n, _T_BEFORE], state[n, _BEFORE] = state[n, _T], state[n, _VALUE]
     state[n, _T], state[n, _VALUE], state[n, _NEXT] = t, value, following
@@ -221,7 +220,7 @@ def _closest_approach(
         for _ in range(_HALVINGS):
             reach *= HALF
             for guess in (t_least - reach, t_least + reach):
-                found = _field(grid, triple(rays, n, 0), triple(rays, n, 3), guess)
+                found = _field(grid, _triple(rays, n, 0), _triple(rays, n, 3), guess)
                 if found < least:
                     least, t_least = found, guess
     return t_least
@@ -230,11 +229,11 @@ def _closest_approach(
 @gather_kernel
 def _is_blocked(n: int, grid: np.ndarray, rays: np.ndarray, blocked: np.ndarray) -> None:
     if blocked[n]:
-        blocked[n] = meets_surface_again(grid, triple(rays, n, 0), triple(rays, n, 3))
+        blocked[n] = _meets_surface_again(grid, _triple(rays, n, 0), _triple(rays, n, 3))
 
 
 @device_function
-def meets_surface_again(grid: np.ndarray, origin: Triple, direction: Triple) -> bool:
+def _meets_surface_again(grid: np.ndarray, origin: Triple, direction: Triple) -> bool:
     _, t_exit = _span_in_grid(grid, origin, direction)
     t, value = _SHADOW_STEP, _HUGE
     for _ in range(grid.shape[0] + grid.shape[1] + grid.shape[2]):

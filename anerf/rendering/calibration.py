@@ -12,13 +12,15 @@ from anerf.geometry.rays import RigMotion
 from anerf.rendering.scene import Scene
 
 TYPICAL_INCIDENCE = 0.8  # The cosine between a surface and the rays that measure it.
+_WEIGHT_ALONG_AXIS = 0.03
 
 
 class Calibration(nn.Module):
     """Poses turn about the scene's centre, so that turning and shifting are nearly independent."""
 
     distance: Float[Tensor, ""]
-    outwards: Float[Tensor, "views 3"]
+    common_shifts: Float[Tensor, "3*views 4"]
+    common_readers: Float[Tensor, "4 3*views"]
     projector_from_camera: Float[Tensor, "3 3"]
     baseline: Float[Tensor, "3"]
     cross_product: Float[Tensor, "3 9"]
@@ -36,9 +38,8 @@ class Calibration(nn.Module):
         self.log_exposures = nn.Parameter(torch.zeros(len(scene.imagers)))
 
         positions = scene.bounds.to_normalised(np.array([camera.position for camera in scene.cameras]))
-        outwards = positions - positions.mean(0)
         constants = {
-            "outwards": outwards / np.linalg.norm(outwards),
+            **dict(zip(("common_shifts", "common_readers"), _common_shifts(positions), strict=True)),
             "projector_from_camera": scene.projectors[0].rotation.T @ scene.cameras[0].rotation,
             "baseline": (scene.projectors[0].position - scene.cameras[0].position)
             @ scene.cameras[0].rotation
@@ -53,8 +54,8 @@ class Calibration(nn.Module):
 
         That holds for a common turn, a common shift, and cameras that all move outwards, which is scale.
         """
-        turns, shifts = self.turns - self.turns.mean(0), self.shifts - self.shifts.mean(0)
-        shifts = shifts - (shifts * self.outwards).sum() * self.outwards
+        turns, shifts = self.turns - self.turns.mean(0), self.shifts.flatten()
+        shifts = (shifts - self.common_shifts @ (self.common_readers @ shifts)).view(-1, 3)
         cross = (turns @ self.cross_product).view(-1, 3, 3)
         identity = torch.eye(3, device=cross.device)
         imagers = len(self.log_exposures) // len(turns)  # Those of one view move as one.
@@ -92,3 +93,17 @@ class Calibration(nn.Module):
             shift = bounds.scale * motion.translations[view].cpu().numpy()
             of_rig[:3] = np.column_stack([rotation, bounds.centre + shift - rotation @ bounds.centre])
         return camera.moved(of_rig), projector.moved(of_rig @ within_rig)
+
+
+def _common_shifts(
+    positions: Float[np.ndarray, "views 3"],
+) -> tuple[Float[np.ndarray, "3*views 4"], Float[np.ndarray, "4 3*views"]]:
+    """The shifts that only move or scale the world, and what reads their amounts off any shifts.
+
+    Images fix a view's shift across its axis far better than along it, so that part has the most say.
+    """
+    axes = positions / np.linalg.norm(positions, axis=1, keepdims=True).clip(min=1e-9)
+    shifts = np.concatenate([np.broadcast_to(np.eye(3), (len(axes), 3, 3)), positions[..., None]], 2)
+    weights = np.eye(3) - (1 - _WEIGHT_ALONG_AXIS) * axes[:, :, None] * axes[:, None]
+    shifts, weighted = shifts.reshape(-1, 4), (weights @ shifts).reshape(-1, 4)
+    return shifts, np.linalg.pinv(weighted.T @ shifts) @ weighted.T

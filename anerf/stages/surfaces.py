@@ -16,6 +16,8 @@ from anerf.geometry.surface import Surface
 from anerf.rendering.depth_maps import depth_maps
 from anerf.rendering.model import DepthMode, Model
 
+_LEAST_SUPPORT = 0.33  # That of one camera at 60°, or of two at 70°.
+
 
 @dataclass(frozen=True)
 class FusionConfig:
@@ -57,7 +59,9 @@ def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surf
     field = model.level_set()
     config.check(has_level_set=field is not None)
     if field is not None and config.method != "fusion":
-        mesh = extract_level_set(field, model.scene.bounds, model.scene.cameras, config.subdivisions)
+        # Masks bound what the cameras only graze. Without them, that part is a guess, and is left out.
+        support = 0.0 if model.scene.solid is None else _LEAST_SUPPORT
+        mesh = extract_level_set(field, model.scene.bounds, model.scene.cameras, config.subdivisions, support)
     else:
         fusion = config.fusion
         maps = depth_maps(model, fusion.depth, fusion.threshold)

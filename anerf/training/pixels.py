@@ -12,6 +12,8 @@ from torch import Tensor
 
 from anerf.capture.types import View
 
+_LOTS_PER_ROW = 3
+
 
 @dataclass(frozen=True)
 class Pixels:
@@ -27,6 +29,7 @@ class PixelTable:
     def __init__(self, rows: Float[np.ndarray, "n 7"], device: torch.device) -> None:
         """The columns are those of `Pixels`."""
         self.rows = torch.from_numpy(rows).to(device)
+        self._lots = torch.arange(len(rows), dtype=torch.int32, device=device)  # Each names a row.
         self._entries: tuple[object, Tensor, Tensor] | None = None
 
     @classmethod
@@ -61,22 +64,29 @@ class PixelTable:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def favour(self, importance: Float[np.ndarray, "n"]) -> None:
+        """Draws each row in proportion to its importance, from now on."""
+        ends = np.cumsum(importance * (_LOTS_PER_ROW / importance.mean()), dtype=float).round()
+        lots = np.repeat(np.arange(len(self), dtype=np.int32), np.diff(ends, prepend=0).astype(int))
+        self._lots, self._entries = torch.from_numpy(lots).to(self.rows.device), None
+
     def batch(self, size: int, step: int, seed: int) -> Pixels:
         """One pixel from each of `size` equal runs of the table, going through each run without repeats.
 
         That is less noisy than drawing at random, and neighbouring rays read neighbouring memory.
         """
-        size, device = size if len(self) else 0, self.rows.device
-        run = -(-len(self) // size) if size else 1
+        lots, device = len(self._lots), self.rows.device
+        size = size if lots else 0
+        run = -(-lots // size) if size else 1
         epoch, turn = divmod(step, run)
         if self._entries is None or self._entries[0] != (size, epoch, seed):
-            generator = torch.Generator(device).manual_seed(derived_seed(seed, epoch, len(self)))
-            starts = torch.arange(size, device=device) * len(self) // max(size, 1)
+            generator = torch.Generator(device).manual_seed(derived_seed(seed, epoch, lots))
+            starts = torch.arange(size, device=device) * lots // max(size, 1)
             offsets = torch.randint(run, (size,), generator=generator, device=device)
             self._entries = (size, epoch, seed), starts, offsets
         _, starts, offsets = self._entries
         stride = next(n for n in range(round(0.618 * run), 2 * run + 1) if math.gcd(n, run) == 1)
-        chosen = (starts + (offsets + turn * stride) % run).clamp(max=len(self) - 1)
+        chosen = self._lots.index_select(0, (starts + (offsets + turn * stride) % run).clamp(max=lots - 1))
         columns = self.rows.index_select(0, chosen).T.contiguous()
         view, _, _, on, off, saturated, coverage = columns
         return Pixels(view.long(), columns[1:3].T, on, off, saturated > 0, coverage)

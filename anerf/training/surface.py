@@ -17,9 +17,9 @@ from anerf.models.surface import losses
 from anerf.models.surface.batch import Batch
 from anerf.models.surface.first_shape import first_distances, typical_depth
 from anerf.models.surface.model import SurfaceModel
-from anerf.models.surface.objective import SurfaceObjective, SurfaceRecipe
+from anerf.models.surface.objective import SurfaceObjective
 from anerf.models.surface.rough import rough_depths
-from anerf.models.surface.settings import SurfaceShape
+from anerf.models.surface.settings import SurfaceRecipe, SurfaceShape
 from anerf.rendering.scene import Scene
 from anerf.training.objective import Loss, Method
 from anerf.training.survey import survey_scene
@@ -63,10 +63,15 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
         return [
             Loss("active", partial(losses.active, small_error=scales.small_error), self.active),
             Loss("ambient", losses.ambient, weights.ambient * model.scene.has_off if self.active else 1),
-            Loss("smoothness", partial(losses.smoothness, crease=scales.crease), weights.smoothness),
+            Loss(
+                "smoothness",
+                partial(losses.smoothness, crease=scales.crease, usual_noise=scales.usual_noise),
+                weights.smoothness,
+            ),
             Loss("eikonal", partial(losses.eikonal, ridge=scales.ridge), weights.eikonal),
             Loss("outline", partial(losses.outline, slack=scales.mask_slack), weights.outline),
             Loss("edges", partial(losses.edges, reach=scales.edge_reach), weights.edges),
+            Loss("rig", losses.rig, weights.rig),
             Loss("noise", losses.noise),
         ]
 

@@ -4,13 +4,14 @@ model:
   active: true # use the projector's images
   brdf: true   # let reflectance depend on the angles
   rays: 8192   # a step
+  rays_at_flanks: 0.7 # the share that goes where the dots are steep; the rest are spread evenly
   size:
     resolution: 96             # the distance grid has about this many cells, cubed
     levels: 4                  # of its pyramid
     cells_across_thin_parts: 3 # the grid is refined to give them that,
     most_refinement: 1.7       # by at most this factor
     feature_resolution: 40     # as resolution, for the grid of material features
-    texture_resolution: 0      # and for the grid of fine texture; 0 for none
+    texture_resolution: 96     # and for the fine texture of a capture without off images
     width: 24                  # of the two small networks
     texels_per_pixel: 1.3      # of the pattern, each way
   pattern:
@@ -21,11 +22,11 @@ model:
     projector: true # its position
     exposure: true  # of each view
   rates: # at their highest
-    shape: 4.2e-3
+    shape: 6e-3
     inflation: 0.02 # of the whole surface; in pixels, as are poses and projector
     pattern: 0.05
     features: 0.02
-    texture: 0.02
+    texture: 0.03
     networks: 5e-3
     stray_light: 0.01
     poses: 0.06
@@ -37,25 +38,27 @@ model:
     factor: 25
   starts:                      # as shares of the run
     shape: 0.05                # until a first pattern has formed, the dots would push the surface anywhere
-    fine_levels: [0.35, 0.15]  # the finest level, the next, ...
+    fine_levels: [0.2, 0.1]    # the finest level, the next, ...
     plane_sweeps: [0.12, 0.25] # each frees the shape where it has locked on to the wrong dot
-    rig: 0.3                   # any earlier, and it would bend to fit dents that are not yet carved
+    rig: 0.2                   # any earlier, and it would bend to fit dents that are not yet carved
     stray_light: 0.3           # until the dents are carved, their shading is a guide that it would explain away
-    texture: 0.3
   weights: # beside the active term's 1
     ambient: 0.3
     outline: 0.02
-    edges: 0.01
+    edges: 0.04
     eikonal: 0.05
     smoothness: 0.005
-    late_shading: 0.3 # how hard shading turns the normals in the second half, against 1 at first
+    rig: 0.007
+    shading: 0.3 # how hard shading turns the normals; 1 is its true gradient
   scales:
     least_incidence: 0.1 # a cosine: pixels that see the surface more edge-on are left out
     small_error: 0.05    # of the mean of on − off: errors under it are squared
     crease: 0.4          # radians: a normal that turns much more has crossed a real edge
     ridge: 0.25          # a slope that falls much further short of 1 is inside a thin part
     exact_mask: 0.25     # pixels: a mask with this misfit gets half the confidence
-    mask_slack: 3        # pixels by which any mask may be off
-    edge_reach: 0.6      # pixels
+    mask_slack: 4        # pixels by which any mask may be off
+    edge_reach: 0.6      # pixels: an edge much farther from the silhouette is some other edge
+    blur: 0.6            # pixels: of the images, by the lens and the pixels' own area
+    usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
 train:
-  steps: 800
+  steps: 500

@@ -11,13 +11,10 @@ from torch import Tensor
 
 from anerf.capture.types import View
 from anerf.geometry.rays import Rays, span_in_box
-from anerf.geometry.vectors import unit
+from anerf.geometry.vectors import TETRAHEDRON, unit
 from anerf.models.density.compositing import Samples, accumulate, surface_distance
 from anerf.rendering.model import DepthMode, Model, Rendering
 from anerf.rendering.scene import Scene
-
-# Four points are the fewest that give a centred gradient.
-_TETRAHEDRON = ((1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1))
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ class VolumeModel(Model):
 
     def slopes(self, points: Float[Tensor, "n 3"], reach: float) -> Float[Tensor, "n 3"]:
         """The gradient of solidity, by finite differences."""
-        corners = points.new_tensor(_TETRAHEDRON)
+        corners = points.new_tensor(TETRAHEDRON)
         values = self.solidity((points[:, None] + reach * corners).flatten(0, 1))
         return values.view(-1, len(corners)) @ corners / (len(corners) * reach)
 

@@ -13,7 +13,7 @@ from anerf.training.schedules import ramp
 
 def active(batch: Batch, small_error: float) -> Scalar:
     """On − off is as predicted. Each pixel counts by how little noise is expected in it."""
-    noise = _noise(batch).detach()
+    noise = batch.noise.detach() ** 1
     relative = noise / noise.mean()
     return (charbonnier(batch.error / relative, small_error) * batch.usable).mean()
 
@@ -25,7 +25,7 @@ def ambient(batch: Batch) -> Scalar:
 
 def noise(batch: Batch) -> Scalar:
     """The noise level is the median error, and each mask's misfit its median gap. It moves only those two."""
-    pixels = ((_noise(batch) - batch.error.detach().abs()).abs() * batch.usable).mean()
+    pixels = ((batch.noise - batch.error.detach().abs()).abs() * batch.usable).mean()
     misfit = batch.model.log_mask_misfit.index_select(0, batch.outline.view).exp()
     return 1e-3 * (pixels + _mean((misfit - batch.outline.gap.detach().abs()).abs()))
 
@@ -36,9 +36,11 @@ def eikonal(batch: Batch, ridge: float) -> Scalar:
     return (excess.relu().square() + ridge**2 * (excess.clamp(max=0) / ridge).square().log1p()).mean()
 
 
-def smoothness(batch: Batch, crease: float) -> Scalar:
-    """Normals a cell apart agree. It levels off across a real edge."""
-    return crease * (bend(*batch.normal_pairs) / crease).atan().mean()
+def smoothness(batch: Batch, crease: float, usual_noise: float) -> Scalar:
+    """Normals a cell apart agree, the more so the noisier the images. It levels off across a real edge."""
+    strength = 1 if batch.model.pattern is None else (batch.noise.detach().mean() / usual_noise) ** 0.5
+    strength = strength * 2 * batch.model.scene.pixel_size / batch.model.shape.layout.cell
+    return strength * crease * (bend(*batch.normal_pairs) / crease).atan().mean()
 
 
 def outline(batch: Batch, slack: float) -> Scalar:
@@ -50,9 +52,12 @@ def outline(batch: Batch, slack: float) -> Scalar:
     rays = batch.outline
     tight = rays.confidence * charbonnier(rays.gap, 1.0)
     fence = (rays.gap.abs() - slack).relu()
-    is_hole = ~batch.found & (batch.pixels.coverage > 0)
-    allowed = slack * (1 - _mean(rays.confidence))
-    return rays.share * _mean(tight + fence) + 4 * ((batch.clearance - allowed).relu() * is_hole).mean()
+    stray = _mean((0.5 - batch.background.gap - slack * (1 - batch.background.confidence)).relu())
+    holes = (
+        (batch.clearance - slack * (1 - batch.confidence)).relu()
+        * (~batch.found & (batch.pixels.coverage > 0))
+    ).mean()
+    return rays.share * (_mean(tight + fence) + stray) + 4 * holes
 
 
 def edges(batch: Batch, reach: float) -> Scalar:
@@ -61,11 +66,19 @@ def edges(batch: Batch, reach: float) -> Scalar:
     An edge that is much over `reach` pixels from the silhouette is taken for some other edge.
     """
     rays, reach = batch.edges, reach * (2.5 - 1.5 * ramp(batch.progress, 0.3, 0.6))
-    return rays.share * _mean((1 - rays.confidence) * rays.gap.square() / (1 + (rays.gap / reach).square()))
+    return rays.share * _mean(
+        (1 - rays.confidence) ** 2 * rays.gap.square() / (1 + (rays.gap / reach).square())
+    )
 
 
-def _noise(batch: Batch) -> Float[Tensor, "n"]:
-    return batch.model.noise(batch.active.detach().relu() / batch.model.scene.active_level)
+def rig(batch: Batch) -> Scalar:
+    """The rig stays as it was given, unless the images clearly say otherwise."""
+    calibration = batch.model.calibration
+    moves = (
+        torch.cat([calibration.turns.flatten(), calibration.shifts.flatten()]) / batch.model.scene.pixel_size
+    )
+    projector = calibration.projector_shift() / batch.model.scene.pixel_size
+    return charbonnier(moves, 0.05).mean() + charbonnier(projector, 0.05).mean() / 10
 
 
 def _mean(values: Float[Tensor, "n"]) -> Scalar:

@@ -22,6 +22,7 @@ from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.rays import Rays
 from anerf.geometry.vectors import dot, side_by_side, unit
 from anerf.kernels import Backend
+from anerf.kernels.trace import SHORTEST_STEP
 from anerf.light.noise import NoiseLevel
 from anerf.light.pattern import SplinePattern
 from anerf.light.reflectance import Reflectance
@@ -43,6 +44,10 @@ class Hits:
     point: Float[Tensor, "n 3"]  # Likewise.
     normal: Float[Tensor, "n 3"]
     incidence: Float[Tensor, "n"]  # The cosine between the normal and the way back to the camera.
+
+    def where(self, chosen: Bool[Tensor, "n"], others: "Hits") -> "Hits":
+        pairs = zip(vars(self).values(), vars(others).values(), strict=True)
+        return Hits(*(own.where(chosen if own.ndim == 1 else chosen[:, None], other) for own, other in pairs))
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,7 @@ class SurfaceModel(Model):
         feature_layout = GridLayout.covering(scene.bounds, size.feature_resolution)
         self.features = FeatureGrid(feature_layout, 2 * _FEATURES_PER_HEAD, backend)
         self.log_texture = None
-        if size.texture_resolution:
+        if not scene.has_off:  # Otherwise each pixel's own off value shows the texture.
             self.log_texture = FeatureGrid(
                 GridLayout.covering(scene.bounds, size.texture_resolution), 1, backend
             )
@@ -113,7 +118,7 @@ class SurfaceModel(Model):
         self.stray_light = StrayLight(scene.imagers, backend)
         self.noise = NoiseLevel()
         # How far each view's mask usually lies from the surface's silhouette, in pixels.
-        self.log_mask_misfit = nn.Parameter(torch.zeros(len(scene.cameras)))
+        self.log_mask_misfit = nn.Parameter(torch.zeros(len(scene.imagers)))
 
     def shade(
         self, field: DistanceField, rays: Rays, hits: Hits, captured: Captured | None = None
@@ -123,7 +128,9 @@ class SurfaceModel(Model):
         features = self.features(hits.point if self.pattern is None else hits.point.detach())
         ambient = self.ambient(features[:, :_FEATURES_PER_HEAD], hits.normal, rays.directions.detach())
         texture = (
-            torch.zeros_like(ambient) if self.log_texture is None else self.log_texture(hits.point)[:, 0]
+            torch.zeros_like(ambient)
+            if self.log_texture is None
+            else self.log_texture(hits.point.detach())[:, 0]
         )
         off = self.scene.ambient_level * ambient * texture.exp()
         if self.pattern is None:
@@ -148,21 +155,31 @@ class SurfaceModel(Model):
             unshadowed = ~field.is_hidden(hits.point, hits.normal, to_light, may_be_shadowed)
         return off, falloff * (direct * unshadowed + bounce)
 
-    def is_above_table(self, points: Float[Tensor, "n 3"]) -> Bool[Tensor, "n"]:
-        """The field runs on a little below the table, where it means nothing."""
-        if (table := self.scene.table) is None:
-            return points.new_ones(len(points), dtype=torch.bool)
-        return points.detach() @ points.new_tensor(table[:3]) + table[3] > 0
+    def trace(
+        self, field: DistanceField, rays: Rays, level: float = 0.0, shortest_step: float = SHORTEST_STEP
+    ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
+        """As `DistanceField.trace`, but rays end at the table: below it the field means nothing."""
+        traced, found = field.trace(rays.origins, rays.directions, level, shortest_step)
+        if self.scene.table is None:
+            return traced, found
+        to_table = self.table_hits(rays).distance.detach()
+        return traced.minimum(to_table), found & (traced < to_table)
+
+    def table_hits(self, rays: Rays) -> Hits:
+        assert self.scene.table is not None
+        *up, height = self.scene.table.tolist()
+        normal = rays.origins.new_tensor(up).expand(len(rays), 3)
+        incidence = -dot(rays.directions, normal)
+        distance = (dot(rays.origins, normal) + height) / incidence.clamp(min=1e-3)
+        return Hits(distance, rays.points_at(distance), normal, incidence.detach())
 
     def renderer(self) -> Callable[[Rays], Rendering]:
         field = self.shape()
 
         def render(rays: Rays) -> Rendering:
-            traced, found = field.trace(rays.origins, rays.directions)
-            points = rays.points_at(traced)
-            found &= self.is_above_table(points)
+            traced, found = self.trace(field, rays)
             seen = found.nonzero()[:, 0]
-            rays, points = rays[seen], points[seen]
+            rays, points = rays[seen], rays.points_at(traced)[seen]
             hits = differentiable_hits(rays, traced[seen], points, *field(points))
             off, active = self.shade(field, rays, hits)
             channels = traced.new_zeros(len(traced), 5)

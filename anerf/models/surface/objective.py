@@ -1,34 +1,18 @@
 """When each part of the signed-distance model learns, and how fast."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 
 from anerf.capture.types import View
-from anerf.errors import require
 from anerf.models.surface.batch import Batch, Batches
 from anerf.models.surface.model import SurfaceModel
 from anerf.models.surface.plane_sweep import recut_by_search
-from anerf.models.surface.settings import LossWeights, Rates, Refinement, Scales, Starts
+from anerf.models.surface.settings import SurfaceRecipe
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
-from anerf.training.schedules import Decay, is_first_step_at
+from anerf.training.schedules import is_first_step_at
 
 _RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
-
-
-@dataclass(frozen=True)
-class SurfaceRecipe:
-    rays: int
-    refine: Refinement
-    rates: Rates
-    decay: Decay
-    starts: Starts
-    weights: LossWeights
-    scales: Scales
-
-    def __post_init__(self) -> None:
-        require(64 <= self.rays <= 1 << 22, f"model.rays must be from 64 to {1 << 22}")
 
 
 class SurfaceObjective(SumOfLosses[Batch]):
@@ -41,8 +25,9 @@ class SurfaceObjective(SumOfLosses[Batch]):
         seed: int,
     ) -> None:
         self.model, self.views, self.recipe, self.terms = model, views, recipe, terms
-        self.batches = Batches(model, views, recipe.rays, recipe.scales, recipe.weights.late_shading, seed)
-        self.hooks = [] if model.pattern is None else [self._sweep_planes]
+        self.batches = Batches(model, views, recipe, seed)
+        is_matched = model.scene.table is not None or model.scene.right_cameras
+        self.hooks = [] if model.pattern is None or is_matched else [self._sweep_planes]
 
     def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
         return self.batches.draw(step, progress)
@@ -72,9 +57,12 @@ class SurfaceObjective(SumOfLosses[Batch]):
         if model.pattern is not None:
             parts.append((model.pattern.parameters(), rates.pattern, 0.0))
         if model.log_texture is not None:
-            parts.append((model.log_texture.parameters(), rates.texture, starts.texture))
+            parts.append((model.log_texture.parameters(), rates.texture, 0.0))
         parts.append(([*model.noise.parameters(), model.log_mask_misfit], rates.noise, 0.0))
-        return [ParameterGroup(part, self.recipe.decay.rate(rate, start)) for part, rate, start in parts]
+        return [
+            ParameterGroup(part, self.recipe.decay.rate(rate, start), (0.9, 0.99))
+            for part, rate, start in parts
+        ]
 
     def _sweep_planes(self, step: int, progress: float) -> None:
         if any(is_first_step_at(time, step, progress) for time in self.recipe.starts.plane_sweeps):

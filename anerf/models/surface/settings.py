@@ -6,6 +6,7 @@ from anerf.errors import require
 from anerf.fields.grid import GridLayout
 from anerf.rendering.scene import Scene
 from anerf.runs.settings import require_all
+from anerf.training.schedules import Decay
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class SurfaceShape:
         require(1 <= self.levels <= 7, "model.size.levels must be from 1 to 7")
         require(1 <= self.most_refinement <= 4, "model.size.most_refinement must be from 1 to 4")
         require(2 <= self.feature_resolution <= 256, "model.size.feature_resolution must be from 2 to 256")
-        require(0 <= self.texture_resolution <= 512, "model.size.texture_resolution must be from 0 to 512")
+        require(2 <= self.texture_resolution <= 512, "model.size.texture_resolution must be from 2 to 512")
         require(self.width >= 1, "model.size.width must be 1 or more")
         require(0.25 <= self.texels_per_pixel <= 4, "model.size.texels_per_pixel must be from 0.25 to 4")
 
@@ -70,7 +71,6 @@ class Starts:
     plane_sweeps: list[float]
     rig: float
     stray_light: float
-    texture: float
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class LossWeights:
     smoothness: float
     outline: float
     edges: float
-    late_shading: float
+    rig: float
+    shading: float
 
     def __post_init__(self) -> None:
         require_all(self, lambda weight: weight >= 0, "model.weights.{} must be 0 or more")
@@ -95,6 +96,26 @@ class Scales:
     exact_mask: float
     mask_slack: float
     edge_reach: float
+    blur: float
+    usual_noise: float
 
     def __post_init__(self) -> None:
         require_all(self, lambda scale: scale > 0, "model.scales.{} must be above 0")
+
+
+@dataclass(frozen=True)
+class SurfaceRecipe:
+    """How the model is trained."""
+
+    rays: int
+    rays_at_flanks: float
+    refine: Refinement
+    rates: Rates
+    decay: Decay
+    starts: Starts
+    weights: LossWeights
+    scales: Scales
+
+    def __post_init__(self) -> None:
+        require(64 <= self.rays <= 1 << 22, f"model.rays must be from 64 to {1 << 22}")
+        require(0 <= self.rays_at_flanks < 1, "model.rays_at_flanks must be from 0 to under 1")

@@ -10,55 +10,77 @@ import cv2
 import numpy as np
 import torch
 from jaxtyping import Float
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import gaussian_filter1d, map_coordinates
 from torch import Tensor
 
 from anerf.capture.outlines import outline_distance, outline_points
 from anerf.capture.types import View
+from anerf.fields.distance import DistanceField
+from anerf.geometry.vectors import TETRAHEDRON
 from anerf.rendering.scene import Scene
 from anerf.training.pixels import PixelTable
 
 Image = Float[np.ndarray, "height width"]
 
 _BAND = 6.0  # Pixels either side of the rough outline.
-_LEAST_SLOPE = 0.05  # Of the ambient level, per pixel.
+_BESIDE = 8.0  # Pixels outside a mask in which stray matter is looked for.
+_EDGE_ERROR = 0.2  # Pixels by which shading at the rim moves an image's edge.
+_LEAST_SLOPE = 0.2  # Of the ambient level, per pixel.
 
 
 class Silhouettes:
     def __init__(self, views: Sequence[View], scene: Scene, device: torch.device) -> None:
+        shapes = [scene.silhouette(view) for view in views]
         self.distances = [
-            outline_distance(scene.silhouette(view)) if view.mask is None else view.outline_distance
-            for view in views
+            outline_distance(shape) if view.mask is None else view.outline_distance
+            for view, shape in zip(views, shapes, strict=True)
         ]
         edges = [
             find_edges(view.room_light / scene.ambient_level, distance)
             for view, distance in zip(views, self.distances, strict=True)
         ]
-        self.edges = PixelTable.of_positions(edges, device)
-        self.outlines = PixelTable.of_positions(
-            [np.empty((0, 2)) if view.mask is None else outline_points(view.mask) for view in views], device
+        # Shading at the rim moves an edge a little, and two imagers fix the surface's offset without it.
+        self.edges = PixelTable.of_positions([edges[0][:0]] if scene.right_cameras else edges, device)
+        self.outlines = PixelTable.of_positions([outline_points(shape) for shape in shapes], device)
+        beside = [np.argwhere((d > 1) & (d < _BESIDE))[:, ::-1] for d in self.distances]
+        self.background = PixelTable.of_positions(beside, device)
+        offsets = [
+            map_coordinates(view.outline_distance, found.T[::-1], order=1)
+            for view, found in zip(views, edges, strict=True)
+            if view.mask is not None and len(found)
+        ]
+        # Masks that are all too fat agree with each other and with a fat surface, but not with the images.
+        bias = 2 * max(abs(_commonest(np.concatenate(offsets))) - _EDGE_ERROR, 0) if offsets else 0
+        self._biases = torch.tensor(
+            [np.inf if view.mask is None else float(bias) for view in views], device=device
         )
-        biases = [_mask_bias(view, found) for view, found in zip(views, edges, strict=True)]
-        self._biases = torch.tensor(biases, device=device)
 
-    def confidence(self, misfit: Float[Tensor, "views"], exact: float) -> Float[Tensor, "imagers"]:
+    def confidence(self, misfit: Float[Tensor, "imagers"], exact: float) -> Float[Tensor, "imagers"]:
         """In each imager's mask, from 0 to 1, by its `misfit` to the surface and its bias, in pixels.
 
         A mask's errors run along its outline and do not average out, so this falls faster than a variance.
         """
-        squared = misfit.repeat(len(self._biases) // len(misfit)).square() + self._biases.square()
+        squared = misfit.square() + self._biases.square()
         return 1 / (1 + (squared / exact**2).square())
 
 
-def _mask_bias(view: View, edges: Float[np.ndarray, "n 2"]) -> float:
-    """Masks that are all too fat agree with each other and with a fat surface, but not with the images."""
-    if view.mask is None:
-        return np.inf
-    return (
-        float(np.median(map_coordinates(view.outline_distance, edges.T[::-1], order=1)))
-        if len(edges)
-        else 0.0
-    )
+@torch.no_grad()
+def rounding(
+    field: DistanceField, points: Float[Tensor, "n 3"], values: Float[Tensor, "n"], blur: float
+) -> Float[Tensor, "n"]:
+    """How far inside the true surface a copy of it lies that is blurred by `blur`: most at a sharp edge.
+
+    The images are blurred, so what they teach is such a copy. If it had to reach the silhouette itself, a
+    block would grow until its rounded edges did.
+    """
+    around = points[:, None] + blur * points.new_tensor(TETRAHEDRON)
+    return field(around.flatten(0, 1))[0].view(-1, len(TETRAHEDRON)).mean(1) - values
+
+
+def _commonest(offsets: Float[np.ndarray, "n"]) -> float:
+    """Unlike their median, this is not drawn inwards by the edges of paint and dots."""
+    counts, bounds = np.histogram(offsets, np.arange(-_BAND, _BAND, 0.05))
+    return float(bounds[gaussian_filter1d(counts.astype(float), 5).argmax()] + 0.025)
 
 
 def find_edges(image: Image, outline_distance: Image) -> Float[np.ndarray, "n 2"]:
@@ -68,13 +90,15 @@ def find_edges(image: Image, outline_distance: Image) -> Float[np.ndarray, "n 2"
         return np.empty((0, 2))
     crop = np.s_[top : top + height, left : left + width]
     image, outline_distance = image[crop], outline_distance[crop]
-    dx, dy = _gradient(cv2.GaussianBlur(image.astype(np.float32), (0, 0), 0.6))
-    slope = cv2.magnitude(dx, dy)
+    dx, dy = image_gradient(cv2.GaussianBlur(image.astype(np.float32), (0, 0), 0.6))
+    slope = np.sqrt(dx * dx + dy * dy)  # cv2.magnitude's last bit depends on where its buffers lie.
     is_strong = (slope > _LEAST_SLOPE) & (slope > 0.6 * cv2.dilate(slope, np.ones((7, 7), np.uint8)))
-    rows, columns = np.nonzero((is_strong & (np.abs(outline_distance) < _BAND))[1:-1, 1:-1])
+    rows, columns = np.nonzero((is_strong & (np.abs(outline_distance) < 3))[1:-1, 1:-1])
     at = rows + 1, columns + 1
     across = np.stack([dx[at], dy[at]], 1) / slope[at][:, None]
-    outwards = np.stack([part[at] for part in _gradient(cv2.GaussianBlur(outline_distance, (0, 0), 2))], 1)
+    outwards = np.stack(
+        [part[at] for part in image_gradient(cv2.GaussianBlur(outline_distance, (0, 0), 2))], 1
+    )
 
     # The peak of a Gaussian through three slopes, along the image axis that crosses the edge best.
     step = np.where(np.abs(across[:, :1]) > np.abs(across[:, 1:]), [1, 0], [0, 1])
@@ -86,5 +110,5 @@ def find_edges(image: Image, outline_distance: Image) -> Float[np.ndarray, "n 2"
     return (np.stack(at[::-1], 1) + offset[:, None] * step + [left, top])[keep]
 
 
-def _gradient(image: Image) -> tuple[Image, Image]:
+def image_gradient(image: Image) -> tuple[Image, Image]:
     return cv2.Scharr(image, -1, 1, 0, scale=1 / 32), cv2.Scharr(image, -1, 0, 1, scale=1 / 32)
