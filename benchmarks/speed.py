@@ -1,8 +1,9 @@
 """Where the time goes, side by side in one run. Run it on a quiet machine.
 
-python -m benchmarks.speed [CAPTURE] [--device cuda] [--parts steps kernels ...] [--against REVISION ...]
+python -m benchmarks.speed [FOLDER] [--device cuda] [--parts steps kernels ...] [--against REVISION ...]
 
-Without a capture it renders the demo scene. Where Open3D is missing, the surfaces are written but not
+FOLDER is a capture, or holds d415/carved and desk/drill: `command` then times both, and the other parts the
+first. Without it, the demo scene is rendered. Where Open3D is missing, the surfaces are written but not
 scored: `anerf eval pred=OUT/surfaces truth=CAPTURE/truth.ply data.path=CAPTURE out=DIR` does that elsewhere.
 """
 
@@ -40,14 +41,25 @@ from benchmarks.kernels import print_kernels
 
 CAN_SCORE = find_spec("open3d") is not None
 THRESHOLDS_MM = (0.5, 0.2, 0.15)
+STAGES = ("load", "set-up", "train", "extract", "assess", "score")
+WARM_UP = ("train.steps=20", "score.train_views=1", "protocol.min_samples=1000")
+CASES = [
+    ("d415/carved", []),
+    ("desk/drill", ["data.masks=false"]),
+    ("desk/drill", ["data.masks=false", "quality=draft"]),
+]
 
 
 @dataclass(frozen=True)
 class Bench:
-    capture: Path
+    cases: list[tuple[Path, list[str]]]  # Captures, each with its keys.
     device: str
     out: Path
     against: list[str]
+
+    @property
+    def capture(self) -> Path:
+        return self.cases[0][0]
 
     @property
     def overrides(self) -> list[str]:
@@ -143,42 +155,33 @@ def convergence(bench: Bench) -> None:
 
 def command(bench: Bench) -> None:
     """The whole of `anerf train`: with nothing compiled, then cached, and beside other revisions."""
-    print_header(
-        "`anerf train`",
-        "seconds",
-        "import, report",
-        "load",
-        "set-up",
-        "train",
-        "extract",
-        "score",
-        "GB",
-        "surface_mm",
-    )
     with tempfile.TemporaryDirectory() as cache:
-        arguments = (
-            "train",
-            f"data.path={bench.capture}",
-            *bench.overrides,
-            "train.steps=20",
-            "score.truth=false",
-        )
+        arguments = "train", f"data.path={bench.capture}", *bench.overrides, *WARM_UP
         cold, warm = (
             anerf(*arguments, f"out={bench.out / name}", variables={"NUMBA_CACHE_DIR": cache})[1]
             for name in ("cold", "warm")
         )
-    sources = {"default": ROOT} | {revision: checked_out(revision, bench.out) for revision in bench.against}
-    for name, source in sources.items():
-        overrides = bench.overrides if source == ROOT else []
-        warm_up = f"out={bench.out / f'{name}-warm-up'}", "train.steps=20"
-        anerf("train", f"data.path={bench.capture}", *warm_up, *overrides, source=source)
-    # This revision runs before and after each other one, since the machine's speed drifts.
-    for turn, name in enumerate(["default", *(one for other in bench.against for one in (other, "default"))]):
-        overrides = bench.overrides if name == "default" else []
-        print_run(name, train(bench.capture, bench.out / f"run-{turn}", *overrides, source=sources[name]))
     print(
         f"\nThe first run compiles for {cold - warm:.1f} s. `anerf --help` takes {anerf('--help')[1]:.2f} s."
     )
+    sources = {"this": ROOT} | {revision: checked_out(revision, bench.out) for revision in bench.against}
+    print_header("`anerf train`", "revision", "seconds", "import, report", *STAGES, "GB", "surface_mm")
+    measured: dict[tuple[object, ...], dict[str, Any]] = {}
+    for number, (capture, keys) in enumerate(bench.cases):
+        # This revision runs before and after each other one, since the machine's speed drifts.
+        for turn, name in enumerate(["this", *(one for other in bench.against for one in (other, "this"))]):
+            source, out = sources[name], bench.out / f"run-{number}-{turn}"
+            # Another revision is a baseline, so it runs at its defaults, and once for each input.
+            own = (
+                [*keys, *bench.overrides]
+                if source == ROOT
+                else [key for key in keys if key.startswith("data.")]
+            )
+            if (run := (turn, capture, *own)) not in measured:
+                if turn == 0 or source != ROOT:  # Fills the caches of kernels and of files.
+                    train(capture, out.with_name(f"{out.name}-warm-up"), *own, *WARM_UP, source=source)
+                measured[run] = train(capture, out, *own, source=source)
+            print_run(" ".join([capture.name, *(key for key in keys if key in own)]), name, measured[run])
 
 
 def checked_out(revision: str, out: Path) -> Path:
@@ -188,10 +191,20 @@ def checked_out(revision: str, out: Path) -> Path:
     return out / revision
 
 
-def print_run(name: str, metrics: dict[str, Any]) -> None:
-    parts, total = metrics["seconds"], metrics["command_seconds"]
-    split = [parts["load"], parts["set-up"], metrics["train_seconds"], parts["extract"], parts["score"]]
-    print_row([name, total, total - sum(split), *split, metrics["peak_memory_gb"], metrics.get("surface_mm")])
+def print_run(case: str, revision: str, metrics: dict[str, Any]) -> None:
+    parts, total = metrics["seconds"] | {"train": metrics["train_seconds"]}, metrics["command_seconds"]
+    split = [parts.get(stage, 0.0) for stage in STAGES]
+    print_row(
+        [
+            case,
+            revision,
+            total,
+            total - sum(split),
+            *split,
+            metrics["peak_memory_gb"],
+            metrics.get("surface_mm"),
+        ]
+    )
 
 
 def scaling(bench: Bench) -> None:
@@ -236,7 +249,7 @@ PARTS = {part.__name__: part for part in (steps, threads, kernels, convergence, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("capture", type=Path, nargs="?")
+    parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--against", nargs="+", default=[], help="git revisions whose command is timed too")
@@ -244,11 +257,12 @@ def main() -> None:
     options = parser.parse_args()
     out = options.out or Path("runs", time.strftime("speed-%Y%m%d-%H%M%S"))
     out.mkdir(parents=True)
-    capture = options.capture or Path(anerf("synth", "preset=demo")[0].strip())
-    bench = Bench(capture.resolve(), options.device, out.resolve(), options.against)
+    folder = (options.folder or Path(anerf("synth", "preset=demo")[0].strip())).resolve()
+    cases = [(folder / name, keys) for name, keys in CASES if (folder / name).is_dir()]
+    bench = Bench(cases or [(folder, [])], options.device, out.resolve(), options.against)
     on_gpu = options.device != "cpu" and torch.cuda.is_available()
     hardware = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU"
-    print(f"{capture.name} on {hardware}, {ALL_THREADS} threads, torch {torch.__version__}")
+    print(f"{bench.capture.name} on {hardware}, {ALL_THREADS} threads, torch {torch.__version__}")
     for part in options.parts:
         PARTS[part](bench)
 
