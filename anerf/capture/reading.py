@@ -85,7 +85,7 @@ def load_views(views: Sequence[ViewFiles], downscale: int) -> list[View]:
         f"{len(views)} views come to {pixels // 10**6} megapixels, and the limit is "
         f"{MAX_LOADED_PIXELS // 10**6}: raise data.downscale, or choose fewer with data.views",
     )
-    return on_threads(lambda files: _load_view(files, downscale), views)
+    return on_threads(lambda files: _load_view(files, downscale), views, "reading")
 
 
 def _read_folder(folder: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:

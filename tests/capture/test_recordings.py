@@ -9,7 +9,7 @@ import pytest
 
 from anerf.capture.of_run import capture_location, capture_to_train_on, keep_with_run, reopen_capture
 from anerf.capture.reading import find_capture, load_views
-from anerf.capture.recording import choosing
+from anerf.capture.recording import choosing, playback
 from anerf.errors import AnerfError
 from tests.capture.desk import LENS, POSES, PROJECTOR, SIZE, pose_errors_mm, record, rigid, scattered, stereo
 from tests.capture.scenes import data_config
@@ -64,6 +64,16 @@ def test_a_long_recording_is_never_in_memory_and_a_pause_crowds_nothing_out(fram
 
     chosen, total = choosing.choose_frames(played(), LENS, "it")
     assert total == len(order) and {min(order[number], 8) for number in chosen} == {1, 3, 5, 6, 7, 8}
+
+
+def test_a_long_recording_is_sampled_in_pairs_and_always_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr(playback, "_SAMPLES", 4)
+    monkeypatch.setattr(playback, "_LONGEST_TAIL_SECONDS", 0.1)
+    path = record(tmp_path / "long.db3", [np.full((2, LENS.height, LENS.width), i) for i in range(48)])
+    first, again = ([frame[:, 0, 0] for frame in playback.Playback(path, True).frames()] for _ in range(2))
+    left, right = np.array(first, int).T
+    assert np.array_equal(first, again) and np.array_equal(left, right)
+    assert len(left) == 8 and (left[1::2] == left[::2] + 1).all() and left[0] == 0 and left[-1] > 24
 
 
 @pytest.mark.parametrize(

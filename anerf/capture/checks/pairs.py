@@ -40,7 +40,7 @@ def check_pairs(views: Mapping[str, View]) -> list[Finding]:
             return "dark"
         return next(filter(None, (_fault(imager) for imager in views[label].imagers if imager.has_off)), None)
 
-    faults = dict(zip(views, on_threads(fault, views), strict=True))
+    faults = dict(zip(views, on_threads(fault, views, "checking"), strict=True))
     return [
         finding
         for check, message in _MESSAGES.items()

@@ -50,7 +50,7 @@ def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -
     position = projector_position(first.camera, first.projector)
     baseline = float(np.linalg.norm(position))
     saturated = np.mean([np.average(view.saturated, weights=view.mask) for view in views])
-    origin = f"a recording of {capture.frames.total} frames" if capture.frames else f"{capture.layout} layout"
+    origin = f"{capture.frames.total} frames of a recording" if capture.frames else f"{capture.layout} layout"
     rows = {
         "capture": f"{capture.folder} ({origin})",
         "views": f"{counts}; {sum(view.mask is not None for view in capture.views)} with masks"

@@ -56,7 +56,7 @@ def _find_poses(views: Mapping[str, ViewFiles], given_size: float | None, source
         f"{source} has {pixels // 10**6} megapixels to search for markers, and the limit is "
         f"{MAX_SEARCHED_PIXELS // 10**6}: keep a well-spread part of its views",
     )
-    shots = on_threads(lambda each: Shot(each[0], each[1].camera, _picture(each[1])), imagers)
+    shots = on_threads(lambda each: Shot(each[0], each[1].camera, _picture(each[1])), imagers, "reading")
     found = survey(shots, None if is_stereo else given_size, source)
 
     findings = [

@@ -45,7 +45,7 @@ def sight_markers(shots: Sequence[Shot], source: str) -> Sighted:
         corners, repeated = detect(shot.picture, dictionary)
         return shot.sightings(dictionary, corners), repeated
 
-    found = on_threads(in_shot, shots)
+    found = on_threads(in_shot, shots, "finding markers")
     sightings = [sighting for each, _ in found for sighting in each]
     unused = dict.fromkeys(_still_markers(sightings), "stay still in the image")
     unused |= {marker: "are there twice" for _, repeated in found for marker in repeated}

@@ -46,6 +46,7 @@ def survey(shots: Sequence[Shot], size: float | None, source: str) -> Survey:
             found.dictionary, _expected(shot, bundle, but=seen[shot.view, shot.imager])
         ),
         shots,
+        "finding markers",
     )
     sightings = found.sightings + [sighting for each in further for sighting in each]
     bundle = adjust(bundle, sightings, size is not None)

@@ -19,7 +19,7 @@ _SAMPLES, _SAMPLE_BYTES = 64, 2**16
 @dataclass(frozen=True, eq=False)
 class Frames:
     fingerprint: str  # Of the recording.
-    total: int  # Of the frames that it has.
+    total: int  # Of the frames that were read, which `numbers` count.
     numbers: list[int]
     images: UInt8[np.ndarray, "views imagers height width"]
     lens: Intrinsics

@@ -3,6 +3,9 @@
 import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,8 @@ _BACKLOG = 8  # Images.
 _POLL_MS = 20
 _LONGEST_START_SECONDS = 10
 _LONGEST_TAIL_SECONDS = 2  # Between the last frame and the end of a whole file.
+_SAMPLES, _LONGEST_GAP_SECONDS = 200, 0.5
+_FRAMES_A_SAMPLE = 2  # One of them is lit, even if the emitter alternates.
 
 
 class Playback:
@@ -58,12 +63,32 @@ class Playback:
             raise AnerfError(f"{path} lacks the camera's calibration: {_SETTINGS}") from error
 
     def frames(self) -> Generator[Frame, None, None]:
-        """Those that every imager has. The SDK waits while they are worked on, so few are ever held."""
+        """Those that every imager has. Decompression is slow, so a long recording is only sampled."""
+        seconds = self._device.get_duration().total_seconds()
+        gap = min(seconds / _SAMPLES, _LONGEST_GAP_SECONDS)
+        if gap * self._profiles[0].fps() < 2 * _FRAMES_A_SAMPLE:
+            yield from self._frames_from(0)
+            return
+        # Playback is stopped for each seek. Otherwise it would be a race which frames come next.
+        for start in np.arange(0, seconds - _LONGEST_TAIL_SECONDS, gap):
+            with closing(self._frames_from(start)) as frames:
+                sample = list(islice(frames, _FRAMES_A_SAMPLE))
+            yield from sample
+            if len(sample) < _FRAMES_A_SAMPLE:
+                return
+
+    def _frames_from(self, seconds: float) -> Generator[Frame, None, None]:
+        """The SDK waits while they are worked on, so few are ever held."""
         self._device.set_real_time(False)
         self._sensor.open(self._profiles)
+        try:
+            if seconds:
+                self._device.seek(timedelta(seconds=seconds))
+        except RuntimeError as error:
+            raise self._cut_short() from error
         self._sensor.start(queue=self._queue)  # Unnamed, it would be called through Python, and deadlock.
         waiting: dict[int, dict[int, np.ndarray]] = {}
-        reached = 0.0
+        reached = seconds
         try:
             for image in self._images():
                 reached = max(reached, self._device.get_position() / 1e9)
@@ -80,6 +105,8 @@ class Playback:
                 while not stopping.done():
                     self._queue.try_wait_for_frame(_POLL_MS)
             self._sensor.close()
+            while self._queue.poll_for_frame():
+                pass
         # At a damaged frame, the SDK just stops.
         if reached < 0.95 * self._device.get_duration().total_seconds() - _LONGEST_TAIL_SECONDS:
             raise self._cut_short()
