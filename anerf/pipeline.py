@@ -59,7 +59,7 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
             if capture.truth is not None and config.score.truth:
                 require_open3d()
         views, origin = loading.result(), origin_of(type(config.model), hashing.result())
-        references = load_references(capture, config, config.score.truth)
+        references = load_references(capture, views, config, config.score.truth)
         diagnosis = _diagnosis(views, references, config)
         diagnosis.require_sound()
         views = diagnosis.training_views
@@ -109,9 +109,9 @@ def evaluate_run(
         check_out_folder_for_run(folder.path, folder.products)
     stopwatch = Stopwatch()
     with stopwatch("load"):
-        references = load_references(_capture_of(run, path, capture), run.config, with_truth=True)
-        data = run.config.data
-        views = load_views(select_views(references.capture.splits["train"], data.views), data.downscale)
+        files, data = _capture_of(run, path, capture), run.config.data
+        views = load_views(select_views(files.splits["train"], data.views), data.downscale)
+        references = load_references(files, views, run.config, with_truth=True)
         diagnosis = _diagnosis(views, references, run.config)
     source = references.capture.folder
     require(

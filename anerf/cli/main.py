@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from anerf.errors import AnerfError, FailedRun
-from anerf.runs.process import lasting_imports
+from anerf.runs.process import lasting_imports, prepare_for_torch
 
 # Each is a module here with `run(arguments)`, imported only when asked for: torch takes seconds to load.
 COMMANDS = {
@@ -31,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"anerf: there is no command {command!r}\n\n{_usage()}", file=sys.stderr)
         return 2
     _show_progress_messages()
+    prepare_for_torch()
     try:
         if {"-h", "--help"} & set(overrides):
             print(import_module("anerf.cli.help").command_help(command, COMMANDS[command], overrides))

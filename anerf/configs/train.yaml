@@ -15,8 +15,8 @@ backend: numba # the compiled kernels; torch is their slow, plain twins
 threads: null  # null uses every core
 
 train:
-  steps: ???      # the length of the whole schedule; each model has its own default
-  checkpoints: 10 # over the run, and at least one every five minutes
+  steps: ???     # the length of the whole schedule; each model has its own default
+  checkpoints: 1 # over the run, and at least one every half minute
 
 extract:
   method: auto    # level_set for model=surface, else fusion, which every model can use
@@ -26,7 +26,7 @@ extract:
     threshold: 0.3  # depth=threshold takes the first sample of this optical depth across a pixel's width
     voxels: 192     # along the longest side of the scene's box
     truncation: 4   # in voxels
-  points: 2000000 # in points.ply
+  points: null    # in points.ply; null is one a square millimetre, from 200,000 to 2,000,000
 
 score:
   truth: true    # against SCENE/truth.ply, which needs Open3D; false leaves that to `anerf eval run=RUN`

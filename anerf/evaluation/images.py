@@ -28,15 +28,17 @@ def ssim(captured: Image, rendered: Image, mask: Mask | None = None) -> float:
     """With Wang et al.'s 11 × 11 Gaussian window. The mean is over the mask, or else over whole windows."""
     inside = _pixels_to_compare(captured, rendered, mask)
     require(min(captured.shape) > 2 * SSIM_RADIUS, "SSIM needs 11 pixels each way: lower data.downscale")
+    reach = 2 * SSIM_RADIUS  # Pixels further than this from the mask cannot change its mean.
+    box = tuple(slice(max(at.min() - reach, 0), at.max() + reach + 1) for at in inside.nonzero())
     mean, similarity = structural_similarity(
-        captured.astype(float),
-        rendered.astype(float),
+        captured[box].astype(float),
+        rendered[box].astype(float),
         data_range=1.0,
         gaussian_weights=True,
         use_sample_covariance=False,
         full=True,
     )
-    return float(mean if mask is None else similarity[inside].mean())
+    return float(mean if mask is None else similarity[inside[box]].mean())
 
 
 def depth_errors(depth: Image, camera: Camera, truth: MeshScene) -> dict[str, float | None]:

@@ -25,6 +25,9 @@ class MeshScene:
         self._centre = np.median(mesh.points[:: len(mesh.points) // 1000 + 1], axis=0)
         self._scene = require_open3d().t.geometry.RaycastingScene()
         self._scene.add_triangles(self._local(mesh.points), np.ascontiguousarray(mesh.faces, np.uint32))
+        self.distances(
+            self._centre[None]
+        )  # The first query builds the tree, which two threads must not both do.
 
     def distances(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n"]:
         distances = np.empty(len(points))

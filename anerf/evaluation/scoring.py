@@ -17,6 +17,7 @@ from anerf.evaluation.registration import register
 from anerf.evaluation.sizes import check_same_units
 from anerf.formats.reading import without_holes
 from anerf.geometry.camera import Camera
+from anerf.geometry.sampling import surface_area
 from anerf.geometry.surface import Surface
 from anerf.version import __version__
 
@@ -50,6 +51,7 @@ class _Side:
     dense: Surface  # The points within the crop, for the voxels.
     queries: Surface  # The same; but of a mesh's, only as many as a mean needs.
     spacing_mm: float | None = None
+    unscored_percent: float = 0.0  # What the crop leaves out: of a mesh's area, or of a cloud's points.
 
 
 def score(
@@ -59,11 +61,13 @@ def score(
     *,
     cameras: Sequence[Camera] = (),
     cloud: Surface | None = None,
+    truth_index: SurfaceIndex | None = None,
 ) -> Evaluation:
     """Every metric of `prediction` against `truth`, both in metres.
 
     With `cameras`, a mesh is scored only where two of them see it. A `cloud` stands in for the
     prediction in the paper's protocol (chamfer_mm and p_*mm), as a run's points.ply does for its mesh.
+    A caller that has already made a `truth_index` saves building it again.
     """
     protocol = protocol or ScoringProtocol()
     prediction, truth = _as_surface("the prediction", prediction), _as_surface("the truth", truth)
@@ -75,7 +79,7 @@ def score(
     if protocol.check_units and not protocol.align_scale:
         check_same_units(prediction, truth)
 
-    truth_index = index_surface(truth)
+    truth_index = truth_index or index_surface(truth)
     registration = None
     if protocol.align != "none":
         registration = register(prediction, truth, truth_index, protocol)
@@ -108,6 +112,8 @@ def score(
         "truth_points": len(completeness),
         "pred_spacing_mm": predicted.spacing_mm,
         "truth_spacing_mm": true.spacing_mm,
+        "pred_unscored_percent": predicted.unscored_percent,
+        "truth_unscored_percent": true.unscored_percent,
     }
     clouds = predicted.dense.points, true.dense.points
     del predicted, true, truth_index  # Large clouds need the trees' memory for their voxels.
@@ -144,9 +150,10 @@ def _side(
 ) -> _Side:
     if surface.faces is None:
         cloud = in_box(name, surface, protocol.box)
-        return _Side(index, cloud, cloud)
+        return _Side(index, cloud, cloud, None, 100 * (1 - len(cloud.points) / len(surface.points)))
     samples, spacing = scored_samples(name, surface, index, protocol, cameras, seed)
-    return _Side(index, samples, thinned(samples, protocol.min_samples), 1000 * spacing)
+    unscored = max(0.0, round(100 * (1 - len(samples.points) * spacing**2 / surface_area(surface)), 6))
+    return _Side(index, samples, thinned(samples, protocol.min_samples), 1000 * spacing, unscored)
 
 
 def _normal_consistency(predicted: _Side, true: _Side) -> float | None:

@@ -5,6 +5,7 @@ from importlib import import_module
 from types import ModuleType
 
 from anerf.errors import AnerfError
+from anerf.runs.process import lasting_imports
 
 APT_PACKAGES = {
     "libusb-1.0": "libusb-1.0-0",
@@ -20,7 +21,8 @@ APT_PACKAGES = {
 def require_open3d() -> ModuleType:
     """The `open3d` module. Call it before long work that ends in a score, to fail early."""
     try:
-        return import_module("open3d")
+        with lasting_imports():
+            return import_module("open3d")
     except (ImportError, OSError) as error:
         missing = re.search(r"(lib[\w.+-]+?)\.so[.\d]*(?=: cannot open)", str(error))
         if missing is None:

@@ -12,22 +12,27 @@ logger = logging.getLogger(__name__)
 
 Row = dict[str, float]
 
+_SECONDS_BETWEEN_WRITES = 1.0
+
 
 class Curves:
     def __init__(self, path: Path, earlier: Sequence[Row]) -> None:
         """`earlier` comes from the checkpoint, so rows written after it by a killed run are dropped."""
         self.path, self.rows = path, list(earlier)
         self._pending: list[Row] = []
-        self._has_warned = False
+        self._has_warned, self._next_write = False, 0.0
 
     def add(self, losses: Row) -> None:
         self._pending.append(losses)
 
-    def close_row(self, step: int, seconds: float) -> Row:
+    def close_row(self, step: int, seconds: float, flush: bool = True) -> Row:
         names = dict.fromkeys(name for losses in self._pending for name in losses)
         means = {name: fmean(losses[name] for losses in self._pending if name in losses) for name in names}
         self.rows.append({"step": step, "seconds": round(seconds, 3), **means})
         self._pending.clear()
+        if not flush and seconds < self._next_write:
+            return self.rows[-1]
+        self._next_write = seconds + _SECONDS_BETWEEN_WRITES
         try:
             self._write()
         except OSError as error:

@@ -15,6 +15,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "data.right": False,
     "train.steps": 800,
     "data.markers.size": None,
+    "extract.points": 2_000_000,
 }
 _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
     "surface": {

@@ -65,6 +65,12 @@ def usable_memory() -> int:
     return min(room)
 
 
+def prepare_for_torch() -> None:
+    """Torch reads these once, as it loads. What the user has set stays."""
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Grids are read at random, and miss the TLB.
+
+
 def reuse_freed_memory() -> None:
     """By default glibc returns every large temporary to the system, and each step then pays page faults."""
     if platform.libc_ver()[0] == "glibc":

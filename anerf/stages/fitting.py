@@ -37,7 +37,7 @@ from anerf.training.loop import Trainer
 logger = logging.getLogger(__name__)
 
 _CURVE_ROWS = 100
-_LONGEST_UNSAVED_SECONDS = 300
+_LONGEST_UNSAVED_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Fitting:
                 overdue = self.seconds - checkpoint.seconds > _LONGEST_UNSAVED_SECONDS
                 save = trainer.step % save_every == 0 or trainer.step == steps or overdue
                 if save or trainer.step % row_every == 0:
-                    tracker.log(self.curves.close_row(trainer.step, self.seconds))
+                    tracker.log(self.curves.close_row(trainer.step, self.seconds, flush=save))
                     bar.set_postfix(loss=f"{sum(losses.values()):.4f}", refresh=False)
                 if save:
                     checkpoint = self._save()

@@ -1,6 +1,7 @@
 """Scores a trained run, and writes its metrics and report. The only stage that reads truth."""
 
 import json
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from jaxtyping import Bool, Float
 from anerf.capture.calibration import as_array
 from anerf.capture.images import read_intensity
 from anerf.capture.reading import load_views
-from anerf.capture.selection import select_views, spread_order
+from anerf.capture.selection import spread_order
 from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import AnerfError, require
 from anerf.evaluation.images import depth_errors, pattern_correlation, psnr, ssim
@@ -55,14 +56,16 @@ class Results:
     images: dict[str, Image]
 
 
-def load_references(capture: CaptureFiles, config: TrainConfig, with_truth: bool) -> References:
-    trained = select_views(capture.splits["train"], config.data.views)
+def load_references(
+    capture: CaptureFiles, trained: Sequence[View], config: TrainConfig, with_truth: bool
+) -> References:
     spread = spread_order([view.camera for view in trained])[: config.score.train_views]
-    chosen = {**capture.splits, "train": [trained[i] for i in spread]}
     views = [
         (split, view)
-        for split in reversed(chosen)
-        for view in load_views(chosen[split], config.data.downscale)
+        for split, files in reversed(capture.splits.items())
+        for view in (
+            [trained[i] for i in spread] if split == "train" else load_views(files, config.data.downscale)
+        )
     ]
     truth = None
     if capture.truth is not None and with_truth:
@@ -84,11 +87,12 @@ def score_run(
     mesh, cloud, assessment = products.mesh, products.cloud, products.assessment
     with stopwatch("score"), ThreadPoolExecutor() as pool:
         # A cloud has no occlusions to say what the cameras see, so it is taken whole.
-        cameras = [
-            view.camera for view in references.capture.splits["train"] if truth and truth.faces is not None
-        ]
-        scoring = truth and pool.submit(score, mesh, truth, protocol, cameras=cameras, cloud=cloud)
-        per_view, comparisons = _score_views(run, references)
+        true_scene = MeshScene(truth) if truth and truth.faces is not None else None
+        cameras = [view.camera for view in references.capture.splits["train"] if true_scene]
+        scoring = truth and pool.submit(
+            score, mesh, truth, protocol, cameras=cameras, cloud=cloud, truth_index=true_scene
+        )
+        per_view, comparisons = _score_views(run, references, true_scene)
         of_images = _means(per_view, held_out=True) | _means(per_view, held_out=False)
         if references.true_pattern is not None and run.model.pattern is not None:
             lens = run.model.scene.pattern_window
@@ -136,10 +140,8 @@ def score_run(
 
 
 def _score_views(
-    run: TrainedRun, references: References
+    run: TrainedRun, references: References, true_scene: MeshScene | None
 ) -> tuple[list[dict[str, Any]], dict[str, tuple[Image, Image]]]:
-    truth = references.truth
-    true_scene = MeshScene(truth) if truth is not None and truth.faces is not None else None
     rows: list[dict[str, Any]] = []
     comparisons = {}
     for split, view in references.views:

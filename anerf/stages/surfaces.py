@@ -11,12 +11,13 @@ from anerf.extraction.fusion import fuse_depth_maps
 from anerf.extraction.level_set import extract_level_set
 from anerf.extraction.surroundings import without_surroundings
 from anerf.geometry.open3d_import import require_open3d
-from anerf.geometry.sampling import sample_surface
+from anerf.geometry.sampling import sample_surface, surface_area
 from anerf.geometry.surface import Surface
 from anerf.rendering.depth_maps import depth_maps
 from anerf.rendering.model import DepthMode, Model
 
 _LEAST_SUPPORT = 0.33  # That of one camera at 60°, or of two at 70°.
+_POINTS_A_SQUARE_METRE, _FEWEST_POINTS, _MOST_POINTS = 1e6, 200_000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,13 @@ class ExtractConfig:
     method: Literal["auto", "level_set", "fusion"]
     subdivisions: int
     fusion: FusionConfig
-    points: int
+    points: int | None
 
     def __post_init__(self) -> None:
         require(0 <= self.subdivisions <= 4, "extract.subdivisions must be from 0 to 4")
-        require(1 <= self.points <= 20_000_000, "extract.points must be from 1 to 20000000")
+        require(
+            self.points is None or 1 <= self.points <= 20_000_000, "extract.points must be from 1 to 20000000"
+        )
 
     def check(self, has_level_set: bool) -> None:
         """Raises what extraction would, so that it can be asked before training."""
@@ -69,4 +72,7 @@ def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surf
         mesh = fuse_depth_maps(shown, model.scene.bounds, fusion.voxels, fusion.truncation)
     if model.scene.solid is not None:
         mesh = without_surroundings(mesh, model.scene.solid)
-    return mesh, sample_surface(mesh, config.points, seed=0)
+    count = config.points or int(
+        min(max(_POINTS_A_SQUARE_METRE * surface_area(mesh), _FEWEST_POINTS), _MOST_POINTS)
+    )
+    return mesh, sample_surface(mesh, count, seed=0)

@@ -65,6 +65,8 @@ def test_a_box_picks_the_points_to_score(square, quick):
     assert metrics["hausdorff_mm"] < 2.5
     assert metrics["scored"]["pred_points"] == pytest.approx(20_000, rel=0.02)
     assert metrics["scored"]["truth_points"] == pytest.approx(5_000, rel=0.05)
+    assert metrics["scored"]["pred_unscored_percent"] == pytest.approx(50, abs=1)
+    assert metrics["scored"]["truth_unscored_percent"] == pytest.approx(100 - 50 / 101, abs=0.03)
 
 
 def test_a_crop_that_leaves_nothing_is_an_error(square, camera_at, quick):

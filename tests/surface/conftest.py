@@ -17,7 +17,7 @@ RIG = (
 SMALL = (
     "data.downscale=1 model.rays=2048 model.size.resolution=48 model.size.levels=3 train.steps=300 "
     "model.size.feature_resolution=20 extract.points=50000 protocol.min_samples=30000 "
-    "protocol.max_samples=60000 score.train_views=1 device=cpu"
+    "protocol.max_samples=60000 score.train_views=1 train.checkpoints=10 device=cpu"
 )
 
 
