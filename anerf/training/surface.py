@@ -12,17 +12,15 @@ from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.kernels import Backend
 from anerf.light.given import GivenPattern
-from anerf.matching.finding import find_object
 from anerf.models.surface import losses
 from anerf.models.surface.batch import Batch
 from anerf.models.surface.first_shape import first_distances, typical_depth
 from anerf.models.surface.model import SurfaceModel
 from anerf.models.surface.objective import SurfaceObjective
-from anerf.models.surface.rough import rough_depths
 from anerf.models.surface.settings import SurfaceRecipe, SurfaceShape
 from anerf.rendering.scene import Scene
+from anerf.training.finding import survey_object
 from anerf.training.objective import Loss, Method
-from anerf.training.survey import survey_scene
 
 
 @dataclass(frozen=True)
@@ -38,10 +36,7 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
     def survey(
         self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
     ) -> Scene:
-        needs_solid = any(view.mask is None or view.right for view in views)
-        guess = partial(rough_depths, use_flash=self.active, seed=seed, backend=backend, device=device)
-        solid = find_object(views, box, self.active, guess) if needs_solid else None
-        scene = survey_scene(views, box, solid)
+        scene = survey_object(views, box, self.active, seed, backend, device)
         shapes = [scene.silhouette(view) for view in views]
         return replace(scene, grid=self.size.grid(scene, thin_width(shapes)))
 

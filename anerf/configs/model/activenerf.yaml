@@ -30,7 +30,7 @@ model:
     networks: 5e-3
     pattern: 0.05
     stray_light: 0.01
-    backdrop: 0.01
+    backdrop: 0.01 # only for runs of 0.1.0 without masks
   decay:             # of every rate
     start: 0.4
     factor: 20
@@ -39,8 +39,8 @@ model:
   small_error: 0.1   # of an image's mean level: errors under it are squared
   weights:           # beside the active term's 1
     ambient: 0.3     # it is 1 in a passive run
-    mask: 4.0        # opacity against the mask, in views that have one
-    haze: 0.3        # against half-opaque rays, in views that have none
+    mask: 4.0        # opacity against the mask, or else the rough solid's silhouette
+    haze: 0.3        # against half-opaque rays; only for runs of 0.1.0 without masks
     distortion: 0.2  # draws each ray's weight to one place
     smoothness: 0.05 # of the normals
   cuda:              # auto uses the library on a GPU if it loads; or always, never

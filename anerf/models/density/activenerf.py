@@ -4,15 +4,16 @@ f   = Σ w · features(x) / Σ w
 off = Σ w × radiance(f, view)
 on  = off + (Σ w · pattern(project(x))) × brdf(f, view, light) / r²
 
-Without masks, a backdrop shows through wherever Σ w is under 1.
+It holds the object alone. Only in a scene with neither masks nor a rough solid, as anerf 0.1.0 made them,
+a backdrop shows through wherever Σ w is under 1.
 """
 
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from nerfacc import accumulate_along_rays
-from torch import Tensor
+from torch import Tensor, nn
 
 from anerf.errors import require
 from anerf.fields.mlp import SmallMlp
@@ -78,7 +79,8 @@ class ActiveNerfModel(VolumeModel):
         self.backdrop = Backdrop(backend)
         self.pattern = BilinearPattern(scene.pattern_window, size.texels_per_pixel, 1.0) if active else None
         self.brdf = SmallMlp(size.features + 6, size.width, 1) if active and brdf else None
-        self.stray_light = StrayLight(scene.cameras, backend) if active else None
+        self.stray_light = StrayLight(scene.imagers, backend) if active else None
+        self.log_right_gain = nn.Parameter(torch.zeros(())) if scene.right_cameras else None
 
     def sample(self, rays: Rays) -> Samples:
         return self._query(rays, None)[0]
@@ -96,12 +98,18 @@ class ActiveNerfModel(VolumeModel):
                 rays, samples, features if stage.joint else features.detach(), stage
             )
             active = self.pattern_seen(rays, samples, stage) * reflectance
-        if not self.has_mask.all():
+        if self.scene.solid is None and not self.has_mask.all():
             off_behind, active_behind = self.backdrop(rays.directions).unbind(1)
             off = off + (1 - opacity) * off_behind
             if self.pattern is not None:
                 active = active + (1 - (opacity if stage.joint else opacity.detach())) * active_behind
         return Shading(self.scene.ambient_level * off, self.scene.active_level * active, samples)
+
+    def gains(self, imagers: Int[Tensor, "n"]) -> Float[Tensor, "n"] | float:
+        """Of each ray's imager, against the left one's."""
+        if self.log_right_gain is None:
+            return 1.0
+        return (self.log_right_gain * (imagers >= len(self.scene.cameras))).exp()
 
     def solidity(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
         return self.field.outputs(points)[0]

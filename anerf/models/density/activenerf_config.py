@@ -12,6 +12,8 @@ import torch
 from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.solid import heights
 from anerf.kernels import Backend
 from anerf.models.density import activenerf_losses as losses
 from anerf.models.density.activenerf import ActiveNerfModel, VolumeShape
@@ -20,12 +22,12 @@ from anerf.models.density.activenerf_objective import HULL_MARGIN, ActiveNerfObj
 from anerf.models.density.cuda_libraries import CudaLibraries
 from anerf.models.density.encodings import FrequencyEncoding, HashEncoding, HashGridShape
 from anerf.rendering.scene import Scene
+from anerf.training.finding import survey_object
 from anerf.training.objective import Loss, Method
 
 logger = logging.getLogger(__name__)
 
-# The first densities, per normalised unit: thin enough for a ray to try the pattern at every depth.
-_FOG_IN_HULL, _FOG_IN_BOX = 3.0, 1.0
+_FOG = 3.0  # The first density, per normalised unit: thin enough for a ray to try the pattern at every depth.
 _HEADROOM = 1.3  # Of radiance, over the brightest pixels.
 
 
@@ -48,6 +50,11 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
             "model.cuda.tinycudann=always needs model.encoding=hashgrid: change one of them",
         )
 
+    def survey(
+        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
+    ) -> Scene:
+        return survey_object(views, box, self.active, seed, backend, device)
+
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> ActiveNerfModel:
         encoding: HashEncoding | FrequencyEncoding
         if self.encoding == "hashgrid":
@@ -69,22 +76,15 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
     def initialise(self, model: ActiveNerfModel, views: Sequence[View]) -> None:
         model.keep_masks(views)
         scene, layout = model.scene, model.occupancy.layout
-        has_hull = sum(view.mask is not None for view in views) >= 2
-        if has_hull:
-            metres = VisualHull(views).signed_distance(layout.world_bounds(scene.bounds), layout.shape)
-            model.occupancy.allowed.copy_(
-                torch.from_numpy(metres < HULL_MARGIN * layout.cell * scene.bounds.scale)
-            )
-        model.field.start_as_fog(_FOG_IN_HULL if has_hull else _FOG_IN_BOX)
-        highlights = [
-            np.percentile(view.room_light[... if view.mask is None else view.mask > 0], 99.9)
-            for view in views
-        ]
+        box, cell = layout.world_bounds(scene.bounds), layout.cell * scene.bounds.scale
+        allowed = (scene.solid or VisualHull(views)).signed_distance(box, layout.shape) < HULL_MARGIN * cell
+        if scene.solid is not None and scene.solid.table is not None:
+            allowed &= heights(scene.solid.table, box.cell_centres(layout.shape)) > -cell
+        model.occupancy.allowed.copy_(torch.from_numpy(allowed))
+        model.field.start_as_fog(_FOG)
+        shown = (view.room_light[scene.silhouette(view) > 0] for view in views)
+        highlights = [np.percentile(pixels, 99.9) for pixels in shown if len(pixels)]
         model.brightest.fill_(_HEADROOM * max(float(np.median(highlights)) / scene.ambient_level, 1))
-        if unmasked := [view for view in views if view.mask is None]:
-            off = np.median([np.median(view.off) for view in unmasked]) / scene.ambient_level
-            active = np.median([np.median(view.on - view.off) for view in unmasked]) / scene.active_level
-            model.backdrop.log_values.copy_(torch.tensor([off, active]).clamp(min=0.01).log())
 
     def losses(self, model: ActiveNerfModel) -> list[Loss[Batch]]:
         """Extend this list to add a loss."""

@@ -53,14 +53,14 @@ def active(batch: Batch, small_error: float) -> Scalar:
 
 
 def mask(batch: Batch) -> Scalar:
-    """Opacity is the mask's coverage, in views that have one."""
+    """Opacity is the mask's coverage, or the rough solid's."""
     coverage = batch.pixels.coverage
     strength = _FIRST_MASK_STRENGTH + (1 - _FIRST_MASK_STRENGTH) * batch.hardness
     return strength * ((batch.opacity - coverage.nan_to_num()).square() * ~coverage.isnan()).mean()
 
 
 def haze(batch: Batch) -> Scalar:
-    """In the other views, a ray is clear or opaque."""
+    """In a scene with neither, a ray is clear or opaque."""
     return batch.hardness * (batch.opacity * (1 - batch.opacity) * batch.pixels.coverage.isnan()).mean()
 
 

@@ -1,12 +1,11 @@
 """The fast density model's batches and schedule."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
-from scipy.ndimage import maximum_filter, uniform_filter
+from jaxtyping import Bool
 
 from anerf.capture.types import View
 from anerf.errors import require
@@ -20,7 +19,8 @@ from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
 from anerf.training.pixels import PixelTable
 from anerf.training.schedules import Decay, ramp
 
-HULL_MARGIN = 1.5  # Occupancy cells outside the visual hull that may still hold density.
+HULL_MARGIN = 1.5  # Occupancy cells outside the visual hull, or the rough solid, that may hold density.
+_RIM = 1.5  # Pixels either side of the rough solid's outline, which may show the object or not.
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,10 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
     ) -> None:
         self.model, self.recipe, self.terms, self.seed = model, recipe, terms, seed
         scene, device = model.scene, model.has_mask.device
-        self.rig = Rig(scene.cameras, scene.projectors, scene.bounds).to(device)
-        self.pixels = PixelTable.of_views(views, [self._training_pixels(view) for view in views], device)
+        imagers = [*views, *(view.right for view in views if view.right)]
+        self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
+        outlined, chosen = zip(*map(self._training_pixels, imagers), strict=True)
+        self.pixels = PixelTable.of_views(outlined, chosen, device)
         self.hooks = [recipe.stages.hook(model), self._refresh_occupancy]
 
     def parameter_groups(self) -> list[ParameterGroup]:
@@ -97,12 +99,17 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
             (model.stray_light, decayed(rates.stray_light, self.recipe.stray_light_starts)),
             (model.backdrop, decayed(rates.backdrop)),
         ]
-        return [ParameterGroup(part.parameters(), rate) for part, rate in parts if part is not None]
+        groups = [ParameterGroup(part.parameters(), rate) for part, rate in parts if part is not None]
+        if model.log_right_gain is not None:
+            groups.append(ParameterGroup([model.log_right_gain], decayed(rates.networks)))
+        return groups
 
     def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
         pixels = self.pixels.batch(self.recipe.rays, step, self.seed)
         rays = self.rig.rays(pixels.view, pixels.position)
         shading = self.model.shade(rays, self.recipe.stages.at(progress), generator)
+        gains = self.model.gains(pixels.view)
+        shading = replace(shading, off=gains * shading.off, active=gains * shading.active)
         hardness = ramp(progress, self.recipe.hardening.start, self.recipe.hardening.end) ** 2
         return Batch(self.model, pixels, rays, shading, shading.samples.weights.sum(1), hardness, generator)
 
@@ -110,15 +117,18 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
         if step % self.recipe.steps_per_refresh == 0:
             self.model.refresh_occupancy()
 
-    def _training_pixels(self, view: View) -> Bool[np.ndarray, "height width"]:
+    def _training_pixels(self, view: View) -> tuple[View, Bool[np.ndarray, "height width"]]:
+        """The view, with the rough solid's silhouette if it has no mask, and which of its pixels count."""
+        scene = self.model.scene
+        # Farther out than this, a ray meets no cell that may hold anything.
+        reach = 2 * HULL_MARGIN * self.model.occupancy.layout.cell / scene.pixel_size
         if view.mask is not None:
-            # Farther out than this, a ray meets no cell that may hold anything.
-            return (
-                view.outline_distance
-                < 2 * HULL_MARGIN * self.model.occupancy.layout.cell / self.model.scene.pixel_size
-            )
-        image = view.off if self.model.pattern is None else view.on - view.off
-        return _facing_box(view, self.model.scene.bounds) & _worth_a_ray(image)
+            return view, view.outline_distance < reach
+        if scene.solid is None:
+            return view, _facing_box(view, scene.bounds)
+        outlined = replace(view, mask=scene.silhouette(view))
+        distance = outlined.outline_distance
+        return outlined, (distance < reach + _RIM) & (np.abs(distance) > _RIM)
 
 
 def _facing_box(view: View, bounds: Bounds) -> Bool[np.ndarray, "height width"]:
@@ -128,11 +138,3 @@ def _facing_box(view: View, bounds: Bounds) -> Bool[np.ndarray, "height width"]:
     )
     near, far = span_in_box(rays, bounds)
     return (near < far).numpy().reshape(view.off.shape)
-
-
-def _worth_a_ray(image: Float[np.ndarray, "height width"]) -> Bool[np.ndarray, "height width"]:
-    """All pixels in and near the brighter parts, where the object mostly is, and a quarter of the rest."""
-    reach = len(image) // 50 + 1
-    chosen = maximum_filter(uniform_filter(image, reach) > image.mean(), reach)
-    chosen[::2, ::2] = True
-    return chosen

@@ -22,7 +22,7 @@ _CHUNK = 1 << 14  # Small enough for the network's activations to stay in cache.
 class OccupancyGrid(nn.Module):
     """Its state is the same whether our kernel walks through it or nerfacc's does."""
 
-    allowed: Bool[Tensor, "x y z"]  # Cells that no mask rules out.
+    allowed: Bool[Tensor, "x y z"]  # Cells near the visual hull, or the rough solid.
     depths: Float[Tensor, "x y z"]  # The least optical depth across each cell, or EMPTY.
 
     def __init__(self, bounds: Bounds, resolution: int, backend: Backend, use_nerfacc: bool) -> None:

@@ -55,6 +55,8 @@ class PaperConfig(Method[PaperModel]):
         model.keep_masks(views)
 
     def objective(self, model: PaperModel, views: Sequence[View], seed: int) -> "PaperObjective":
+        if model.scene.right_cameras:
+            logger.warning("model=paper trains on the left imager only, as its authors do")
         return PaperObjective(model, views, self, seed)
 
 

@@ -21,10 +21,10 @@ from anerf.geometry.camera import Camera
 from anerf.geometry.rays import Rays, Rig
 from anerf.kernels import Backend
 from anerf.matching.fusion import DepthMap
-from anerf.models.surface.rough_field import RoughField, contract
 from anerf.training.loop import Trainer
 from anerf.training.objective import ParameterGroup
 from anerf.training.pixels import PixelTable
+from anerf.training.rough_field import RoughField, contract
 
 _STAGES = ((24, 120, 40), (48, 160, 64), (96, 120, 96))  # Resolution, steps, samples a ray.
 _RAYS = 2048
