@@ -144,7 +144,7 @@ def carved(evidence: Evidence, coarse: Solid, box: Bounds | None = None) -> Soli
     )
     ahead += raggedness * (gaussian_filter(ahead.clip(max=_EVEN), 1, radius=2) - ahead)
     ahead[near] = np.maximum(ahead[near], (evidence.beyond_masks(room, points) / evidence.band).clip(max=1))
-    filled = ahead < 0
+    filled = near & (ahead < 0)  # The blur spills beyond `near`, where no mask has cut it back.
     if not evidence.outlined:
         filled = _without_specks(filled, measured, height / evidence.clearance)
     require(filled.any(), NOT_FOUND)

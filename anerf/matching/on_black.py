@@ -52,7 +52,8 @@ def _lit(image: np.ndarray) -> Bool[np.ndarray, "height width"]:
     lit = (image > sum(_black(image))).astype(np.uint8)
     lit &= cv2.boxFilter(lit, -1, (3, 3), normalize=False) > 1  # A hot pixel stands alone.
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_GAP, _GAP))
-    return cv2.morphologyEx(lit, cv2.MORPH_CLOSE, disc) > 0
+    # Unpadded, the gap to the frame would be closed too, and a view that the frame cuts bounds no hull.
+    return cv2.morphologyEx(np.pad(lit, _GAP, "edge"), cv2.MORPH_CLOSE, disc)[_GAP:-_GAP, _GAP:-_GAP] > 0
 
 
 def _black(image: np.ndarray) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from anerf.geometry.solid import heights
 from anerf.matching.finding import find_object
 from anerf.matching.fusion import DepthMap
 from tests.matching.desk import TABLE, WORLD_FROM_DESK, Ball, Box, desk_views, to_desk, to_world, true_depth
+from tests.spheres import sphere_views
 
 PLATE = Box((-0.045, -0.03, 0), (0.02, 0.03, 0.004))
 BODY = Ball((-0.015, 0, 0.024), 0.022)
@@ -109,6 +110,12 @@ def test_a_plate_alone_is_not_taken_for_the_table(right):
 def test_a_black_object_is_solid_though_nothing_matches():
     solid = found(desk_views((TABLE, Ball((0, 0, 0.025), 0.025, albedo=0))))
     assert holds(solid, (0, 0, 0.025), (0, 0.02, 0.025), (0, 0.035, 0.025)) == [True, True, False]
+
+
+def test_on_black_and_near_the_frames_edge_the_solid_has_the_objects_outline():
+    solid = find_object(sphere_views(masked=False), None, True, guess_depths=None)
+    for view in sphere_views():
+        assert np.mean(solid.silhouette(view.camera) != (view.mask > 0)) < 0.05
 
 
 @pytest.mark.parametrize(("masks", "right"), [(0, True), (14, True), (0, False)])
