@@ -13,7 +13,11 @@ def sphere_view(name, position, baseline, masked):
     camera = Camera(LENS, look_at(position, np.zeros(3)))
     world_from_projector = camera.world_from_camera.copy()
     world_from_projector[:3, 3] += baseline * camera.rotation[:, 0]
-    projector = Camera(LENS, world_from_projector)
+    return sphere_seen(name, camera, Camera(LENS, world_from_projector), masked)
+
+
+def sphere_seen(name, camera, projector, masked):
+    position = camera.position
     rays = LENS.unproject(LENS.pixel_grid()) @ camera.rotation.T
     rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
     along = -rays @ position

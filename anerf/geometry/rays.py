@@ -112,6 +112,12 @@ def span_in_box(rays: Rays, bounds: Bounds) -> tuple[Float[Tensor, "n"], Float[T
     return (middle - reach).amax(1).clamp(min=0), (middle + reach).amin(1)
 
 
+def distance_to_plane(rays: Rays, plane: Float[np.ndarray, "4"]) -> Float[Tensor, "n"]:
+    """From above. It is very large for a ray that does not descend."""
+    normal = rays.origins.new_tensor(plane[:3])
+    return (rays.origins @ normal + float(plane[3])) / (-rays.directions @ normal).clamp(min=1e-6)
+
+
 def _along(
     origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], distances: Float[Tensor, "n *samples"]
 ) -> Float[Tensor, "n *samples 3"]:

@@ -42,11 +42,12 @@ def small_config():
 
 
 @pytest.fixture(scope="session")
-def new_trainer(small_config, views, scene):
-    def make(model, *overrides, steps=10, views=views, scene=scene, backend="numba", device="cpu"):
-        method = small_config(model, *overrides).method
+def new_trainer(small_config, views):
+    def make(model, *overrides, steps=10, views=views, scene=None, backend="numba", device="cpu"):
+        method, device = small_config(model, *overrides).method, torch.device(device)
+        scene = scene or method.survey(views, None, 0, backend, device)
         torch.manual_seed(0)
-        built = method.build(scene, backend, torch.device(device))
+        built = method.build(scene, backend, device)
         method.initialise(built, views)
         return Trainer(built, method.objective(built, views, 0), steps, 0)
 

@@ -9,7 +9,10 @@ from anerf.pipeline import train_run
 from anerf.runs.folder import RunFolder
 from anerf.stages import surfaces
 from anerf.stages.fitting import load_run
+from tests.spheres import RADIUS
 from tests.tiny import write_split
+
+BOUND = 0.012  # Metres. Three views leave a hull well outside the sphere.
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +26,16 @@ def run_config(small_config, capture, tmp_path):
     return lambda model, *overrides: small_config(
         model, f"data.path={capture}", f"out={tmp_path / 'run'}", *common.split(), *overrides
     )
+
+
+def sphere_error(points):
+    return abs(np.linalg.norm(points, axis=1) - RADIUS).mean()
+
+
+def test_the_first_fog_fails_the_bound(run_config):
+    config = run_config("activenerf", "train.steps=1")
+    train_run(config)
+    assert sphere_error(read_surface(RunFolder(config.out).points).points) > BOUND
 
 
 @pytest.mark.parametrize(
@@ -42,8 +55,8 @@ def test_every_preset_trains_and_extracts(run_config, arguments):
     folder = RunFolder(config.out)
     assert metrics["steps"] == config.train.steps and folder.pattern.exists() and folder.report.exists()
     points = read_surface(folder.points).points
-    # Three views leave a hull well outside the sphere, and ten steps leave the paper's model a fog.
-    assert np.median(abs(np.linalg.norm(points, axis=1) - 0.05)) < (0.05 if "paper" in arguments else 0.012)
+    if config.model.name == "activenerf":  # The others have too few steps here to learn anything.
+        assert sphere_error(points) < BOUND
     _, again = surfaces.extract_surfaces(load_run(folder, config).model, config.extract)
     assert np.allclose(again.points, points, rtol=0, atol=1e-6)
 

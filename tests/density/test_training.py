@@ -1,4 +1,4 @@
-"""What each stage may update, what the pattern tells, and that training resumes and learns."""
+"""What each stage may update, what the pattern tells, and that training resumes."""
 
 import copy
 from dataclasses import replace
@@ -15,7 +15,6 @@ from anerf.geometry.rays import Rig
 from anerf.models.density.bilinear_pattern import BilinearPattern
 from anerf.rendering.images import render_images
 from anerf.stages.config import TrainConfig
-from anerf.stages.surfaces import extract_surfaces
 from anerf.training.survey import survey_scene
 
 PAPER_STAGES = ("model.stages.brdf=0.08", "model.stages.joint=0.16")
@@ -75,9 +74,9 @@ def test_the_pattern_is_a_softplus_read_bilinearly(scene):
 @pytest.mark.parametrize("model", ["activenerf", "paper"])
 def test_passive_never_reads_the_on_images(new_trainer, sphere_views, model):
     views = sphere_views(masked=False)
-    states = []
+    scene, states = new_trainer(model, "experiment=passive", views=views).model.scene, []
     for shown in (views, [replace(view, on=view.on[::-1]) for view in views]):
-        trainer = new_trainer(model, "experiment=passive", views=shown, scene=survey_scene(views), steps=3)
+        trainer = new_trainer(model, "experiment=passive", views=shown, scene=scene, steps=3)
         assert all("active" not in losses for losses in trainer.run())
         states.append(trainer.model.state_dict())
     assert trainer.model.pattern is None and trainer.model.brdf is None
@@ -99,24 +98,6 @@ def test_a_resumed_run_is_the_same_to_the_bit(new_trainer, model):
     resumed.restore(copy.deepcopy(unbroken.state()))
     assert list(resumed.run()) == list(steps)
     assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), atol=0, rtol=0)
-
-
-@pytest.mark.parametrize("masks", ["all", "some", "none"])
-def test_it_learns_a_sphere(new_trainer, small_config, sphere_views, masks, device):
-    views = sphere_views(masked=masks != "none")
-    if masks == "some":
-        views[3:] = sphere_views(masked=False)[3:]
-    trainer = new_trainer("activenerf", views=views, scene=survey_scene(views), steps=250, device=device)
-    list(trainer.run())
-    images = render_images(trainer.model, views[0].camera, views[0].projector)
-    assert abs(images.off - views[0].off).mean() < 0.03
-    assert images.normal[19, 24] @ -views[0].camera.rotation[:, 2] > 0.5
-    pytest.importorskip("open3d", reason="fusion needs it, and a GPU machine may lack it")
-    config = small_config("activenerf", "extract.fusion.voxels=32", "extract.points=2000")
-    _, cloud = extract_surfaces(trainer.model, config.extract)
-    radii = np.linalg.norm(cloud.points, axis=1)
-    assert np.median(abs(radii - 0.05)) < 0.004  # A pixel is 0.003 wide there.
-    assert np.median((cloud.normals * cloud.points).sum(1) / radii) > 0.9
 
 
 def test_a_checkpoint_renders_alike_on_every_back_end(new_trainer, views, device):

@@ -19,8 +19,9 @@ STORED = sorted(Path(__file__).parent.glob("format_*/*/"))
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_stored_run_renders_as_it_did_and_trains_on(stored, tmp_path):
-    folder, views = RunFolder(shutil.copytree(stored, tmp_path / "run")), sphere_views()
+    folder = RunFolder(shutil.copytree(stored, tmp_path / "run"))
     run = load_run(folder, Hardware("cpu", "numba", torch.get_num_threads()))
+    views = sphere_views(masked=run.config.data.masks)
     folder.check_belongs_to(plain_config(run.config), may_differ=is_circumstance)
     images = run.render("train", "0", views[0].camera, views[0].projector)
     for name, expected in np.load(stored / "view_0.npz").items():

@@ -30,7 +30,7 @@ model:
     networks: 5e-3
     pattern: 0.05
     stray_light: 0.01
-    backdrop: 0.01 # only for runs of 0.1.0 without masks
+    backdrop: 0.01
   decay:             # of every rate
     start: 0.4
     factor: 20
@@ -40,7 +40,7 @@ model:
   weights:           # beside the active term's 1
     ambient: 0.3     # it is 1 in a passive run
     mask: 4.0        # opacity against the mask, or else the rough solid's silhouette
-    haze: 0.3        # against half-opaque rays; only for runs of 0.1.0 without masks
+    haze: 0.3        # against half-opaque rays, where neither says if the object is there
     distortion: 0.2  # draws each ray's weight to one place
     smoothness: 0.05 # of the normals
   cuda:              # auto uses the library on a GPU if it loads; or always, never

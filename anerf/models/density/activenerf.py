@@ -4,8 +4,7 @@ f   = Σ w · features(x) / Σ w
 off = Σ w × radiance(f, view)
 on  = off + (Σ w · pattern(project(x))) × brdf(f, view, light) / r²
 
-It holds the object alone. Only in a scene with neither masks nor a rough solid, as anerf 0.1.0 made them,
-a backdrop shows through wherever Σ w is under 1.
+The field holds the object alone. Without masks, the table or else a backdrop shows wherever Σ w is under 1.
 """
 
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from torch import Tensor, nn
 
 from anerf.errors import require
 from anerf.fields.mlp import SmallMlp
-from anerf.geometry.rays import Rays
+from anerf.geometry.rays import Rays, distance_to_plane
 from anerf.geometry.vectors import dot, unit
 from anerf.kernels import Backend
 from anerf.light.stray import StrayLight
@@ -87,22 +86,23 @@ class ActiveNerfModel(VolumeModel):
 
     def shade(self, rays: Rays, stage: Stage, generator: torch.Generator | None = None) -> Shading:
         samples, features = self._query(rays, generator)
-        opacity = samples.weights.sum(1)
-        features = accumulate_along_rays(samples.weights, features) / (opacity[:, None] + 1e-3)
-        radiance = self.radiance(torch.cat([features, _VIEW_STRENGTH * rays.directions], 1))[:, 0].sigmoid()
-        off = opacity * self.brightest * radiance
-        active = torch.zeros_like(off)
-        if self.pattern is not None:
-            # The features share their network with the density, so they too must wait for the last stage.
-            reflectance = self._reflectance(
-                rays, samples, features if stage.joint else features.detach(), stage
-            )
-            active = self.pattern_seen(rays, samples, stage) * reflectance
-        if self.scene.solid is None and not self.has_mask.all():
+        off, active = self._light(rays, samples, features, stage)
+        if self.scene.table is None and (self.scene.right_cameras or not self.has_mask.all()):
+            opacity = samples.weights.sum(1)
             off_behind, active_behind = self.backdrop(rays.directions).unbind(1)
             off = off + (1 - opacity) * off_behind
             if self.pattern is not None:
                 active = active + (1 - (opacity if stage.joint else opacity.detach())) * active_behind
+        return Shading(self.scene.ambient_level * off, self.scene.active_level * active, samples)
+
+    def shade_table(self, rays: Rays, passed: Float[Tensor, "n"], stage: Stage) -> Shading:
+        """What the table adds, for the share of each ray that `passed` the object. It is one more sample."""
+        assert self.scene.table is not None
+        distance = distance_to_plane(rays, self.scene.table)
+        unused = torch.zeros_like(passed)[:, None]
+        samples = Samples(distance[:, None], lengths=unused, densities=unused, weights=passed[:, None])
+        _, features = self.field.outputs(rays.points_at(distance))
+        off, active = self._light(rays, samples, features[:, None], stage)
         return Shading(self.scene.ambient_level * off, self.scene.active_level * active, samples)
 
     def gains(self, imagers: Int[Tensor, "n"]) -> Float[Tensor, "n"] | float:
@@ -123,9 +123,24 @@ class ActiveNerfModel(VolumeModel):
         count = self.size.rendered_samples if generator is None else self.size.samples
         distances, lengths = self.occupancy.place(rays, count, generator)
         densities, features = self.field(rays.points_at(distances).flatten(0, 1))
-        return composite(distances, lengths, densities.view_as(distances)), features.unflatten(
-            0, distances.shape
-        )
+        densities = densities.view_as(distances)
+        if self.scene.table is not None:
+            densities = densities * (distances < distance_to_plane(rays, self.scene.table)[:, None])
+        return composite(distances, lengths, densities), features.unflatten(0, distances.shape)
+
+    def _light(
+        self, rays: Rays, samples: Samples, features: Float[Tensor, "n samples features"], stage: Stage
+    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+        """Off, and on − off, each relative to the capture's mean."""
+        opacity = samples.weights.sum(1)
+        features = accumulate_along_rays(samples.weights, features) / (opacity[:, None] + 1e-3)
+        radiance = self.radiance(torch.cat([features, _VIEW_STRENGTH * rays.directions], 1))[:, 0].sigmoid()
+        off = opacity * self.brightest * radiance
+        if self.pattern is None:
+            return off, torch.zeros_like(off)
+        # The features share their network with the density, so they too must wait for the last stage.
+        reflectance = self._reflectance(rays, samples, features if stage.joint else features.detach(), stage)
+        return off, self.pattern_seen(rays, samples, stage) * reflectance
 
     def _reflectance(
         self, rays: Rays, samples: Samples, features: Float[Tensor, "n features"], stage: Stage

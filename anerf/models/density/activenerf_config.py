@@ -13,7 +13,6 @@ from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
-from anerf.geometry.solid import heights
 from anerf.kernels import Backend
 from anerf.models.density import activenerf_losses as losses
 from anerf.models.density.activenerf import ActiveNerfModel, VolumeShape
@@ -78,13 +77,15 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
         scene, layout = model.scene, model.occupancy.layout
         box, cell = layout.world_bounds(scene.bounds), layout.cell * scene.bounds.scale
         allowed = (scene.solid or VisualHull(views)).signed_distance(box, layout.shape) < HULL_MARGIN * cell
-        if scene.solid is not None and scene.solid.table is not None:
-            allowed &= heights(scene.solid.table, box.cell_centres(layout.shape)) > -cell
         model.occupancy.allowed.copy_(torch.from_numpy(allowed))
         model.field.start_as_fog(_FOG)
         shown = (view.room_light[scene.silhouette(view) > 0] for view in views)
         highlights = [np.percentile(pixels, 99.9) for pixels in shown if len(pixels)]
         model.brightest.fill_(_HEADROOM * max(float(np.median(highlights)) / scene.ambient_level, 1))
+        if unmasked := [imager for view in views for imager in view.imagers if imager.mask is None]:
+            off = np.median([np.median(view.off) for view in unmasked]) / scene.ambient_level
+            active = np.median([np.median(view.on - view.off) for view in unmasked]) / scene.active_level
+            model.backdrop.log_values.copy_(torch.tensor([off, active]).clamp(min=0.01).log())
 
     def losses(self, model: ActiveNerfModel) -> list[Loss[Batch]]:
         """Extend this list to add a loss."""

@@ -60,7 +60,7 @@ def mask(batch: Batch) -> Scalar:
 
 
 def haze(batch: Batch) -> Scalar:
-    """In a scene with neither, a ray is clear or opaque."""
+    """Where neither says, a ray is clear or opaque."""
     return batch.hardness * (batch.opacity * (1 - batch.opacity) * batch.pixels.coverage.isnan()).mean()
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from jaxtyping import Bool
+from scipy.ndimage import minimum_filter
 
+from anerf.capture.outlines import outline_distance
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
-from anerf.geometry.rays import Rig, span_in_box
+from anerf.geometry.rays import Rays, Rig, distance_to_plane, span_in_box
 from anerf.models.density.activenerf import ActiveNerfModel
 from anerf.models.density.activenerf_losses import Batch
 from anerf.models.density.staging import Stages
@@ -20,7 +22,9 @@ from anerf.training.pixels import PixelTable
 from anerf.training.schedules import Decay, ramp
 
 HULL_MARGIN = 1.5  # Occupancy cells outside the visual hull, or the rough solid, that may hold density.
-_RIM = 1.5  # Pixels either side of the rough solid's outline, which may show the object or not.
+# Pixels inside the rough solid's outline that may show what is behind it, as under an overhang.
+_OPEN_BAND = 10.0
+_RIM = 1.5  # Pixels either side of that outline that are likely to show either.
 
 
 @dataclass(frozen=True)
@@ -107,34 +111,49 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
     def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
         pixels = self.pixels.batch(self.recipe.rays, step, self.seed)
         rays = self.rig.rays(pixels.view, pixels.position)
-        shading = self.model.shade(rays, self.recipe.stages.at(progress), generator)
-        gains = self.model.gains(pixels.view)
-        shading = replace(shading, off=gains * shading.off, active=gains * shading.active)
+        model, stage = self.model, self.recipe.stages.at(progress)
+        shading = model.shade(rays, stage, generator)
+        off, active, opacity = shading.off, shading.active, shading.samples.weights.sum(1)
+        if model.scene.table is not None:
+            open_ = pixels.coverage.isnan().nonzero()[:, 0]
+            table = model.shade_table(rays[open_], 1 - opacity[open_], stage)
+            off, active = off.index_add(0, open_, table.off), active.index_add(0, open_, table.active)
+        gains = model.gains(pixels.view)
+        shading = replace(shading, off=gains * off, active=gains * active)
         hardness = ramp(progress, self.recipe.hardening.start, self.recipe.hardening.end) ** 2
-        return Batch(self.model, pixels, rays, shading, shading.samples.weights.sum(1), hardness, generator)
+        return Batch(model, pixels, rays, shading, opacity, hardness, generator)
 
     def _refresh_occupancy(self, step: int, progress: float) -> None:
         if step % self.recipe.steps_per_refresh == 0:
             self.model.refresh_occupancy()
 
     def _training_pixels(self, view: View) -> tuple[View, Bool[np.ndarray, "height width"]]:
-        """The view, with the rough solid's silhouette if it has no mask, and which of its pixels count."""
+        """The view, with the opacity that is asked of each pixel as its mask, and which pixels count."""
         scene = self.model.scene
         # Farther out than this, a ray meets no cell that may hold anything.
         reach = 2 * HULL_MARGIN * self.model.occupancy.layout.cell / scene.pixel_size
         if view.mask is not None:
             return view, view.outline_distance < reach
-        if scene.solid is None:
-            return view, _facing_box(view, scene.bounds)
-        outlined = replace(view, mask=scene.silhouette(view))
-        distance = outlined.outline_distance
-        return outlined, (distance < reach + _RIM) & (np.abs(distance) > _RIM)
+        if scene.solid is None:  # As in a run of anerf 0.1.0.
+            everywhere = np.ones(view.off.shape, bool)
+            near, far = span_in_box(_rays(view, everywhere, scene.bounds), scene.bounds)
+            return view, (near < far).numpy().reshape(view.off.shape)
+        coverage = scene.silhouette(view)
+        distance = outline_distance(coverage)
+        chosen = distance < reach + _RIM
+        is_open = chosen & (distance > -_OPEN_BAND)  # There the images decide if the object is in the way.
+        if scene.table is not None:
+            # Beyond the box the table is unknown, so there the solid decides, though not about its own rim.
+            rays = _rays(view, is_open, scene.bounds)
+            _, far = span_in_box(rays, scene.bounds)
+            is_open[is_open.nonzero()] = (distance_to_plane(rays, scene.table) < far).numpy()
+            is_middle = distance == minimum_filter(distance, 3).clip(max=0)  # A thin part is all rim.
+            chosen &= is_open | is_middle | (np.abs(distance) > _RIM)
+        return replace(view, mask=np.where(is_open, np.nan, coverage)), chosen
 
 
-def _facing_box(view: View, bounds: Bounds) -> Bool[np.ndarray, "height width"]:
-    pixels = torch.tensor(view.camera.intrinsics.pixel_grid(), dtype=torch.float32).flatten(0, 1)
-    rays = Rig([view.camera], [view.projector], bounds).rays(
+def _rays(view: View, chosen: Bool[np.ndarray, "height width"], bounds: Bounds) -> Rays:
+    pixels = torch.tensor(np.argwhere(chosen)[:, ::-1].copy(), dtype=torch.float32)
+    return Rig([view.camera], [view.projector], bounds).rays(
         torch.zeros(len(pixels), dtype=torch.long), pixels
     )
-    near, far = span_in_box(rays, bounds)
-    return (near < far).numpy().reshape(view.off.shape)
