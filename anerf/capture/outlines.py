@@ -45,6 +45,10 @@ def thin_width(masks: Sequence[Float[np.ndarray, "height width"]]) -> float:
 
 
 def _depth_within(region: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
-    depth = cv2.distanceTransform(region.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    x, y, width, height = cv2.boundingRect(region.astype(np.uint8))
+    box = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+    within = cv2.distanceTransform(region[box].astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    depth = np.zeros(region.shape, np.float32)
     # OpenCV's last bit depends on where its buffer lies, and runs must repeat. The square is a whole number.
-    return np.sqrt(np.rint(np.square(np.minimum(depth, _DEEPEST))))
+    depth[box] = np.sqrt(np.rint(np.square(np.minimum(within, _DEEPEST))))
+    return depth

@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from jaxtyping import UInt8
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from anerf.capture.types import View
@@ -30,14 +31,20 @@ def write_contact_sheet(path: Path, views: Mapping[str, View], faulty: Collectio
     tiles = [_tile(view, size, label in faulty) for label, view in views.items()]
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
     sheet = np.vstack([np.hstack(tiles[i : i + columns]) for i in range(0, len(tiles), columns)])
-    figure = Figure(figsize=(sheet.shape[1] / _SHEET_DPI, sheet.shape[0] / _SHEET_DPI), dpi=_SHEET_DPI)
-    figure.figimage(sheet, origin="upper")
+    figure = Figure(
+        figsize=(sheet.shape[1] / _SHEET_DPI, sheet.shape[0] / _SHEET_DPI), dpi=_SHEET_DPI, frameon=False
+    )
     for index, label in enumerate(views):
         row, column = divmod(index, columns)
         x, y = (column * size[0] + 8) / sheet.shape[1], 1 - (row * size[1] + 22) / sheet.shape[0]
         write_name(figure, x, y, label, fontsize=16, color="#ff4646" if label in faulty else "white")
+    # Matplotlib only letters it: given the sheet as an image, it would resample that in 0.7 GB of floats.
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    canvas = np.asarray(renderer.buffer_rgba())
+    canvas[:] = cv2.cvtColor(sheet, cv2.COLOR_RGB2RGBA)
+    figure.draw(renderer)
     with atomic_path(path) as partial:
-        figure.savefig(partial, dpi=_SHEET_DPI, pil_kwargs={"compress_level": 1})
+        partial.write_bytes(cv2.imencode(".png", cv2.cvtColor(canvas, cv2.COLOR_RGBA2BGR))[1].data)
 
 
 def write_camera_plot(
@@ -71,7 +78,7 @@ def _tile(view: View, size: tuple[int, int], is_faulty: bool) -> UInt8[np.ndarra
     difference = cv2.resize(view.on - view.off, size, interpolation=cv2.INTER_AREA)
     level = np.percentile(np.abs(difference), 99.5) or 1.0
     shade = np.sqrt(np.abs(difference / level).clip(0, 1))[..., None]  # The root shows faint edges.
-    tile = (shade * np.where(difference[..., None] < 0, _RED, _WHITE)).astype(np.uint8)
+    tile = (shade * np.array([_WHITE, _RED], np.float32).take(difference < 0, axis=0)).astype(np.uint8)
     if view.mask is not None:
         inside = cv2.resize(view.mask, size, interpolation=cv2.INTER_AREA) >= 0.5
         outlines, _ = cv2.findContours(inside.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)

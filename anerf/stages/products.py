@@ -35,11 +35,14 @@ def write_products(
     with stopwatch("extract"):
         mesh, cloud = extract_surfaces(run.model, run.config.extract)
     with stopwatch("assess"), ThreadPoolExecutor() as pool:
-        writing = pool.submit(write_ply, folder.points, cloud)
+        writings = [
+            pool.submit(write_ply, folder.points, cloud),
+            pool.submit(write_png, folder.pattern, run.pattern_picture),
+        ]
         assessment = _assessment(run, mesh, views, findings)
         write_ply(folder.mesh, mesh, uncertainty_mm=assessment.uncertainty_mm)
-        write_png(folder.pattern, run.pattern_picture)
-        writing.result()
+        for writing in writings:
+            writing.result()
     scene = run.model.scene
     rigs = zip(scene.view_names, scene.cameras, scene.projectors, strict=True)
     cameras, projectors = zip(*(run.model.calibrated(*rig) for rig in rigs), strict=True)

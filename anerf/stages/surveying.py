@@ -1,5 +1,6 @@
 """Corrects a new run's capture, and measures its scene."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
@@ -15,11 +16,14 @@ from anerf.geometry.solid import Solid
 from anerf.rendering.scene import Scene
 from anerf.stages.config import TrainConfig
 
+logger = logging.getLogger(__name__)
+
 
 def corrected_survey(
     config: TrainConfig, views: Sequence[View], device: torch.device
 ) -> tuple[Corrections, Scene]:
     """The scene is that of the corrected views."""
+    logger.info("checking the rig, and finding the object")
     surveyed: list[Scene] = []
 
     def survey(views: Sequence[View], scale: float = 1.0) -> Scene:
