@@ -15,6 +15,7 @@ RUN = [
     "model.size.feature_resolution=4",
     "extract.subdivisions=0",
     "extract.points=2000",
+    "train.checkpoints=10",
     "protocol.min_samples=2000",
     "protocol.max_samples=2000",
     "score.train_views=1",
