@@ -30,6 +30,12 @@ class Rays:
     def __getitem__(self, index: slice | Tensor) -> "Rays":
         return Rays(*(getattr(self, field.name)[index] for field in fields(self)))
 
+    def split(self, count: int) -> tuple["Rays", "Rays"]:
+        """The first `count` and the rest. Unlike slices, their gradients keep the batch along memory."""
+        sizes = [count, len(self) - count]
+        halves = [[half.t() for half in part.t().split(sizes, -1)] for part in vars(self).values()]
+        return Rays(*(first for first, _ in halves)), Rays(*(rest for _, rest in halves))
+
     def points_at(self, distances: Float[Tensor, "n *samples"]) -> Float[Tensor, "n *samples 3"]:
         return _along(self.origins, self.directions, distances)
 

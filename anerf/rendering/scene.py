@@ -33,6 +33,11 @@ class Scene:
     def imagers(self) -> list[Camera]:
         return [*self.cameras, *self.right_cameras]
 
+    @property
+    def is_anchored(self) -> bool:
+        """Whether depth is known without the masks: from a second imager, or against a table."""
+        return bool(self.right_cameras) or self.table is not None
+
     @cached_property
     def table(self) -> Float[np.ndarray, "4"] | None:
         """The plane that the object stands on, in the normalised frame."""

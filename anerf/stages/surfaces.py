@@ -16,8 +16,8 @@ from anerf.geometry.surface import Surface
 from anerf.rendering.depth_maps import depth_maps
 from anerf.rendering.model import DepthMode, Model
 
-_LEAST_SUPPORT = 0.33  # That of one camera at 60°, or of two at 70°.
 _POINTS_A_SQUARE_METRE, _FEWEST_POINTS, _MOST_POINTS = 1e6, 200_000, 2_000_000
+_LEAST_SUPPORT = 0.7  # That of one imager at 30°, or of two at 60°.
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class ExtractConfig:
 @torch.no_grad()
 def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surface]:
     """The mesh and the cloud, in world metres."""
-    field = model.level_set()
+    field, scene = model.level_set(), model.scene
     config.check(has_level_set=field is not None)
     if field is not None and config.method != "fusion":
         # Masks bound what the cameras only graze. Without them, that part is a guess, and is left out.
-        support = 0.0 if model.scene.solid is None else _LEAST_SUPPORT
+        support = 0.0 if scene.solid is None else _LEAST_SUPPORT * len(scene.cameras) / len(scene.imagers)
         mesh = extract_level_set(field, model.scene.bounds, model.scene.cameras, config.subdivisions, support)
     else:
         fusion = config.fusion

@@ -60,13 +60,13 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
             Loss("ambient", losses.ambient, weights.ambient * model.scene.has_off if self.active else 1),
             Loss(
                 "smoothness",
-                partial(losses.smoothness, crease=scales.crease, usual_noise=scales.usual_noise),
+                partial(losses.smoothness, crease=scales.crease),
                 weights.smoothness,
             ),
             Loss("eikonal", partial(losses.eikonal, ridge=scales.ridge), weights.eikonal),
             Loss("outline", partial(losses.outline, slack=scales.mask_slack), weights.outline),
             Loss("edges", partial(losses.edges, reach=scales.edge_reach), weights.edges),
-            Loss("rig", losses.rig, weights.rig),
+            Loss("rig", partial(losses.rig, exact=scales.exact_rig), weights.rig),
             Loss("noise", losses.noise),
         ]
 

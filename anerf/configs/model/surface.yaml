@@ -34,21 +34,21 @@ model:
     exposure: 3e-3
     noise: 0.05     # of the noise level and the masks' misfit
   decay:            # of every rate
-    start: 0.4
-    factor: 25
+    start: 0.45
+    factor: 40
   starts:                      # as shares of the run
     shape: 0.05                # until a first pattern has formed, the dots would push the surface anywhere
-    fine_levels: [0.2, 0.1]    # the finest level, the next, ...
-    plane_sweeps: [0.12, 0.25] # each frees the shape where it has locked on to the wrong dot
+    fine_levels: [0.36, 0.23]    # the finest level, the next, ...; a matched first shape does not wait
+    plane_sweeps: [0.1, 0.21] # each frees the shape where it has locked on to the wrong dot
     rig: 0.2                   # any earlier, and it would bend to fit dents that are not yet carved
     stray_light: 0.3           # until the dents are carved, their shading is a guide that it would explain away
   weights: # beside the active term's 1
     ambient: 0.3
     outline: 0.02
     edges: 0.04
-    eikonal: 0.05
-    smoothness: 0.005
-    rig: 0.007
+    eikonal: 0.03
+    smoothness: 0.0035
+    rig: 0.009
     shading: 0.3 # how hard shading turns the normals; 1 is its true gradient
   scales:
     least_incidence: 0.1 # a cosine: pixels that see the surface more edge-on are left out
@@ -56,9 +56,11 @@ model:
     crease: 0.4          # radians: a normal that turns much more has crossed a real edge
     ridge: 0.25          # a slope that falls much further short of 1 is inside a thin part
     exact_mask: 0.25     # pixels: a mask with this misfit gets half the confidence
+    exact_rig: 0.25      # pixels: a correction that moves the object much further is hardly held back
     mask_slack: 4        # pixels by which any mask may be off
     edge_reach: 0.6      # pixels: an edge much farther from the silhouette is some other edge
-    blur: 0.6            # pixels: of the images, by the lens and the pixels' own area
+    blur: 0.5            # pixels: of the images, by the lens and the pixels' own area
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
+    usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
 train:
-  steps: 500
+  steps: 600

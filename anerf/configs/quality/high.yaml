@@ -10,7 +10,7 @@ model:
     feature_resolution: 64
     width: 32
     texels_per_pixel: 1.0
-  weights:
-    smoothness: 0.007 # it acts over one cell, and the cells are smaller
+  scales:
+    blur: 0.85 # the lens's, in these smaller pixels
 train:
   steps: 1600

@@ -1,33 +1,24 @@
-"""A training step's rays: which are drawn, and all that the model says of them."""
+"""All that the model says of a training step's rays."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import cv2
-import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from anerf.capture.types import View
-from anerf.errors import require
-from anerf.geometry.rays import Rig
+from anerf.fields.distance import DistanceField
+from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import one_after_another, unit
 from anerf.models.surface.model import Captured, Hits, SurfaceModel, differentiable_hits, following
+from anerf.models.surface.rays import RaySource
 from anerf.models.surface.settings import SurfaceRecipe
-from anerf.models.surface.silhouettes import Silhouettes, image_gradient, rounding
+from anerf.models.surface.silhouettes import rounding
 from anerf.training.losses import active_error
-from anerf.training.pixels import Pixels, PixelTable, derived_seed
+from anerf.training.pixels import Pixels, derived_seed
 
-# Pixels either side of an outline that mix object and background. A mask's are left out. Those around a
-# first shape are taken, since only they can carve it where it is too large.
-_RIM = 1.5
-_TABLE_MARGIN = 10.0  # Pixels of table around the object.
-_SILHOUETTE_SHARES = 1 / 12, 1 / 32, 1 / 16  # Silhouette rays, for each ray at the object.
-_USUAL_OUTLINE = 0.025  # Points on the outline of a compact object, for each of its pixels.
 _SILHOUETTE_STEP = 1.2  # Cells. The field's least value along a ray takes fewer steps to find than a hit.
-_STEEPEST = 4  # Of the mean slope: a steeper pixel gets no more rays.
 _FAR_CELLS = 4.0  # From its hit to a far jittered sample. A near one lies about a cell away.
 _JITTERS = 1 << 16  # They are drawn once, and each step takes its own stretch of them.
 
@@ -58,6 +49,7 @@ class Batch:
     active: Float[Tensor, "n"]  # Predicted on − off.
     error: Float[Tensor, "n"]  # Of that, over its mean level.
     noise: Float[Tensor, "n"]  # The error to expect.
+    prior_strength: Float[Tensor, ""] | float  # The noisier the images, the more all else must count.
     normal_pairs: tuple[Float[Tensor, "m 3"], Float[Tensor, "m 3"]]  # At a hit, and about a cell from it.
     gradients: Float[Tensor, "k 3"]  # Of the field, at every point that was read.
     outline: SilhouetteRays  # Through the masks' outlines.
@@ -67,100 +59,107 @@ class Batch:
 
 class Batches:
     def __init__(self, model: SurfaceModel, views: Sequence[View], recipe: SurfaceRecipe, seed: int) -> None:
-        self.model, self.seed, self.rays, self.scales = model, seed, recipe.rays, recipe.scales
-        self.shading = recipe.weights.shading
+        self.model, self.recipe, self.seed = model, recipe, seed
         scene, device = model.scene, model.log_mask_misfit.device
         imagers = [*views, *(view.right for view in views if view.right)]
         self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
-        self.silhouettes = Silhouettes(imagers, scene, device)
-        # One imager leaves the pattern's offset nearly free. The table is at a known depth, and so fixes it.
-        self.uses_table = scene.table is not None and not scene.right_cameras
-        beyond = _TABLE_MARGIN if self.uses_table else _RIM
-        inside = [
-            (distance < (beyond if view.mask is None else -_RIM)) & (view.valid is None or view.valid)
-            for view, distance in zip(imagers, self.silhouettes.distances, strict=True)
-        ]
-        self.interior = PixelTable.of_views(imagers, inside, device)
-        require(len(self.interior), "the object is too small in the images: lower data.downscale")
-        if model.pattern is not None:
-            flanks = np.concatenate([_flanks(view, part) for view, part in zip(imagers, inside, strict=True)])
-            steepness = (flanks / (flanks.mean() + 1e-12)).clip(max=_STEEPEST)
-            self.interior.favour(1 - recipe.rays_at_flanks + recipe.rays_at_flanks * steepness)
-        jitters = torch.randn(3, _JITTERS + self.rays, generator=torch.Generator().manual_seed(seed))
+        self.source = RaySource(imagers, scene, recipe, model.pattern is not None, device)
+        jitters = torch.randn(3, _JITTERS + recipe.rays, generator=torch.Generator().manual_seed(seed))
         self._jitters = (model.shape.layout.cell * jitters).to(device).T
 
-    def draw(self, step: int, progress: float) -> Batch:
-        model, pixel_size = self.model, self.model.scene.pixel_size
-        pixels = self.interior.batch(self.rays, step, self.seed)
-        tables = self.silhouettes.outlines, self.silhouettes.background, self.silhouettes.edges
-        drawn = [
-            table.batch(round(share * self.rays), step, self.seed)
-            for table, share in zip(tables, _SILHOUETTE_SHARES, strict=True)
-        ]
-        every_ray = self.rig.rays(
-            torch.cat([part.view for part in (pixels, *drawn)]),
-            one_after_another([part.position for part in (pixels, *drawn)]),
-            model.calibration.motion(),
-        )
-        rays, grazing = every_ray[: self.rays], every_ray[self.rays :]
+    def render(self, step: int, progress: float) -> Batch:
+        model, scales, pixel_size = self.model, self.recipe.scales, self.model.scene.pixel_size
+        pixels, *places = drawn = self.source.draw(step, self.seed)
+        views, positions = torch.cat([part.view for part in drawn]), [part.position for part in drawn]
+        every_ray = self.rig.rays(views, one_after_another(positions), model.calibration.motion())
+        rays, grazing = every_ray.split(len(pixels.view))
 
         field = model.shape()
         traced, found = model.trace(field, rays)
-        deepest_level = -(self.scales.mask_slack + 1) * pixel_size
-        closest, _ = model.trace(field, grazing, deepest_level, _SILHOUETTE_STEP)
+        closest, _ = model.trace(field, grazing, -(scales.mask_slack + 1) * pixel_size, _SILHOUETTE_STEP)
         points, grazed = rays.points_at(traced), grazing.points_at(closest)
         paired = slice(step % 2, None, 2)
-        near, far = self._jittered(points.detach(), paired, step)
         # One query for all, because each one's backward pass fills a whole grid.
-        queries = [points.detach(), grazed.detach(), near, far]
+        queries = [points.detach(), grazed.detach(), *self._jittered(points.detach(), paired, step)]
         all_values, all_gradients = field(one_after_another(queries))
-        values, gradients = (part.split(list(map(len, queries))) for part in (all_values, all_gradients))
+        sizes = list(map(len, queries))
+        values, gradients = all_values.split(sizes), [part.T for part in all_gradients.T.split(sizes, 1)]
 
-        hits = differentiable_hits(rays, traced, points, values[0], gradients[0])
-        lit, usable = hits, found
-        if self.uses_table:
+        hits = lit = differentiable_hits(rays, traced, points, values[0], gradients[0])
+        usable = found
+        if self.source.uses_table:
             lit, usable = hits.where(found, model.table_hits(rays)), found | pixels.coverage.isnan()
-        usable = usable & (lit.incidence > self.scales.least_incidence)
+        off, active = self._predicted(field, rays, lit, pixels)
+
+        noise = model.noise(active.detach().relu() / model.scene.active_level)
+
+        confidence = self.source.silhouettes.confidence(
+            model.log_mask_misfit.detach().exp(), scales.exact_mask
+        )
+        gaps = self._gaps(field, grazed, following(grazed, values[1], gradients[1]), places)
+        outline, background, edges = (
+            SilhouetteRays(part.view, gap, confidence.index_select(0, part.view), share)
+            for part, gap, share in zip(places, gaps, self.source.shares, strict=True)
+        )
+        return Batch(
+            model=model,
+            progress=progress,
+            pixels=pixels,
+            hits=hits,
+            found=found,
+            usable=usable & (lit.incidence > scales.least_incidence),
+            confidence=confidence.index_select(0, pixels.view),
+            clearance=values[0] / pixel_size,
+            off=off,
+            active=active,
+            error=active_error(off, active, pixels, model.scene),
+            noise=noise,
+            prior_strength=1.0
+            if model.pattern is None
+            else (noise.detach().mean() / scales.usual_noise).sqrt(),
+            normal_pairs=(hits.normal.T[:, paired].T, unit(gradients[2])),
+            gradients=all_gradients,
+            outline=outline,
+            background=background,
+            edges=edges,
+        )
+
+    def _predicted(
+        self, field: DistanceField, rays: Rays, hits: Hits, pixels: Pixels
+    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+        """Off and on − off, with what belongs to each training view: its exposure and its stray light."""
+        model = self.model
         if model.pattern is not None:
             # Shading shows relief that the dots are too sparse for, but at full strength it biases the shape.
-            lit = replace(lit, normal=torch.lerp(lit.normal.detach(), lit.normal, self.shading))
+            # It keeps pace with strong dots, which would otherwise lock on to their nearest likeness.
+            pull = (
+                self.recipe.weights.shading
+                * max(1, self.source.dot_strength / self.recipe.scales.usual_flanks) ** 1.5
+            )
+            hits = replace(hits, normal=torch.lerp(hits.normal.detach(), hits.normal, min(pull, 1)))
         exposure = model.calibration.exposures().index_select(0, pixels.view)
-        off, active = model.shade(
-            field, rays, lit, Captured(pixels.off / exposure.detach(), pixels.on / exposure.detach())
+        captured = Captured(pixels.off / exposure.detach(), pixels.on / exposure.detach())
+        off, active = (exposure * light for light in model.shade(field, rays, hits, captured))
+        if model.pattern is None:
+            return off, active
+        return off, active.add(
+            model.stray_light(pixels.view, pixels.position), alpha=model.scene.active_level
         )
-        off, active = exposure * off, exposure * active
-        if model.pattern is not None:
-            active = active + model.scene.active_level * model.stray_light(pixels.view, pixels.position)
 
-        cleared = following(grazed, values[1], gradients[1])
-        counts = [len(part.view) for part in drawn]
-        at_outline, beside, at_edges = (cleared / pixel_size).split(counts)
-        on_outline = slice(counts[0])
-        rounded = rounding(field, grazed[on_outline], cleared[on_outline], self.scales.blur * pixel_size)
-        gaps = at_outline - rounded / pixel_size, beside, at_edges
-        confidence = self.silhouettes.confidence(model.log_mask_misfit.detach().exp(), self.scales.exact_mask)
-        usual = _USUAL_OUTLINE * len(self.interior)
-        silhouette_rays = [
-            SilhouetteRays(part.view, gap, confidence.index_select(0, part.view), len(table) / usual)
-            for part, gap, table in zip(drawn, gaps, tables, strict=True)
-        ]
-        return Batch(
-            model,
-            progress,
-            pixels,
-            hits,
-            found,
-            usable,
-            confidence.index_select(0, pixels.view),
-            values[0] / pixel_size,
-            off,
-            active,
-            active_error(off, active, pixels, model.scene),
-            model.noise(active.detach().relu() / model.scene.active_level),
-            (hits.normal[paired], unit(gradients[2])),
-            all_gradients,
-            *silhouette_rays,
+    def _gaps(
+        self,
+        field: DistanceField,
+        points: Float[Tensor, "n 3"],
+        values: Float[Tensor, "n"],
+        places: list[Pixels],
+    ) -> list[Float[Tensor, "_"]]:
+        """In pixels, for each kind of silhouette ray. A mask outlines the object before any blur."""
+        pixel_size, sizes = self.model.scene.pixel_size, [len(part.view) for part in places]
+        rounded = rounding(
+            field, points[: sizes[0]], values[: sizes[0]], self.recipe.scales.blur * pixel_size
         )
+        outline, *others = (values / pixel_size).split(sizes)
+        return [outline - rounded / pixel_size, *others]
 
     def _jittered(
         self, points: Float[Tensor, "n 3"], paired: slice, step: int
@@ -169,11 +168,3 @@ class Batches:
         jitters = self._jitters[derived_seed(self.seed, step) % _JITTERS :]
         near, far = points[paired], points[step % 8 :: 8]
         return near + jitters[: len(near)], far + _FAR_CELLS * jitters[: len(far)]
-
-
-def _flanks(view: View, chosen: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "n"]:
-    """The slope of on − off along the baseline. Only where that is steep does a pixel tell depth."""
-    x, y, _ = (view.projector.position - view.camera.position) @ view.camera.rotation
-    dx, dy = image_gradient(cv2.GaussianBlur(view.on - view.off, (0, 0), 0.7))
-    angle = math.atan2(y, x)
-    return np.abs(math.cos(angle) * dx[chosen] + math.sin(angle) * dy[chosen])

@@ -36,11 +36,10 @@ def eikonal(batch: Batch, ridge: float) -> Scalar:
     return (excess.relu().square() + ridge**2 * (excess.clamp(max=0) / ridge).square().log1p()).mean()
 
 
-def smoothness(batch: Batch, crease: float, usual_noise: float) -> Scalar:
-    """Normals a cell apart agree, the more so the noisier the images. It levels off across a real edge."""
-    strength = 1 if batch.model.pattern is None else (batch.noise.detach().mean() / usual_noise) ** 0.5
-    strength = strength * 2 * batch.model.scene.pixel_size / batch.model.shape.layout.cell
-    return strength * crease * (bend(*batch.normal_pairs) / crease).atan().mean()
+def smoothness(batch: Batch, crease: float) -> Scalar:
+    """Normals a cell apart agree. It levels off across a real edge."""
+    per_length = 2 * batch.model.scene.pixel_size / batch.model.shape.layout.cell
+    return batch.prior_strength * per_length * crease * (bend(*batch.normal_pairs) / crease).atan().mean()
 
 
 def outline(batch: Batch, slack: float) -> Scalar:
@@ -51,13 +50,14 @@ def outline(batch: Batch, slack: float) -> Scalar:
     """
     rays = batch.outline
     tight = rays.confidence * charbonnier(rays.gap, 1.0)
-    fence = (rays.gap.abs() - slack).relu()
+    # A first shape errs on the large side, so only a mask keeps the surface from shrinking.
+    fence = (-rays.gap - slack).relu() + (rays.gap - slack).relu() * (rays.confidence > 0)
     stray = _mean((0.5 - batch.background.gap - slack * (1 - batch.background.confidence)).relu())
     holes = (
         (batch.clearance - slack * (1 - batch.confidence)).relu()
         * (~batch.found & (batch.pixels.coverage > 0))
     ).mean()
-    return rays.share * (_mean(tight + fence) + stray) + 4 * holes
+    return batch.prior_strength * (rays.share * (_mean(tight + fence) + stray) + 4 * holes)
 
 
 def edges(batch: Batch, reach: float) -> Scalar:
@@ -71,14 +71,17 @@ def edges(batch: Batch, reach: float) -> Scalar:
     )
 
 
-def rig(batch: Batch) -> Scalar:
-    """The rig stays as it was given, unless the images clearly say otherwise."""
-    calibration = batch.model.calibration
-    moves = (
-        torch.cat([calibration.turns.flatten(), calibration.shifts.flatten()]) / batch.model.scene.pixel_size
-    )
-    projector = calibration.projector_shift() / batch.model.scene.pixel_size
-    return charbonnier(moves, 0.05).mean() + charbonnier(projector, 0.05).mean() / 10
+def rig(batch: Batch, exact: float) -> Scalar:
+    """The rig stays as it was given, unless the images say otherwise. Well over `exact`, it lets go."""
+    calibration, pixel_size = batch.model.calibration, batch.model.scene.pixel_size
+
+    def held(moves: Tensor) -> Scalar:
+        return exact * (charbonnier(moves / (pixel_size * exact), 0.2)).log1p().mean()
+
+    # Stripes say nothing of where the projector is along them, so it is never let go altogether.
+    projector = calibration.projector_shift()
+    tether = 0.01 * (projector / pixel_size).square().mean()
+    return held(torch.cat([calibration.turns, calibration.shifts])) + 0.1 * held(projector) + tether
 
 
 def _mean(values: Float[Tensor, "n"]) -> Scalar:

@@ -26,15 +26,16 @@ class SurfaceObjective(SumOfLosses[Batch]):
     ) -> None:
         self.model, self.views, self.recipe, self.terms = model, views, recipe, terms
         self.batches = Batches(model, views, recipe, seed)
-        is_matched = model.scene.table is not None or model.scene.right_cameras
-        self.hooks = [] if model.pattern is None or is_matched else [self._sweep_planes]
+        # An anchored scene's first shape was matched already.
+        self.hooks = [] if model.pattern is None or model.scene.is_anchored else [self._sweep_planes]
 
     def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
-        return self.batches.draw(step, progress)
+        return self.batches.render(step, progress)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
-        pixel, cell, rig = model.scene.pixel_size, model.shape.layout.cell, model.calibration
+        pixel, rig, decayed = model.scene.pixel_size, model.calibration, self.recipe.decay.rate
+        cell = model.shape.layout.cell
         parts = [
             (model.features.parameters(), rates.features, 0.0),
             ([*model.ambient.parameters(), *model.reflectance.parameters()], rates.networks, 0.0),
@@ -45,26 +46,23 @@ class SurfaceObjective(SumOfLosses[Batch]):
             ([rig.log_exposures], rates.exposure * refine.exposure, 0.0),
             ([model.shape.inflation], rates.inflation * pixel, starts.shape),
         ]
+        groups = [ParameterGroup(part, decayed(rate, start)) for part, rate, start in parts]
         for coarseness, level in enumerate(reversed(model.shape.levels)):
-            start = starts.fine_levels[coarseness] if coarseness < len(starts.fine_levels) else starts.shape
-            parts.append(
-                (
-                    [level],
-                    rates.shape * (cell * 2**coarseness) ** _RATE_BY_CELL / cell,
-                    start,
-                )
-            )
+            rate = rates.shape * (cell * 2**coarseness) ** _RATE_BY_CELL / cell
+            # On a hull, a fine level that joined early would dig pits to the nearest dot.
+            waits = [] if model.scene.is_anchored else starts.fine_levels[coarseness:]
+            start = [*waits, starts.shape][0]
+            groups.append(ParameterGroup([level], decayed(rate, start)))
         if model.pattern is not None:
-            parts.append((model.pattern.parameters(), rates.pattern, 0.0))
+            groups.append(ParameterGroup(model.pattern.parameters(), decayed(rates.pattern)))
         if model.log_texture is not None:
-            parts.append((model.log_texture.parameters(), rates.texture, 0.0))
-        parts.append(([*model.noise.parameters(), model.log_mask_misfit], rates.noise, 0.0))
+            groups.append(ParameterGroup(model.log_texture.parameters(), decayed(rates.texture)))
         return [
-            ParameterGroup(part, self.recipe.decay.rate(rate, start), (0.9, 0.99))
-            for part, rate, start in parts
+            *groups,
+            ParameterGroup([*model.noise.parameters(), model.log_mask_misfit], decayed(rates.noise)),
         ]
 
     def _sweep_planes(self, step: int, progress: float) -> None:
         if any(is_first_step_at(time, step, progress) for time in self.recipe.starts.plane_sweeps):
-            regions = [distance < 0 for distance in self.batches.silhouettes.distances]
+            regions = [distance < 0 for distance in self.batches.source.silhouettes.distances]
             recut_by_search(self.model, self.views, regions)

@@ -94,10 +94,12 @@ class Scales:
     crease: float
     ridge: float
     exact_mask: float
+    exact_rig: float
     mask_slack: float
     edge_reach: float
     blur: float
     usual_noise: float
+    usual_flanks: float
 
     def __post_init__(self) -> None:
         require_all(self, lambda scale: scale > 0, "model.scales.{} must be above 0")
