@@ -24,19 +24,13 @@ RUN = [
 ]  # The twins need no compiling, and are as quick at this size.
 
 
+def as_recorded(view, depth):
+    on, off = ((255 * image).astype(np.uint8) for image in (view.on, view.off))
+    return RecordedView(view.camera, view.projector.world_from_camera, on, off, view.mask > 0, depth)
+
+
 def write_split(scene, split, views):
-    recorded = [
-        RecordedView(
-            view.camera,
-            view.projector.world_from_camera,
-            (255 * view.on).astype(np.uint8),
-            (255 * view.off).astype(np.uint8),
-            view.mask > 0,
-            np.zeros_like(view.off),
-        )
-        for view in views
-    ]
-    write_realsense_split(scene / split, recorded)
+    write_realsense_split(scene / split, [as_recorded(view, np.zeros_like(view.off)) for view in views])
     write_realsense_calibration(scene.parent, LENS, np.array([0.06, 0, 0]))
     return scene
 

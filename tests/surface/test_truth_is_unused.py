@@ -9,10 +9,10 @@ import pytest
 import trimesh
 
 from anerf import reconstruct
-from anerf.capture.writer import RecordedView, write_blender_split
+from anerf.capture.writer import write_blender_split
 from anerf.geometry.camera import Intrinsics
 from tests import spheres
-from tests.tiny import RUN
+from tests.tiny import RUN, as_recorded
 
 LENS = Intrinsics.from_fov(0.55, 50, 40)  # The Blender layout holds no other kind.
 MODELS = {
@@ -29,17 +29,7 @@ MODELS = {
 def write_capture(scene, views, seed):
     """The same images for every seed, with another truth.ply, other depths and another true pattern."""
     generator = np.random.default_rng(seed)
-    recorded = [
-        RecordedView(
-            view.camera,
-            view.projector.world_from_camera,
-            (255 * view.on).astype(np.uint8),
-            (255 * view.off).astype(np.uint8),
-            view.mask > 0,
-            view.mask * generator.uniform(0.1, 0.5, view.mask.shape),
-        )
-        for view in views
-    ]
+    recorded = [as_recorded(view, view.mask * generator.uniform(0.1, 0.5, view.mask.shape)) for view in views]
     write_blender_split(scene / "train", recorded)
     truth = trimesh.creation.icosphere(2, spheres.RADIUS)
     truth.vertices *= generator.uniform(0.7, 1.3, (len(truth.vertices), 1))
