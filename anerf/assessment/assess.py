@@ -72,6 +72,7 @@ def assess(
     resolution = max(viewer.pixel, field.layout.cell * scene.bounds.scale if field else 0)
     uncertainty = vertex_uncertainty(mesh, sites, patches, incidence, viewer.pixel, resolution)
     uncertainty += inflation(outlines) * viewer.pixel
+    uncertainty = np.hypot(uncertainty, _scale_error(given, viewer, sites.points))
     seen_by = (incidence > 0).sum(0)
     # As in surface_mm, a fringe that one view glimpses hardly counts. It does if it is most of the surface.
     weights = np.where(seen_by > 1, 1, seen_by * (sites.shares @ (seen_by == 1)) + 1e-9)[sites.of_vertex]
@@ -100,6 +101,16 @@ def assess(
     advice = advised_views(viewer, [view.name for view in views], sites, at_sites, (incidence**2).sum(0))
     verdict, findings = judge(evidence, earlier)
     return Assessment(verdict, findings, 1000 * error, 1000 * uncertainty, rows, advice)
+
+
+def _scale_error(given: Sequence[Camera], viewer: Viewer, points: Float[np.ndarray, "n 3"]) -> float:
+    """Metres. The object's size is taken from the cameras' spread, which their errors change a little."""
+    before, after = (np.array([one.position for one in each]) for each in (given, viewer.cameras))
+    moves = after - before
+    # Nearly the median distance of normal errors in three axes, over their deviation in one.
+    deviation = np.median(np.linalg.norm(moves - np.median(moves, 0), axis=1)) / 1.54
+    spread = np.linalg.norm(after - after.mean(0)) + viewer.pixel
+    return float(deviation / spread * np.linalg.norm(points - points.mean(0), axis=1).mean())
 
 
 def _moved_together(given: Sequence[Camera], viewer: Viewer) -> Bool[np.ndarray, "views"]:

@@ -5,7 +5,7 @@ defaults:
   - protocol: default
   - logger: none     # or wandb
   - model: surface   # or activenerf, paper
-  - quality: null    # or high, for model=surface
+  - quality: null    # or draft, high, for model=surface
   - experiment: null # or passive, no_brdf
 
 out: null      # the run folder; null is runs/SCENE-HASH, where the hash is of the settings

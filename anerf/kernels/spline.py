@@ -33,7 +33,7 @@ def sample_spline_torch(
     grid: Float[Tensor, "x y z"], points: Float[Tensor, "n 3"]
 ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n 3"]]:
     last = points.new_tensor(grid.shape) - 1
-    points = torch.minimum(points.clamp(min=0.5), last - 0.5)
+    points = torch.minimum(points.nan_to_num().clamp(min=0.5), last - 0.5)
     nearest = torch.minimum((points + 0.5).floor(), last - 1)
     t = points - nearest
     wx, wy, wz = torch.stack([0.5 * (0.5 - t) ** 2, 0.75 - t**2, 0.5 * (0.5 + t) ** 2], -1).unbind(1)

@@ -28,7 +28,7 @@ def sample_texture_torch(
 ) -> Float[Tensor, "n"]:
     last = positions.new_tensor(image.shape[::-1]) - 1
     positions = torch.minimum(positions.clamp(min=0.5), last - 0.5)
-    nearest = torch.minimum((positions.detach() + 0.5).floor(), last - 1)
+    nearest = torch.minimum((positions.detach().nan_to_num(1) + 0.5).floor(), last - 1)
     t = positions - nearest
     wx, wy = torch.stack([0.5 * (0.5 - t) ** 2, 0.75 - t**2, 0.5 * (0.5 + t) ** 2], -1).unbind(1)
     columns, rows = (nearest.long()[..., None] + torch.arange(-1, 2, device=image.device)).unbind(1)

@@ -12,7 +12,6 @@ from anerf.geometry.rays import RigMotion
 from anerf.rendering.scene import Scene
 
 TYPICAL_INCIDENCE = 0.8  # The cosine between a surface and the rays that measure it.
-_WEIGHT_ALONG_AXIS = 0.03
 
 
 class Calibration(nn.Module):
@@ -25,7 +24,7 @@ class Calibration(nn.Module):
     baseline: Float[Tensor, "3"]
     cross_product: Float[Tensor, "3 9"]
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, axial_weight: float) -> None:
         super().__init__()
         self.scene = scene
         # The typical z-depth of the surface, which training measures at its first step.
@@ -39,7 +38,9 @@ class Calibration(nn.Module):
 
         positions = scene.bounds.to_normalised(np.array([camera.position for camera in scene.cameras]))
         constants = {
-            **dict(zip(("common_shifts", "common_readers"), _common_shifts(positions), strict=True)),
+            **dict(
+                zip(("common_shifts", "common_readers"), _common_shifts(positions, axial_weight), strict=True)
+            ),
             "projector_from_camera": scene.projectors[0].rotation.T @ scene.cameras[0].rotation,
             "baseline": (scene.projectors[0].position - scene.cameras[0].position)
             @ scene.cameras[0].rotation
@@ -96,14 +97,14 @@ class Calibration(nn.Module):
 
 
 def _common_shifts(
-    positions: Float[np.ndarray, "views 3"],
+    positions: Float[np.ndarray, "views 3"], axial_weight: float
 ) -> tuple[Float[np.ndarray, "3*views 4"], Float[np.ndarray, "4 3*views"]]:
     """The shifts that only move or scale the world, and what reads their amounts off any shifts.
 
-    Images fix a view's shift across its axis far better than along it, so that part has the most say.
+    Images fix a view's shift across its axis far better than along it, so the latter counts by `axial_weight`.
     """
     axes = positions / np.linalg.norm(positions, axis=1, keepdims=True).clip(min=1e-9)
     shifts = np.concatenate([np.broadcast_to(np.eye(3), (len(axes), 3, 3)), positions[..., None]], 2)
-    weights = np.eye(3) - (1 - _WEIGHT_ALONG_AXIS) * axes[:, :, None] * axes[:, None]
+    weights = np.eye(3) - (1 - axial_weight) * axes[:, :, None] * axes[:, None]
     shifts, weighted = shifts.reshape(-1, 4), (weights @ shifts).reshape(-1, 4)
     return shifts, np.linalg.pinv(weighted.T @ shifts) @ weighted.T

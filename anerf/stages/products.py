@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from anerf.assessment.assess import Assessment, assess
 from anerf.capture.refined import write_calibration
@@ -14,7 +16,9 @@ from anerf.runs.folder import RunFolder
 from anerf.runs.process import Stopwatch
 from anerf.stages.fitting import TrainedRun
 from anerf.stages.pictures import write_png
-from anerf.stages.surfaces import extract_surfaces
+from anerf.stages.surfaces import cloud_of, extract_mesh
+
+_GUESSED = 6  # Times the typical uncertainty.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +37,15 @@ def write_products(
 ) -> Products:
     """`views` are the training views, not yet corrected, and `findings` what the checks said of them."""
     with stopwatch("extract"):
-        mesh, cloud = extract_surfaces(run.model, run.config.extract)
+        mesh = extract_mesh(run.model, run.config.extract)
     with stopwatch("assess"), ThreadPoolExecutor() as pool:
-        writings = [
-            pool.submit(write_ply, folder.points, cloud),
-            pool.submit(write_png, folder.pattern, run.pattern_picture),
-        ]
+        writings = [pool.submit(write_png, folder.pattern, run.pattern_picture)]
         assessment = _assessment(run, mesh, views, findings)
-        write_ply(folder.mesh, mesh, uncertainty_mm=assessment.uncertainty_mm)
+        if run.model.scene.solid is not None:
+            mesh, assessment = _without_guesses(mesh, assessment)
+        writings.append(pool.submit(write_ply, folder.mesh, mesh, uncertainty_mm=assessment.uncertainty_mm))
+        cloud = cloud_of(mesh, run.config.extract)
+        write_ply(folder.points, cloud)
         for writing in writings:
             writing.result()
     scene = run.model.scene
@@ -49,6 +54,14 @@ def write_products(
     focal_factor = run.corrections.given_focal * run.corrections.focal
     write_calibration(folder.calibration, scene.view_names, cameras, projectors, focal_factor)
     return Products(mesh, cloud, assessment)
+
+
+def _without_guesses(mesh: Surface, assessment: Assessment) -> tuple[Surface, Assessment]:
+    """A first shape is solid wherever matching failed, and what training left of that is no measurement."""
+    assert mesh.faces is not None
+    uncertainty = assessment.uncertainty_mm
+    keep = (uncertainty <= _GUESSED * np.median(uncertainty))[mesh.faces].any(1)
+    return mesh.with_faces(keep), replace(assessment, uncertainty_mm=uncertainty[np.unique(mesh.faces[keep])])
 
 
 def _assessment(

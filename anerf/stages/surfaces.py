@@ -17,7 +17,7 @@ from anerf.rendering.depth_maps import depth_maps
 from anerf.rendering.model import DepthMode, Model
 
 _POINTS_A_SQUARE_METRE, _FEWEST_POINTS, _MOST_POINTS = 1e6, 200_000, 2_000_000
-_LEAST_SUPPORT = 0.7  # That of one imager at 30°, or of two at 60°.
+_LEAST_SUPPORT = 0.6  # That of one imager at 40°, or of two at 62°.
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class ExtractConfig:
 
 
 @torch.no_grad()
-def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surface]:
-    """The mesh and the cloud, in world metres."""
+def extract_mesh(model: Model, config: ExtractConfig) -> Surface:
+    """In world metres."""
     field, scene = model.level_set(), model.scene
     config.check(has_level_set=field is not None)
     if field is not None and config.method != "fusion":
@@ -70,9 +70,9 @@ def extract_surfaces(model: Model, config: ExtractConfig) -> tuple[Surface, Surf
         maps = depth_maps(model, fusion.depth, fusion.threshold)
         shown = tqdm(maps, desc="fusing", total=len(model.scene.cameras), unit="view", mininterval=0.5)
         mesh = fuse_depth_maps(shown, model.scene.bounds, fusion.voxels, fusion.truncation)
-    if model.scene.solid is not None:
-        mesh = without_surroundings(mesh, model.scene.solid)
-    count = config.points or int(
-        min(max(_POINTS_A_SQUARE_METRE * surface_area(mesh), _FEWEST_POINTS), _MOST_POINTS)
-    )
-    return mesh, sample_surface(mesh, count, seed=0)
+    return mesh if scene.solid is None else without_surroundings(mesh, scene.solid)
+
+
+def cloud_of(mesh: Surface, config: ExtractConfig) -> Surface:
+    by_area = min(max(_POINTS_A_SQUARE_METRE * surface_area(mesh), _FEWEST_POINTS), _MOST_POINTS)
+    return sample_surface(mesh, config.points or int(by_area), seed=0)

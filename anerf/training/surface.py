@@ -41,7 +41,8 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
         return replace(scene, grid=self.size.grid(scene, thin_width(shapes)))
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> SurfaceModel:
-        return SurfaceModel(scene, self.size, self.active, self.brdf, self.pattern.fixed, backend).to(device)
+        parts = self.size, self.active, self.brdf, self.pattern.fixed, self.scales.axial_weight
+        return SurfaceModel(scene, *parts, backend).to(device)
 
     @torch.no_grad()
     def initialise(self, model: SurfaceModel, views: Sequence[View]) -> None:

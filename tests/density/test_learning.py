@@ -10,7 +10,7 @@ import torch
 from anerf import export, reconstruct
 from anerf.formats.reading import read_surface
 from anerf.rendering.images import render_images
-from anerf.stages.surfaces import extract_surfaces
+from anerf.stages.surfaces import cloud_of, extract_mesh
 from tests import spheres
 
 # Of one view's images, and then of the fused cloud. A pixel is 0.003 wide at the sphere.
@@ -48,7 +48,7 @@ def errors(small_config, views):
 
     def measure(model):
         pytest.importorskip("open3d", reason="fusion needs it, and a GPU machine may lack it")
-        _, cloud = extract_surfaces(model, config.extract)
+        cloud = cloud_of(extract_mesh(model, config.extract), config.extract)
         radii = np.linalg.norm(cloud.points, axis=1)
         return image_errors(model, views[0]) | {
             "radius": np.median(abs(radii - spheres.RADIUS)),

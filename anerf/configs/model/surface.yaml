@@ -57,6 +57,7 @@ model:
     ridge: 0.25          # a slope that falls much further short of 1 is inside a thin part
     exact_mask: 0.25     # pixels: a mask with this misfit gets half the confidence
     exact_rig: 0.25      # pixels: a correction that moves the object much further is hardly held back
+    axial_weight: 0.03   # the say of a view's shift along its axis, which images hardly fix, in keeping the world's frame
     mask_slack: 4        # pixels by which any mask may be off
     edge_reach: 0.6      # pixels: an edge much farther from the silhouette is some other edge
     blur: 0.5            # pixels: of the images, by the lens and the pixels' own area

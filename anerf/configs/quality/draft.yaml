@@ -10,8 +10,10 @@ model:
     width: 16
 train:
   steps: 200
-  checkpoints: 1
 extract:
   subdivisions: 0
+  points: 100000
+protocol:
+  min_samples: 30000
 score:
   train_views: 1

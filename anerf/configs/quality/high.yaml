@@ -10,6 +10,8 @@ model:
     feature_resolution: 64
     width: 32
     texels_per_pixel: 1.0
+  weights:
+    smoothness: 0.007 # for pixels of half the width
   scales:
     blur: 0.85 # the lens's, in these smaller pixels
 train:

@@ -13,7 +13,7 @@ from anerf.training.schedules import ramp
 
 def active(batch: Batch, small_error: float) -> Scalar:
     """On − off is as predicted. Each pixel counts by how little noise is expected in it."""
-    noise = batch.noise.detach() ** 1
+    noise = batch.noise.detach()
     relative = noise / noise.mean()
     return (charbonnier(batch.error / relative, small_error) * batch.usable).mean()
 

@@ -19,7 +19,7 @@ from anerf.fields.distance import DistanceField, DistancePyramid
 from anerf.fields.features import FeatureGrid
 from anerf.fields.grid import GridLayout
 from anerf.geometry.camera import Camera, Intrinsics
-from anerf.geometry.rays import Rays
+from anerf.geometry.rays import Rays, distance_to_plane
 from anerf.geometry.vectors import dot, side_by_side, unit
 from anerf.kernels import Backend
 from anerf.kernels.trace import SHORTEST_STEP
@@ -95,6 +95,7 @@ class SurfaceModel(Model):
         active: bool,
         brdf: bool,
         fixed_pattern: bool,
+        axial_weight: float,
         backend: Backend,
     ) -> None:
         super().__init__()
@@ -114,7 +115,7 @@ class SurfaceModel(Model):
             else None
         )
         self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
-        self.calibration = Calibration(scene)
+        self.calibration = Calibration(scene, axial_weight)
         self.stray_light = StrayLight(scene.imagers, backend)
         self.noise = NoiseLevel()
         # How far each view's mask usually lies from the surface's silhouette, in pixels.
@@ -162,16 +163,14 @@ class SurfaceModel(Model):
         traced, found = field.trace(rays.origins, rays.directions, level, shortest_step)
         if self.scene.table is None:
             return traced, found
-        to_table = self.table_hits(rays).distance.detach()
+        to_table = distance_to_plane(rays, self.scene.table).detach()
         return traced.minimum(to_table), found & (traced < to_table)
 
     def table_hits(self, rays: Rays) -> Hits:
         assert self.scene.table is not None
-        *up, height = self.scene.table.tolist()
-        normal = rays.origins.new_tensor(up).expand(len(rays), 3)
-        incidence = -dot(rays.directions, normal)
-        distance = (dot(rays.origins, normal) + height) / incidence.clamp(min=1e-3)
-        return Hits(distance, rays.points_at(distance), normal, incidence.detach())
+        normal = rays.origins.new_tensor(self.scene.table[:3]).expand(len(rays), 3)
+        distance = distance_to_plane(rays, self.scene.table)
+        return Hits(distance, rays.points_at(distance), normal, -dot(rays.directions.detach(), normal))
 
     def renderer(self) -> Callable[[Rays], Rendering]:
         field = self.shape()

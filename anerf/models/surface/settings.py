@@ -95,6 +95,7 @@ class Scales:
     ridge: float
     exact_mask: float
     exact_rig: float
+    axial_weight: float
     mask_slack: float
     edge_reach: float
     blur: float
