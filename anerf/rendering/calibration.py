@@ -101,7 +101,7 @@ def _common_shifts(
 ) -> tuple[Float[np.ndarray, "3*views 4"], Float[np.ndarray, "4 3*views"]]:
     """The shifts that only move or scale the world, and what reads their amounts off any shifts.
 
-    Images fix a view's shift across its axis far better than along it, so the latter counts by `axial_weight`.
+    Images fix a view's shift across its axis far better than along it, which counts by `axial_weight`.
     """
     axes = positions / np.linalg.norm(positions, axis=1, keepdims=True).clip(min=1e-9)
     shifts = np.concatenate([np.broadcast_to(np.eye(3), (len(axes), 3, 3)), positions[..., None]], 2)

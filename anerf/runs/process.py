@@ -67,6 +67,8 @@ def usable_memory() -> int:
 
 def prepare_for_torch() -> None:
     """Torch reads these once, as it loads. What the user has set stays."""
+    # By default OpenMP's threads spin for milliseconds, and a run beside other work takes ten times as long.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Grids are read at random, and miss the TLB.
 

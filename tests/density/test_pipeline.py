@@ -57,9 +57,8 @@ def test_every_preset_trains_and_extracts(run_config, arguments):
     points = read_surface(folder.points).points
     if config.model.name == "activenerf":  # The others have too few steps here to learn anything.
         assert sphere_error(points) < BOUND
-    again = surfaces.cloud_of(
-        surfaces.extract_mesh(load_run(folder, config).model, config.extract), config.extract
-    )
+    mesh = surfaces.extract_mesh(load_run(folder, config).model, config.extract)
+    again = surfaces.cloud_of(mesh, config.extract)
     assert np.allclose(again.points, points, rtol=0, atol=1e-6)
 
 

@@ -39,7 +39,7 @@ def eikonal(batch: Batch, ridge: float) -> Scalar:
 def smoothness(batch: Batch, crease: float) -> Scalar:
     """Normals a cell apart agree. It levels off across a real edge."""
     per_length = 2 * batch.model.scene.pixel_size / batch.model.shape.layout.cell
-    return batch.prior_strength * per_length * crease * (bend(*batch.normal_pairs) / crease).atan().mean()
+    return (bend(*batch.normal_pairs) / crease).atan().mean() * (crease * per_length) * batch.prior_strength
 
 
 def outline(batch: Batch, slack: float) -> Scalar:
