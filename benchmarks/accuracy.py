@@ -46,6 +46,8 @@ SETTINGS = {
     "12_views": "data.views=12",
     "6_views": "data.views=6",
     "no_masks": "data.masks=false",
+    "no_masks_one_imager": "data.masks=false data.right=false",
+    "no_masks_draft": "data.masks=false quality=draft",
     "frozen_rig": "model.refine.poses=false model.refine.projector=false",
     "activenerf": "model=activenerf",
     "activenerf_passive": "model=activenerf experiment=passive",

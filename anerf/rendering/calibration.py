@@ -37,10 +37,10 @@ class Calibration(nn.Module):
         self.log_exposures = nn.Parameter(torch.zeros(len(scene.imagers)))
 
         positions = scene.bounds.to_normalised(np.array([camera.position for camera in scene.cameras]))
+        common_shifts, common_readers = _common_shifts(positions, axial_weight)
         constants = {
-            **dict(
-                zip(("common_shifts", "common_readers"), _common_shifts(positions, axial_weight), strict=True)
-            ),
+            "common_shifts": common_shifts,
+            "common_readers": common_readers,
             "projector_from_camera": scene.projectors[0].rotation.T @ scene.cameras[0].rotation,
             "baseline": (scene.projectors[0].position - scene.cameras[0].position)
             @ scene.cameras[0].rotation

@@ -28,6 +28,7 @@ class Scene:
     grid: GridLayout | None = None  # Of the model's shape, if the capture decided it.
     right_cameras: list[Camera] = field(default_factory=list)  # One for each view, or none.
     has_off: bool = True
+    unmasked: float = 0.0  # The share of the views that have no mask.
 
     @property
     def imagers(self) -> list[Camera]:
@@ -77,6 +78,7 @@ class Scene:
             "grid": self.grid and asdict(self.grid),
             "right_cameras": [_plain_camera(camera) for camera in self.right_cameras],
             "has_off": self.has_off,
+            "unmasked": self.unmasked,
         }
 
     @classmethod
@@ -93,6 +95,7 @@ class Scene:
             plain["grid"] and GridLayout(tuple(plain["grid"]["shape"]), plain["grid"]["cell"]),
             [_camera(camera) for camera in plain["right_cameras"]],
             plain["has_off"],
+            plain["unmasked"],
         )
 
 

@@ -62,7 +62,7 @@ def migrate_to_format_3(checkpoint: dict[str, Any]) -> None:
     """In place, from format 1 or 2. The optimiser's state needs nothing, as new parameters come last."""
     scene, settings, model = checkpoint["scene"], checkpoint["config"]["model"], checkpoint["state"]["model"]
     thin_width = scene.pop("thin_width", None)
-    scene |= {"grid": None, "right_cameras": [], "has_off": True}
+    scene |= {"grid": None, "right_cameras": [], "has_off": True, "unmasked": 0.0}
     if settings["name"] == "surface":
         finest = model[f"shape.levels.{settings['size']['levels'] - 1}"]
         scene["grid"] = {"shape": tuple(finest.shape), "cell": _cell(scene, settings["size"], thin_width)}

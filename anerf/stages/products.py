@@ -18,7 +18,7 @@ from anerf.stages.fitting import TrainedRun
 from anerf.stages.pictures import write_png
 from anerf.stages.surfaces import cloud_of, extract_mesh
 
-_GUESSED = 6  # Times the typical uncertainty.
+_GUESSED = 6  # Times the typical uncertainty, where no view has a mask.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +41,8 @@ def write_products(
     with stopwatch("assess"), ThreadPoolExecutor() as pool:
         writings = [pool.submit(write_png, folder.pattern, run.pattern_picture)]
         assessment = _assessment(run, mesh, views, findings)
-        if run.model.scene.solid is not None:
-            mesh, assessment = _without_guesses(mesh, assessment)
+        if unmasked := run.model.scene.unmasked:
+            mesh, assessment = _without_guesses(mesh, assessment, _GUESSED / unmasked**2)
         writings.append(pool.submit(write_ply, folder.mesh, mesh, uncertainty_mm=assessment.uncertainty_mm))
         cloud = cloud_of(mesh, run.config.extract)
         write_ply(folder.points, cloud)
@@ -56,11 +56,11 @@ def write_products(
     return Products(mesh, cloud, assessment)
 
 
-def _without_guesses(mesh: Surface, assessment: Assessment) -> tuple[Surface, Assessment]:
+def _without_guesses(mesh: Surface, assessment: Assessment, most: float) -> tuple[Surface, Assessment]:
     """A first shape is solid wherever matching failed, and what training left of that is no measurement."""
     assert mesh.faces is not None
     uncertainty = assessment.uncertainty_mm
-    keep = (uncertainty <= _GUESSED * np.median(uncertainty))[mesh.faces].any(1)
+    keep = (uncertainty <= most * np.median(uncertainty))[mesh.faces].any(1)
     return mesh.with_faces(keep), replace(assessment, uncertainty_mm=uncertainty[np.unique(mesh.faces[keep])])
 
 

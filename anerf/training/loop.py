@@ -40,7 +40,8 @@ class Trainer:
             self._generator.manual_seed(derived_seed(self.seed, self.step))
             losses = self.objective.losses(self.step, progress, self._generator)
             stacked = torch.stack(list(losses.values()))
-            stacked.sum().backward()
+            if stacked.requires_grad:  # If not, the objective has set the gradients itself.
+                stacked.sum().backward()
             values = dict(zip(losses, stacked.tolist(), strict=True))
             if not math.isfinite(sum(values.values())):
                 raise self._diverged()

@@ -51,4 +51,5 @@ def survey_scene(views: Sequence[View], box: Bounds | None = None, solid: Solid 
         solid,
         right_cameras=[view.right.camera for view in views if view.right],
         has_off=views[0].has_off,
+        unmasked=1 - len(masked) / len(views),
     )

@@ -29,10 +29,13 @@ def test_the_outline_is_found_between_pixels():
 def test_confidence_falls_with_misfit_and_for_masks_that_the_images_contradict(dented):
     views = load_views(find_capture(dented).splits["train"], 1)[:3]
     scene = survey_scene(views)
-    views[1] = replace(views[1], mask=cv2.dilate(views[1].mask, np.ones((3, 3))))
-    silhouettes = Silhouettes(views, scene, torch.device("cpu"))
-    exact, fat, ill_fitting = silhouettes.confidence(torch.tensor([0.06, 0.06, 0.8]), 0.25)
-    assert exact > 0.8 and fat < 0.02 and ill_fitting < 0.02
+    fat = [replace(view, mask=cv2.dilate(view.mask, np.ones((3, 3)))) for view in views]
+    misfits = torch.tensor([0.06, 0.2, 0.8])
+    exact, too_fat = (
+        Silhouettes(shown, scene, torch.device("cpu")).confidence(misfits, 0.25) for shown in (views, fat)
+    )
+    assert exact[0] > 0.9 and 0.5 < exact[1] < 0.8 and exact[2] < 0.02
+    assert too_fat.max() < 0.02
 
 
 def test_a_rod_is_thin_and_a_corner_is_not():
