@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from anerf.assessment.sites import Sites
 from anerf.assessment.viewing import Viewer
-from anerf.capture.types import View
+from anerf.capture.types import View, imagers_of
 
 WIDTH = 5  # Pixels.
 _VIEWS_A_SITE = 2
@@ -58,7 +58,7 @@ class Patches:
 def measure_patches(
     viewer: Viewer, views: Sequence[View], sites: Sites, incidence: Float[np.ndarray, "views sites"]
 ) -> Patches:
-    imagers = [*views, *(view.right for view in views if view.right)]
+    imagers = imagers_of(views)
     viewer = replace(
         viewer, cameras=[one.camera for one in imagers], projectors=[one.projector for one in imagers]
     )

@@ -6,13 +6,13 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from anerf.assessment.viewing import Viewer
+from anerf.extraction.level_set import EDGE_ON
 from anerf.geometry.sampling import lengths, surface_area
 from anerf.geometry.surface import Surface
 
 _MOST_SITES = 3500
 _LEAST_WIDTH = 3.0  # Pixels.
 _FACES_FOR_AREA = 5000
-_EDGE_ON = 0.17  # The cosine of 80 degrees.
 _OWN_SURFACE = 3.0  # Pixels: a hit this little in front of a site does not hide it.
 
 
@@ -53,7 +53,7 @@ def incidences(
     cosines = np.einsum("vsi,si->vs", towards, normals) / distances
     pixels = np.array([camera.project(points)[0] for camera in cameras])
     framed = [camera.intrinsics.contains(own) for camera, own in zip(cameras, pixels, strict=True)]
-    seen = (cosines > _EDGE_ON) & framed
+    seen = (cosines > EDGE_ON) & framed
     hits = viewer.hits(seen.nonzero()[0], pixels[seen])[0]
     seen[seen] = hits > distances[seen] - _OWN_SURFACE * viewer.pixel / cosines[seen]
     return cosines * seen

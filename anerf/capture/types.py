@@ -126,3 +126,8 @@ class View:
     def outline_distance(self) -> Float[np.ndarray, "height width"]:
         assert self.mask is not None
         return outline_distance(self.mask)
+
+
+def imagers_of(views: Sequence[View]) -> list[View]:
+    """All the left ones and then all the right ones, as `Scene.imagers` has their cameras."""
+    return [*views, *(view.right for view in views if view.right)]

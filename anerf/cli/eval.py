@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from anerf.capture.config import Layout, ProjectorConfig, ReadingConfig
+from anerf.capture.config import Layout, MarkersConfig, Orientation, ProjectorConfig, ReadingConfig
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.reading import find_capture
 from anerf.configs import load_config
@@ -34,6 +34,8 @@ class CaptureConfig:
     calibration: Path | None
     poses: PoseConvention
     undo_applied_transform: bool
+    markers: MarkersConfig
+    orientation: Orientation | None
 
     def cameras(self) -> list[Camera]:
         if self.path is None:
@@ -43,6 +45,8 @@ class CaptureConfig:
             poses=self.poses,
             undo_applied_transform=self.undo_applied_transform,
             calibration=self.calibration,
+            markers=self.markers,
+            orientation=self.orientation,
             projector=ProjectorConfig(position=[0, 0, 0]),  # Scoring has no use for it.
             masks=False,
         )
@@ -75,7 +79,8 @@ def run(arguments: Sequence[str]) -> None:
     config = load_config(EvalConfig, "eval", quote_paths(arguments, PATH_KEYS))
     require(
         config.run is None
-        or config.data == CaptureConfig(config.data.path, None, None, PoseConvention(), True),
+        or config.data
+        == CaptureConfig(config.data.path, None, None, PoseConvention(), True, MarkersConfig(), None),
         "a run's capture is read as it was for training: of the data. keys, give only data.path",
     )
     match config.pred, config.truth, config.run, config.against:

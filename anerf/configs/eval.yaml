@@ -24,6 +24,8 @@ data:
   calibration: null
   poses: {direction: null, axes: null, units: null}
   undo_applied_transform: true
+  markers: {size: null}
+  orientation: null
 out: null # the folder for metrics.json, report.html and errors.ply
 # For scoring a run's checkpoint, as in training:
 extract: # null keeps the run's own; a change needs out=

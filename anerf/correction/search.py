@@ -112,7 +112,11 @@ def _with_gains(found: Corrections, views: Sequence[View]) -> Corrections:
     labels = [f"train/{name}" for name in gains if len(gains) < len(views)]
     message = "on and off were taken at different gains: lock the camera's exposure"
     finding = Finding("exposure", labels, message, False, f"off multiplied by {factors}")
-    return replace(found, off_gains=gains, findings=[*found.findings, finding])
+    return replace(
+        found,
+        off_gains={view.name: gains.get(view.name, 1.0) for view in views},
+        findings=[*found.findings, finding],
+    )
 
 
 def _with_scale(found: Corrections, views: dict[int, View], stereo: StereoViews) -> Corrections:

@@ -17,6 +17,7 @@ from anerf.evaluation.scoring import Evaluation, score
 from anerf.formats.reading import read_surface
 from anerf.geometry.camera import Camera
 from anerf.geometry.surface import Surface
+from anerf.runs.migration import migrated_config
 from anerf.runs.settings import typed_config
 
 
@@ -75,7 +76,7 @@ def agreement_of_runs(
 
 
 def _cameras(run: Path, location: Path) -> list[Camera]:
-    data = _look_up(run / "config.yaml", yaml.safe_load, "data")
+    data = _look_up(run / "config.yaml", lambda text: migrated_config(yaml.safe_load(text)), "data")
     known = {field.name: data[field.name] for field in fields(ReadingConfig) if field.name in data}
     capture = reopen_capture(run, location, typed_config(ReadingConfig, known), needs_on=False)
     return [view.camera for view in capture.splits["train"]]
@@ -87,7 +88,7 @@ def _look_up(path: Path, parse: Callable[[bytes], Any], *keys: str) -> Any:
         value = parse(path.read_bytes())
         for key in keys:
             value = value[key]
-    except (ValueError, LookupError, TypeError, yaml.YAMLError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
         raise AnerfError(
             f"cannot read {'.'.join(keys)} from {path}: give the folder of a finished run"
         ) from error

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
 from torch.nn.functional import interpolate
 
 from anerf.errors import require
 from anerf.extraction.implicit import Distances, Implicit, Points
 from anerf.extraction.sight import Sight
+from anerf.extraction.surroundings import pieces_of
 from anerf.extraction.unseen import believed_space
 from anerf.formats.writing import vertex_normals
 from anerf.geometry.camera import Camera
@@ -109,11 +108,7 @@ def _real_pieces(
 ) -> Part:
     """Without cavities, whose volume is negative, or the specks and lumps that the cameras hardly saw."""
     assert mesh.faces is not None
-    faces, count = mesh.faces, len(mesh.points)
-    links = coo_array(
-        (np.ones(faces.size, bool), (faces.ravel(), np.roll(faces, 1, 1).ravel())), (count, count)
-    )
-    of_vertex = connected_components(links, directed=False)[1]
+    faces, of_vertex = mesh.faces, pieces_of(mesh.faces, len(mesh.points))
     of_face, vectors = of_vertex[faces[:, 0]], face_vectors(mesh)
     volumes = np.bincount(of_face, np.einsum("ij,ij->i", vectors, mesh.points[faces[:, 0]]) / 3)
     areas, seen_areas = (np.bincount(of_face, lengths(vectors) * share) for share in (1, seen[faces].mean(1)))

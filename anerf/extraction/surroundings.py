@@ -1,6 +1,7 @@
 """Without masks, a little of the table and the clutter is rebuilt with the object. This cuts it away."""
 
 import numpy as np
+from jaxtyping import Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -19,9 +20,12 @@ def without_surroundings(mesh: Surface, solid: Solid) -> Surface:
         height = heights(solid.table, mesh.points)
         is_level = (height < 2 * solid.cell) & (mesh.normals @ solid.table[:3] > _LEVEL)
         keep = ~((height < 0) | (is_level & is_apart))[mesh.faces].any(1)
-    faces, count = mesh.faces[keep], len(mesh.points)
-    links = coo_array(
-        (np.ones(faces.size, bool), (faces.ravel(), np.roll(faces, 1, 1).ravel())), (count, count)
-    )
-    pieces = connected_components(links, directed=False)[1]
+    pieces = pieces_of(mesh.faces[keep], len(mesh.points))
     return mesh.with_faces(keep & np.isin(pieces, pieces[~is_apart])[mesh.faces[:, 0]])
+
+
+def pieces_of(faces: Int[np.ndarray, "m 3"], vertices: int) -> Int[np.ndarray, "vertices"]:
+    """The number of the connected piece that each vertex is in."""
+    ends = faces.ravel(), np.roll(faces, 1, 1).ravel()
+    links = coo_array((np.ones(faces.size, bool), ends), (vertices, vertices))
+    return connected_components(links, directed=False)[1]

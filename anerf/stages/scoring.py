@@ -145,7 +145,7 @@ def _score_views(
     rows: list[dict[str, Any]] = []
     comparisons = {}
     for split, view in references.views:
-        if split == "train" and view.name in run.corrections.left_out:
+        if split == "train" and view.name not in run.model.scene.view_names:
             continue
         images = run.render(split, view.name, view.camera, view.projector)
         view = run.corrections.of_view(view, view.name if split == "train" else None)
@@ -169,7 +169,8 @@ def _compared_pixels(
 
 
 def _image_pairs(view: View, images: Images, active: bool) -> dict[str, tuple[Image, Image]]:
-    return {"off": (view.off, images.off)} | ({"on": (view.on, images.on)} if active else {})
+    pairs = {"off": (view.off, images.off)} if view.has_off else {}
+    return pairs | ({"on": (view.on, images.on)} if active else {})
 
 
 def _means(rows: list[dict[str, Any]], held_out: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from jaxtyping import Bool
 from scipy.ndimage import minimum_filter
 
 from anerf.capture.outlines import outline_distance
-from anerf.capture.types import View
+from anerf.capture.types import View, imagers_of
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.rays import Rays, Rig, distance_to_plane, span_in_box
@@ -86,7 +86,7 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
     ) -> None:
         self.model, self.recipe, self.terms, self.seed = model, recipe, terms, seed
         scene, device = model.scene, model.has_mask.device
-        imagers = [*views, *(view.right for view in views if view.right)]
+        imagers = imagers_of(views)
         self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
         outlined, chosen = zip(*map(self._training_pixels, imagers), strict=True)
         self.pixels = PixelTable.of_views(outlined, chosen, device)

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from anerf.capture.types import View
+from anerf.capture.types import View, imagers_of
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import one_after_another, unit
@@ -61,7 +61,7 @@ class Batches:
     def __init__(self, model: SurfaceModel, views: Sequence[View], recipe: SurfaceRecipe, seed: int) -> None:
         self.model, self.recipe, self.seed = model, recipe, seed
         scene, device = model.scene, model.log_mask_misfit.device
-        imagers = [*views, *(view.right for view in views if view.right)]
+        imagers = imagers_of(views)
         self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
         self.source = RaySource(imagers, scene, recipe, model.pattern is not None, device)
         jitters = torch.randn(3, _JITTERS + recipe.rays, generator=torch.Generator().manual_seed(seed))
