@@ -48,4 +48,4 @@ def test_heavy_libraries_load_only_when_needed(module, absent):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_lists_the_keys(command, capsys):
     assert main([command, "--help"]) == 0
-    assert "out: null" in capsys.readouterr().out
+    assert "\nout: " in capsys.readouterr().out

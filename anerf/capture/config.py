@@ -9,7 +9,7 @@ from anerf.capture.conventions import PoseConvention
 from anerf.errors import require
 
 Layout = Literal["realsense", "blender", "nerfstudio", "colmap"]
-Orientation = Literal["upright", "stored"]
+Orientation = Literal["upright", "stored", "tiffs_upright"]
 Check = Literal["dark", "swapped", "pattern", "moved", "masks", "intrinsics", "poses", "units"]
 
 
@@ -56,6 +56,7 @@ class ReadingConfig:
     projector: ProjectorConfig = ProjectorConfig()
     markers: MarkersConfig = MarkersConfig()
     masks: bool = True
+    far_is_background: bool = True
     right: bool = True
     white_level: float | None = None
     orientation: Orientation | None = None

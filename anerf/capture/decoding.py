@@ -38,9 +38,11 @@ class _Header:
     width: int
     height: int
     exif_orientation: int
+    is_tiff: bool
 
     def turn(self, orientation: Orientation | None) -> tuple[bool, int, int]:
-        return _NO_TURN if orientation == "stored" else _TURNS.get(self.exif_orientation, _NO_TURN)
+        stays = orientation == "stored" or (orientation == "tiffs_upright" and not self.is_tiff)
+        return _NO_TURN if stays else _TURNS.get(self.exif_orientation, _NO_TURN)
 
 
 def image_size(path: Path, orientation: Orientation | None = None) -> tuple[int, int]:
@@ -83,7 +85,7 @@ def _read_header(path: Path) -> _Header:
                 tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     if width * height > MAX_IMAGE_PIXELS or max(width, height) > MAX_IMAGE_SIDE:
         raise _too_large(path)
-    return _Header(width, height, tag)
+    return _Header(width, height, tag, signature in _TIFF_SIGNATURES)
 
 
 def _has_a_page_a_row(tiff: tifffile.TiffFile) -> bool:

@@ -116,14 +116,14 @@ def read_mask(path: Path, orientation: Orientation | None = None) -> Bool[np.nda
 
 
 def read_depth_as_mask(
-    path: Path, orientation: Orientation | None = None
+    path: Path, orientation: Orientation | None = None, far_is_background: bool = True
 ) -> Bool[np.ndarray, "height width"]:
     """The authors take 5.5 m or more as background. An object as far as that leaves the border free."""
     depth = read_channels(path, orientation)[..., 0]
     far = depth >= np.float32(BACKDROP_MM)
     near = (depth > 0) & ~far
     has_backdrop = near.any() and (far[[0, -1]].any() or far[:, [0, -1]].any())
-    return near if has_backdrop else depth > 0
+    return near if has_backdrop and far_is_background else depth > 0
 
 
 def block_mean(image: Shaped[np.ndarray, "height width"], factor: int) -> Float[np.ndarray, "h w"]:

@@ -104,7 +104,7 @@ def _read_folder(folder: Path, config: ReadingConfig, needs_on: bool) -> Capture
     capture = replace(capture, findings=[*capture.findings, *turned])
     capture = capture.with_each(
         lambda view: replace(view, mask=view.mask if config.masks else None).with_fields(
-            sensor=sensor, orientation=orientation
+            sensor=sensor, orientation=orientation, far_is_background=config.far_is_background
         )
     )
     _check_files(capture, needs_on)
@@ -115,6 +115,8 @@ def _read_folder(folder: Path, config: ReadingConfig, needs_on: bool) -> Capture
 
 def _recognise(folder: Path) -> str:
     layouts = [name for name, reader in _READERS.items() if reader.recognises(folder)]
+    if not layouts and (recordings := sorted(filter(is_recording, folder.glob("[!.]*")))):
+        raise AnerfError(f"{folder} holds recordings: name one as data.path, such as {recordings[0]}")
     require(
         layouts,
         f"{folder} is not a capture: give the folder that holds transforms.json, a COLMAP model in sparse/, "
@@ -180,6 +182,11 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
         f"data.downscale={downscale} leaves under 8 pixels across {files.on}: lower it",
     )
     require(
+        files.needs_on or not is_recording(files.on.parent),
+        f"{files.on.parent} is a recording, which gives no off images, and a passive run learns from those "
+        "alone: leave out experiment=passive",
+    )
+    require(
         files.off or files.needs_on,
         f"{files.on} has no off image, and a passive run learns from those alone: "
         "add off images, or train with the projector's light",
@@ -194,8 +201,11 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
     on = resampled(on)
     coverage = None
     if files.mask is not None:
-        read = read_depth_as_mask if files.mask_is_depth else read_mask
-        coverage = resampled(read(files.mask, files.orientation))
+        coverage = resampled(
+            read_depth_as_mask(files.mask, files.orientation, files.far_is_background)
+            if files.mask_is_depth
+            else read_mask(files.mask, files.orientation)
+        )
         require(coverage.max() >= 0.5, f"{files.mask} is empty: mark the object in it, or remove it")
     return View(
         files.name,

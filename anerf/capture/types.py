@@ -35,6 +35,7 @@ class ViewFiles:
     off: Path | None  # None if the projector was never off.
     mask: Path | None
     mask_is_depth: bool = False  # Then only object or background is read: the values are truth.
+    far_is_background: bool = True  # In such a depth.
     distortion: Distortion | None = None
     sensor: Sensor = field(default_factory=Sensor)
     orientation: Orientation = "upright"

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from anerf.kernels import Backend
 from anerf.reports.page import write_report
 from anerf.reports.results import RESULT_FILES, check_out_folder, write_metrics
 from anerf.reports.tables import write_csv
+from anerf.runs.folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -109,6 +111,12 @@ def run(arguments: Sequence[str]) -> None:
             _print(metrics)
             logger.info("%s", verdict_text(metrics))  # The output itself stays JSON.
             unless_failed(metrics)
+        case None, Path() as truth, Path() as folder, None:
+            raise AnerfError(
+                "run= and truth= conflict, as a run is scored against its capture's truth.ply. To score its "
+                f"mesh against this file, give pred={shlex.quote(str(RunFolder(folder).mesh))} "
+                f"truth={shlex.quote(str(truth))}, with protocol.align=global unless they share a frame"
+            )
         case _:
             raise AnerfError(
                 "give pred=FILE truth=FILE, or run=RUN, or run=A against=B: see `anerf eval --help`"

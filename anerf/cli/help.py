@@ -1,14 +1,17 @@
 """A command's help is its YAML, comments included, so the two cannot drift apart."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from importlib.resources import files
 from textwrap import indent
 
 import yaml
+from omegaconf import MISSING
 
 from anerf.configs import stock_option
 from anerf.configs.arguments import last_value
 from anerf.configs.request import own_model
+from anerf.runs.settings import flattened
 from anerf.sweeps.study import own_study
 
 _AT_TOP_LEVEL = "# @package _global_"
@@ -30,4 +33,9 @@ def command_help(command: str, summary: str, overrides: Sequence[str]) -> str:
                 sections.append(f"# {group}={option}{body}")
         if own:
             sections.append(f"# {group}={name}\n{yaml.safe_dump(own, sort_keys=False, allow_unicode=True)}")
+    chosen = ChainMap(*(flattened(yaml.safe_load(section) or {}) for section in reversed(sections[1:])))
+    for key, value in flattened(yaml.safe_load(text)).items():
+        if value == MISSING:  # It is left to a group.
+            name = key.rpartition(".")[2]
+            sections[1] = sections[1].replace(f"{name}: {MISSING}", f"{name}: {chosen[key]}")
     return "\n".join(sections)

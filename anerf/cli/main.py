@@ -7,6 +7,7 @@ from importlib import import_module
 
 from anerf.errors import AnerfError, FailedRun
 from anerf.runs.process import lasting_imports, prepare_for_torch
+from anerf.version import __version__
 
 # Each is a module here with `run(arguments)`, imported only when asked for: torch takes seconds to load.
 COMMANDS = {
@@ -26,6 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command in ("-h", "--help"):
         print(_usage())
+        return 0
+    if command == "--version":
+        print(f"anerf {__version__}")
         return 0
     if command not in COMMANDS:
         print(f"anerf: there is no command {command!r}\n\n{_usage()}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """`anerf markers`."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,4 +26,7 @@ def run(arguments: Sequence[str]) -> None:
     config.out.parent.mkdir(parents=True, exist_ok=True)
     markers = write_sheet(config.out, config.size, config.first)
     print(f"wrote {config.out}: {len(markers)} markers, {1000 * config.size:g} mm wide at actual size")
-    print(f"for a further sheet, give first={markers.stop}: two copies of a marker cannot be told apart")
+    stem = config.out.stem.removesuffix(f"-{config.first}")
+    further = shlex.quote(str(config.out.with_stem(f"{stem}-{markers.stop}")))
+    print("for a further sheet, as two copies of a marker cannot be told apart:")
+    print(f"  anerf markers first={markers.stop} size={config.size} out={further}")

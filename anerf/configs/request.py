@@ -54,7 +54,7 @@ class Request:
                 kept = [f"{key}={json.dumps(value)}" for key, value in changed.items()]
                 older = self.parse([*kept, *self.arguments, f"out={folder.path}"])
                 if out or not folder.differences(older.values, is_circumstance):
-                    logger.info("%s keeps an older anerf's defaults: %s", folder.path, " ".join(kept))
+                    logger.info("%s keeps %d of an older anerf's defaults", folder.path, len(kept))
                     return older
         return self
 

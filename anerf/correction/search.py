@@ -44,7 +44,7 @@ def find_corrections(
     active: bool = True,
     find_solid: Callable[[Sequence[View]], Solid | None] = lambda _: None,
 ) -> Corrections:
-    """Logs each finding. Unless `active`, only off images are read.
+    """Logs each correction and fault. Unless `active`, only off images are read.
 
     `find_solid` is asked for the object's rough shape only if neither masks nor a right imager give it.
     """
@@ -69,7 +69,8 @@ def find_corrections(
             depths = rough_depths(solid, [corrected[i].camera for i in chosen])
         found = _with_projector(found, views[0], find_projector([corrected[i] for i in chosen], depths, gain))
     for finding in found.findings:
-        logger.warning("%s: %s", "corrected" if finding.done else "warning", finding)
+        if finding.done or finding.is_fault:  # A note can wait for the verdict.
+            logger.warning("%s: %s", "corrected" if finding.done else "warning", finding)
     return found
 
 
@@ -152,7 +153,10 @@ def _with_projector(found: Corrections, view: View, position: Float[np.ndarray, 
     if position is None:
         finding = Finding("projector", [], f"{cause}, and it was not found: give data.projector.position")
         return replace(found, findings=[*found.findings, finding])
-    finding = Finding("projector", [], cause, False, f"found at {_written(position)} m")
+    done = f"found at {_written(position)} m"
+    finding = Finding("projector", [], cause, False, done)
+    if not view.projector_is_known:  # Nothing was wrong, so this is a note.
+        finding = Finding("projector", [], f"{cause}, and it was {done}", False)
     return replace(found, projector_shift=(position - given).tolist(), findings=[*found.findings, finding])
 
 

@@ -10,7 +10,8 @@ from anerf.runs.settings import flattened
 # Keys that the released formats lack, each with the value under which such a run was made. A key whose
 # default has changed belongs here too, with its former one, so that the same command resumes such a run.
 ADDED_SETTINGS: dict[str, Any] = {
-    "data.orientation": "stored",
+    "data.orientation": "tiffs_upright",
+    "data.far_is_background": False,
     "data.undo_applied_transform": False,
     "data.right": False,
     "data.markers.size": None,

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,8 +54,8 @@ def _best_device(backend: Backend) -> str:
     try:
         _check_gpu(0, backend)
     except AnerfError as fault:
-        level = logging.WARNING if torch.cuda.device_count() else logging.INFO
-        logger.log(level, "using the CPU, as %s", fault)
+        if torch.cuda.device_count() or shutil.which("nvidia-smi"):  # That comes with NVIDIA's driver.
+            logger.warning("using the CPU, as %s", fault)
         return "cpu"
     return "cuda"
 

@@ -18,6 +18,7 @@ from anerf.capture.conventions import PoseConvention
 from anerf.capture.reading import find_capture, load_views
 from anerf.errors import AnerfError
 from anerf.geometry.camera import Intrinsics
+from anerf.runs.migration import ADDED_SETTINGS
 from tests.capture.scenes import (
     CENTRED,
     FLIP,
@@ -84,6 +85,23 @@ def test_a_far_backdrop_is_background_but_a_far_object_is_not(folder, ball, arou
     for shot in shots:
         save(folder / f"train/{shot.name}/depth.png", np.where(shot.mask, ball, around).astype(np.uint16))
     assert_views_are(load(folder), shots)
+
+
+def test_an_older_run_keeps_its_backdrop_in_its_masks(folder):
+    shots = shoot(CENTRED)
+    write_blender(folder, shots)
+    for shot in shots:
+        save(folder / f"train/{shot.name}/depth.png", np.where(shot.mask, 4000, 6000).astype(np.uint16))
+    former = [
+        f"{key}={json.dumps(value)}" for key, value in ADDED_SETTINGS.items() if key.startswith("data.")
+    ]
+    assert_views_are(load(folder, *former), [replace(shot, mask=np.ones_like(shot.mask)) for shot in shots])
+
+
+def test_a_folder_of_recordings_says_to_name_one(tmp_path):
+    (tmp_path / "scan.db3").touch()
+    with pytest.raises(AnerfError, match=r"name one as data\.path, such as .*scan\.db3"):
+        find_capture(tmp_path)
 
 
 def tag_images(folder, tag, quarter_turns=0):

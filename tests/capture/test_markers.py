@@ -2,8 +2,10 @@
 
 import json
 import re
+import shlex
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -225,3 +227,14 @@ def test_the_sheet_is_true_to_size_and_fits_a4_and_letter(anerf, tmp_path, size)
 @pytest.mark.parametrize("override", ["size=50", "first=586", "out=sheet.png"])
 def test_impossible_sheets(anerf, override):
     assert override.partition("=")[0] + "=" in anerf("markers", override, fails=True)
+
+
+def test_a_sheet_replaces_only_itself_and_its_hint_names_another_file(anerf):
+    Path("thesis.pdf").write_bytes(b"%PDF mine")
+    assert "give another out=" in anerf("markers", "out=thesis.pdf", fails=True)
+    said = anerf("markers", "out=a b.pdf")
+    first = Path("a b.pdf").read_bytes()
+    assert anerf("markers", "out=a b.pdf") == said
+    assert "give another out=" in anerf("markers", "out=a b.pdf", "first=12", fails=True)
+    assert "a b-24.pdf" in anerf(*shlex.split(said.splitlines()[-1])[1:])
+    assert (Path("a b.pdf").read_bytes(), Path("thesis.pdf").read_bytes()) == (first, b"%PDF mine")

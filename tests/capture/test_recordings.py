@@ -122,3 +122,8 @@ def test_a_run_needs_its_recording_no_more_but_takes_no_other_for_it(
             reopen_capture(tmp_path, capture_location(tmp_path, scan, None), config, True)
         ) == contents(first)
     assert len(capture_to_train_on(tmp_path, record(scan, frames[:7]), config, True).views) == 4
+
+
+def test_a_passive_run_is_refused_by_the_recordings_name(recording):
+    with pytest.raises(AnerfError, match=r"scan\.db3 is a recording.*leave out experiment=passive"):
+        load_views(find_capture(recording, needs_on=False).views, 1)

@@ -8,6 +8,7 @@ from anerf.cli.check import PATH_KEYS, CheckConfig
 from anerf.cli.main import COMMANDS, main
 from anerf.configs import load_config
 from anerf.configs.arguments import quote_paths
+from anerf.version import __version__
 
 
 def parsed(*arguments):
@@ -37,3 +38,14 @@ def test_help_lists_the_data_keys(capsys, command):
     assert main([command, "--help"]) == 0
     printed = capsys.readouterr().out
     assert COMMANDS[command] in printed and "ignore_checks:" in printed
+
+
+@pytest.mark.parametrize("model", ["surface", "paper"])
+def test_help_shows_the_chosen_models_steps(capsys, model):
+    assert main(["train", f"model={model}", "--help"]) == 0
+    steps = [line.split()[1] for line in capsys.readouterr().out.splitlines() if line.startswith("  steps:")]
+    assert len(steps) == 2 and steps[0] == steps[1]
+
+
+def test_the_version_is_printed(capsys):
+    assert main(["--version"]) == 0 and capsys.readouterr().out == f"anerf {__version__}\n"

@@ -80,7 +80,8 @@ def test_an_older_run_resumes_with_the_defaults_of_its_time(anerf, train, monkey
     (folder / "metrics.json").unlink()
     assert "seed was 5, not 0" in anerf(*train, "seed=0", f"out={folder}", fails=True)
     said = anerf(*train)
-    assert "seed=5" in said and "resuming from step 4" in said and list(Path("runs").iterdir()) == [folder]
+    assert "of an older anerf's defaults\n" in said and "resuming from step 4" in said
+    assert list(Path("runs").iterdir()) == [folder]
     assert "anerf 0.1.0 and " in anerf(*train, f"out={folder}")
 
 

@@ -177,6 +177,8 @@ def test_a_rough_solid_stands_in_for_masks():
 def test_both_imagers_find_a_projector_that_is_not_given():
     views = with_projector(ball_views(12, stereo=True), RIGHT / 2, mask=None, projector_is_known=False)
     np.testing.assert_allclose(found_position(views), PROJECTOR, atol=1.5e-3)
+    [note] = find_corrections(views, POSES_ONLY).findings
+    assert "it was found at" in note.message and not note.done and not note.is_fault
     dark = changed(views, lambda view: {"on": view.off})
     assert ("projector", [], True) in said(find_corrections(dark))
 

@@ -95,6 +95,7 @@ def test_a_capture_s_cameras_crop(anerf_eval, capture, square):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["run=.", "truth=origin.xyz"], "mesh.ply truth="),
         (["pred=near.xyz"], "give pred=FILE truth=FILE"),
         (["pred=near.xyz", "truth=origin.xyz", "run=."], "give pred=FILE truth=FILE"),
         (["pred=gone.ply", "truth=origin.xyz", "out=new"], "gone.ply: there is no such file"),

@@ -72,8 +72,8 @@ def test_the_command_closes_a_released_run_and_prints_its_measures(model, tmp_pa
     mesh = trimesh.load(out)
     assert mesh.is_volume and mesh.extents == pytest.approx([2000 * RADIUS] * 3, rel=0.15)
     assert float(printed["volume"].split()[0]) == pytest.approx(mesh.volume / 1000, abs=0.01)
-    assert [float(side) for side in printed["size"].split()[::2]] == pytest.approx(mesh.extents, abs=0.01)
-    assert printed["pieces"] == "1"
+    assert [float(side) for side in printed["size"].split()[:5:2]] == pytest.approx(mesh.extents, abs=0.01)
+    assert printed["pieces"] == "1" and "bounding box" in printed["size"]
 
 
 def test_python_gets_the_part_and_the_paint_lies_where_the_model_has_it(tmp_path, monkeypatch):

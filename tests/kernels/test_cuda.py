@@ -150,6 +150,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("message", FAULTS)
 def test_auto_says_in_one_line_why_it_takes_the_cpu_and_cuda_is_an_error(message, machine, caplog):
+    machine.setattr("shutil.which", lambda name: name)
     for fault in FAULTS[message]:
         machine.setattr(*fault)
     with caplog.at_level(logging.INFO, "anerf"):
@@ -159,6 +160,14 @@ def test_auto_says_in_one_line_why_it_takes_the_cpu_and_cuda_is_an_error(message
     with pytest.raises(AnerfError, match=f"device=cuda, but .*{message}.*device=cpu"):
         prepared("cuda")
     assert prepared("auto", "torch") == ("cuda" if "backend=torch" in line else "cpu")
+
+
+def test_no_gpu_is_advised_where_there_is_no_sign_of_one(machine, caplog):
+    machine.setattr("shutil.which", lambda _: None)
+    machine.setattr(*NO_GPU)
+    with caplog.at_level(logging.INFO, "anerf"):
+        assert prepared("auto") == "cpu"
+    assert not caplog.records
 
 
 @pytest.mark.gpu

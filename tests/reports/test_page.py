@@ -96,7 +96,7 @@ def test_the_surface_is_shown_upright_with_its_dimensions(tmp_path):
         tmp_path, "box", {}, Surface(lying.vertices, lying.faces), upright_from_world=upright_from_world
     )
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "measures 80.0 × 50.0 × 20.0 mm" in page
+    assert "bounding box measures 80.0 × 50.0 × 20.0 mm" in page
     assert re.findall(r'"text":\["","([\d.]+) mm"', page) == ["80.0", "50.0", "20.0"]
 
 

@@ -1,5 +1,6 @@
 """A page of markers to print, cut out and scatter."""
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,12 @@ def write_sheet(path: Path, size: float, first: int) -> range:
         f"Cut along the grey lines. Markers {first} to {markers[-1]}."
     )
     page.text(_PAGE[0] / 2, base + 4, advice, ha="center", fontsize=7)
+    pdf = BytesIO()
+    figure.savefig(pdf, format="pdf", metadata=dict.fromkeys(("CreationDate", "Creator", "Producer")))
+    require(
+        not path.exists() or (path.stat().st_size == pdf.tell() and path.read_bytes() == pdf.getvalue()),
+        f"{path} exists, and is not this sheet of markers: give another out=",
+    )
     with atomic_path(path) as partial:
-        figure.savefig(partial, format="pdf", metadata={"CreationDate": None})
+        partial.write_bytes(pdf.getvalue())
     return markers

@@ -5,13 +5,14 @@ masks: true  # false ignores the masks on disk
 right: true  # false ignores the right imager
 box: null    # [xmin,ymin,zmin,xmax,ymax,zmax] around the object, in metres; null finds it
 undo_applied_transform: true # false stays in the world that nerfstudio's applied_transform and applied_scale made
+far_is_background: true # in a Blender depth.png that serves as the mask; false takes a backdrop at 5.5 m or more for object
 markers:     # they give the poses, if the capture has none
   size: null # the side of their black square, in metres; needed only with one imager
 
 # Below, null is what the capture's files and layout say.
 layout: null      # realsense, blender, nerfstudio or colmap
 white_level: null # the value at which the sensor clips, such as 16383 for 14 bits
-orientation: null # what the calibration is for: the images upright by their EXIF tags, or as stored
+orientation: null # what the calibration is for: the images upright by their EXIF tags, or as stored; tiffs_upright turns only TIFFs
 calibration: null # a run's calibration.json, in place of the capture's poses and projector position
 poses:
   direction: null # camera_to_world or world_to_camera
