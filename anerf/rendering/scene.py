@@ -39,6 +39,11 @@ class Scene:
         """Whether depth is known without the masks: from a second imager, or against a table."""
         return bool(self.right_cameras) or self.table is not None
 
+    @property
+    def unbounded(self) -> float:
+        """From 0 to 1: how far a matched first shape, solid wherever in doubt, lacks masks to bound it."""
+        return self.unmasked * self.is_anchored
+
     @cached_property
     def table(self) -> Float[np.ndarray, "4"] | None:
         """The plane that the object stands on, in the normalised frame."""

@@ -41,8 +41,8 @@ def write_products(
     with stopwatch("assess"), ThreadPoolExecutor() as pool:
         writings = [pool.submit(write_png, folder.pattern, run.pattern_picture)]
         assessment = _assessment(run, mesh, views, findings)
-        if unmasked := run.model.scene.unmasked:
-            mesh, assessment = _without_guesses(mesh, assessment, _GUESSED / unmasked**2)
+        if unbounded := run.model.scene.unbounded:
+            mesh, assessment = _without_guesses(mesh, assessment, _GUESSED / unbounded**2)
         writings.append(pool.submit(write_ply, folder.mesh, mesh, uncertainty_mm=assessment.uncertainty_mm))
         cloud = cloud_of(mesh, run.config.extract)
         write_ply(folder.points, cloud)

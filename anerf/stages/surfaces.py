@@ -63,7 +63,7 @@ def extract_mesh(model: Model, config: ExtractConfig) -> Surface:
     config.check(has_level_set=field is not None)
     if field is not None and config.method != "fusion":
         # Masks bound what the cameras only graze. Without them, that part is a guess, and is left out.
-        support = scene.unmasked * _LEAST_SUPPORT * len(scene.cameras) / len(scene.imagers)
+        support = scene.unbounded * _LEAST_SUPPORT * len(scene.cameras) / len(scene.imagers)
         mesh = extract_level_set(field, model.scene.bounds, model.scene.cameras, config.subdivisions, support)
     else:
         fusion = config.fusion

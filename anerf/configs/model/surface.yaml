@@ -45,7 +45,7 @@ model:
   weights: # beside the active term's 1
     ambient: 0.3
     outline: 0.02
-    edges: 0.04
+    edges: 0.015
     eikonal: 0.03
     smoothness: 0.0035
     rig: 0.009

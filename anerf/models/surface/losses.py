@@ -66,9 +66,8 @@ def edges(batch: Batch, reach: float) -> Scalar:
     An edge that is much over `reach` pixels from the silhouette is taken for some other edge.
     """
     rays, reach = batch.edges, reach * (2.5 - 1.5 * ramp(batch.progress, 0.3, 0.6))
-    return rays.share * _mean(
-        (1 - rays.confidence) ** 2 * rays.gap.square() / (1 + (rays.gap / reach).square())
-    )
+    misses = (1 - rays.confidence) ** 2 * rays.gap.square() / (1 + (rays.gap / reach).square())
+    return _mean(misses) * rays.share * batch.prior_strength**2
 
 
 def rig(batch: Batch, exact: float) -> Scalar:

@@ -16,7 +16,7 @@ from anerf.rendering.scene import Scene
 from anerf.training.pixels import Pixels, PixelTable
 
 # Pixels either side of an outline that mix object and background. A mask's are left out. Those around a
-# first shape are taken, since only they can carve it where it is too large.
+# matched first shape are taken, since only they can carve it where it is too large.
 _RIM = 1.5
 _TABLE_MARGIN = 10.0  # Pixels of table around the object.
 _SILHOUETTE_SHARES = 1 / 12, 1 / 32, 1 / 16  # For each ray at the object: outline, background and edges.
@@ -31,7 +31,7 @@ class RaySource:
         self.count, self.silhouettes = recipe.rays, Silhouettes(imagers, scene, device)
         # One imager leaves the pattern's offset nearly free. The table is at a known depth, and so fixes it.
         self.uses_table = scene.table is not None and not scene.right_cameras
-        beyond = _TABLE_MARGIN if self.uses_table else _RIM
+        beyond = _TABLE_MARGIN if self.uses_table else _RIM if scene.is_anchored else -_RIM
         chosen = [
             (distance < (beyond if view.mask is None else -_RIM)) & (view.valid is None or view.valid)
             for view, distance in zip(imagers, self.silhouettes.distances, strict=True)
