@@ -20,6 +20,7 @@ _PAIRS, _FINE_PAIRS = 8e3, 2e5  # Of pixels on one spot of the pattern: noise is
 _MOST_POINTS = 400_000
 _CLEAR, _LEAST = 0.25, 0.1  # Agreements: what no wrong position reaches, and what the right one must.
 _BETTER = 1.15  # More than noise makes of two equal agreements.
+_AT_CAMERA = 0.25  # Of the given baseline.
 _THRIFT = 0.4  # Agreement lost over the whole reach, so that a projector does not slide along its stripes.
 
 
@@ -64,6 +65,9 @@ def find_projector(views: Sequence[View], depths: Sequence[Image], gain: float) 
     grid = [given * [1, 1, along != 0], *(np.array([x, y, along]) for x, y in product(across, across))]
     best = sorted(grid, key=lambda position: -merit(shallow, position, False))[:_FINALISTS]
     found = climbed(max(best, key=lambda position: merit(shallow, position, True)), axes=2)
+    # At the camera itself the depths' errors cease to count, so a vase that is centred agrees best there.
+    if is_known and np.linalg.norm(found) < _AT_CAMERA * np.linalg.norm(given):
+        return None
     freed = climbed(found, axes=3)
     # A move along the axis shifts the dots little, and a hull's errors would pass for millimetres of it.
     if lit.agreement(freed, True) > gain**0.5 * lit.agreement(found, True):

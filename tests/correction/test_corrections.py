@@ -25,6 +25,7 @@ from tests.correction.balls import (
     with_projector,
     zoomed,
 )
+from tests.spheres import sphere_views
 
 POSES_ONLY = Allowed(projector=False, exposure=False)
 
@@ -165,6 +166,10 @@ def test_shuffled_poses_are_a_fault_and_nothing_is_changed():
 @pytest.mark.parametrize("given", [[-0.03, 0, 0], [0.063, 0, 0], [0, 0.03, 0], [0, 0, 0.03], [0, 0, 0]])
 def test_the_projector_is_found(given):
     np.testing.assert_allclose(found_position(with_projector(ball_views(), given)), PROJECTOR, atol=2e-3)
+
+
+def test_a_centred_ball_does_not_draw_the_projector_to_the_camera():
+    assert find_corrections(sphere_views()).projector_shift is None
 
 
 def test_a_rough_solid_stands_in_for_masks():
