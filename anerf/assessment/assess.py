@@ -34,6 +34,7 @@ class Assessment:
     findings: list[Finding]
     expected_error_mm: float
     uncertainty_mm: Float[np.ndarray, "vertices"]
+    unmeasured_mm: Float[np.ndarray, "vertices"]  # The part of that which is for want of a measurement.
     view_fits: list[dict[str, Any]]
     advised_views: list[dict[str, Any]]
 
@@ -70,7 +71,7 @@ def assess(
 
     field = model.level_set()
     resolution = max(viewer.pixel, field.layout.cell * scene.bounds.scale if field else 0)
-    uncertainty = vertex_uncertainty(mesh, sites, patches, incidence, viewer.pixel, resolution)
+    uncertainty, unmeasured = vertex_uncertainty(mesh, sites, patches, incidence, viewer.pixel, resolution)
     uncertainty += inflation(outlines) * viewer.pixel
     uncertainty = np.hypot(uncertainty, _scale_error(given, viewer, sites.points))
     seen_by = (incidence > 0).sum(0)
@@ -100,7 +101,7 @@ def assess(
     at_sites = np.bincount(sites.of_vertex, uncertainty)
     advice = advised_views(viewer, [view.name for view in views], sites, at_sites, (incidence**2).sum(0))
     verdict, findings = judge(evidence, earlier)
-    return Assessment(verdict, findings, 1000 * error, 1000 * uncertainty, rows, advice)
+    return Assessment(verdict, findings, 1000 * error, 1000 * uncertainty, 1000 * unmeasured, rows, advice)
 
 
 def _scale_error(given: Sequence[Camera], viewer: Viewer, points: Float[np.ndarray, "n 3"]) -> float:

@@ -31,8 +31,11 @@ def vertex_uncertainty(
     incidence: Float[np.ndarray, "views sites"],
     pixel: float,
     resolution: float,
-) -> PerVertex:
-    """In metres, as are the widths of a `pixel` and of the finest detail that the model can hold."""
+) -> tuple[PerVertex, PerVertex]:
+    """All of it, and the part that is for want of a measurement.
+
+    In metres, as are the widths of a `pixel` and of the finest detail that the model can hold.
+    """
     near, size = _Neighbourhoods(sites, patches), float(np.ptp(sites.points, axis=0).max()) + pixel
     worst, squared = _WORST * size, incidence**2
 
@@ -45,12 +48,14 @@ def vertex_uncertainty(
     guess = np.maximum(unconfirmed**2 / size, near.within_drift(size * is_contradicted)).clip(max=worst)
     # Relief that the surface lacks scatters the dots, and leaves them unexplained.
     relief = pixel * near.mean(patches.unexplained, reach=0.7)
-    at_sites = _SMOOTHING * noise + _agreed_offset(near, patches, pixel) / _UNABSORBED + relief + guess
+    unmeasured = _SMOOTHING * noise + relief + guess
+    at_sites = unmeasured + _agreed_offset(near, patches, pixel) / _UNABSORBED
 
     inwards, turn = (resolution * curvature for curvature in _curvatures(mesh))
     # A smooth surface fills a hollow as far as the noise lets it, and rounds any crease.
     filled = _FILLED * noise[sites.of_vertex].clip(max=pixel) * inwards.clip(0, 1)
-    return at_sites[sites.of_vertex] + filled + _ROUNDED * resolution * turn.clip(max=1.5) ** 2
+    rounded = _ROUNDED * resolution * turn.clip(max=1.5) ** 2
+    return at_sites[sites.of_vertex] + filled + rounded, unmeasured[sites.of_vertex]
 
 
 class _Neighbourhoods:

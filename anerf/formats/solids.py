@@ -57,7 +57,7 @@ def _write_ply(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) ->
 
 def _write_obj(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) -> None:
     solid.visual = trimesh.visual.ColorVisuals(solid, vertex_colors=_grey(_srgb(albedo)))
-    path.write_text(trimesh.exchange.obj.export_obj(solid, include_normals=False, header=note))
+    path.write_text(trimesh.exchange.obj.export_obj(solid, include_normals=False, header=note), "utf-8")
 
 
 def _write_glb(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) -> None:

@@ -1,7 +1,7 @@
 """Rays in the normalised frame, and the camera-projector rig that casts them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ class Rays:
         return len(self.origins)
 
     def __getitem__(self, index: slice | Tensor) -> "Rays":
-        return Rays(*(getattr(self, field.name)[index] for field in fields(self)))
+        return Rays(*(part.t()[..., index].t() for part in vars(self).values()))  # Batch along memory.
 
     def split(self, count: int) -> tuple["Rays", "Rays"]:
         """The first `count` and the rest. Unlike slices, their gradients keep the batch along memory."""

@@ -59,9 +59,12 @@ def write_products(
 def _without_guesses(mesh: Surface, assessment: Assessment, most: float) -> tuple[Surface, Assessment]:
     """A first shape is solid wherever matching failed, and what training left of that is no measurement."""
     assert mesh.faces is not None
-    uncertainty = assessment.uncertainty_mm
-    keep = (uncertainty <= most * np.median(uncertainty))[mesh.faces].any(1)
-    return mesh.with_faces(keep), replace(assessment, uncertainty_mm=uncertainty[np.unique(mesh.faces[keep])])
+    uncertainty, unmeasured = assessment.uncertainty_mm, assessment.unmeasured_mm
+    keep = (unmeasured <= most * np.median(uncertainty))[mesh.faces].any(1)
+    kept = np.unique(mesh.faces[keep])
+    return mesh.with_faces(keep), replace(
+        assessment, uncertainty_mm=uncertainty[kept], unmeasured_mm=unmeasured[kept]
+    )
 
 
 def _assessment(

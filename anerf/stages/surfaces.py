@@ -17,7 +17,7 @@ from anerf.rendering.depth_maps import depth_maps
 from anerf.rendering.model import DepthMode, Model
 
 _POINTS_A_SQUARE_METRE, _FEWEST_POINTS, _MOST_POINTS = 1e6, 200_000, 2_000_000
-_LEAST_SUPPORT = 0.6  # That of one imager at 40°, or of two at 62°.
+_LEAST_SUPPORT = 0.3  # That of one imager at 62°, or of two at 71°.
 
 
 @dataclass(frozen=True)

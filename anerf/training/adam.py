@@ -21,9 +21,9 @@ class Adam:
         self._moments: dict[Tensor, dict[str, Tensor]] = {}
         self._rates: list[float] = []
 
-    def begin_step(self, progress: float) -> None:
+    def begin_step(self, step: int, progress: float) -> None:
         """Clears the gradients, and freezes the groups whose rate is zero."""
-        self._rates = [group.rate(progress) for group, _ in self._groups]
+        self._rates = [group.rate(progress) * (step % group.every == 0) for group, _ in self._groups]
         for (_, parameters), rate in zip(self._groups, self._rates, strict=True):
             for parameter in parameters:
                 parameter.grad = None

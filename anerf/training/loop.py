@@ -34,7 +34,7 @@ class Trainer:
         """Takes the remaining steps, and yields the losses of each."""
         while self.step < self.steps:
             progress = self.step / self.steps
-            self._optimiser.begin_step(progress)
+            self._optimiser.begin_step(self.step, progress)
             for hook in getattr(self.objective, "hooks", ()):
                 hook(self.step, progress)
             self._generator.manual_seed(derived_seed(self.seed, self.step))

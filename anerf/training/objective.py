@@ -28,6 +28,7 @@ class ParameterGroup:
     rate: Callable[[float], float]  # Of progress, from 0 to 1. At zero the group is frozen.
     betas: tuple[float, float] = (0.9, 0.99)
     epsilon: float = 1e-15
+    every: int = 1  # It learns once in so many steps, and is frozen in between.
 
 
 class Objective(Protocol):

@@ -23,11 +23,12 @@ class Pixels:
     off: Float[Tensor, "n"]
     saturated: Bool[Tensor, "n"]
     coverage: Float[Tensor, "n"]  # NaN in a view without a mask.
+    row: Int[Tensor, "n"]  # In the table that they were drawn from.
 
 
 class PixelTable:
     def __init__(self, rows: Float[np.ndarray, "n 7"], device: torch.device) -> None:
-        """The columns are those of `Pixels`."""
+        """The columns are those of `Pixels`, up to its coverage."""
         self.rows = torch.from_numpy(rows).to(device)
         self._lots = torch.arange(len(rows), dtype=torch.int32, device=device)  # Each names a row.
         self._entries: tuple[object, Tensor, Tensor] | None = None
@@ -89,7 +90,7 @@ class PixelTable:
         chosen = self._lots.index_select(0, (starts + (offsets + turn * stride) % run).clamp(max=lots - 1))
         columns = self.rows.index_select(0, chosen).T.contiguous()
         view, _, _, on, off, saturated, coverage = columns
-        return Pixels(view.long(), columns[1:3].T, on, off, saturated > 0, coverage)
+        return Pixels(view.long(), columns[1:3].T, on, off, saturated > 0, coverage, chosen)
 
 
 def derived_seed(*numbers: int) -> int:

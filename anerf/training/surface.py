@@ -55,15 +55,12 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
 
     def losses(self, model: SurfaceModel) -> list[Loss[Batch]]:
         """Extend this list to add a loss."""
-        weights, scales = self.weights, self.scales
+        weights, scales, starts = self.weights, self.scales, self.starts
         return [
             Loss("active", partial(losses.active, small_error=scales.small_error), self.active),
             Loss("ambient", losses.ambient, weights.ambient * model.scene.has_off if self.active else 1),
-            Loss(
-                "smoothness",
-                partial(losses.smoothness, crease=scales.crease),
-                weights.smoothness,
-            ),
+            Loss("smoothness", partial(losses.smoothness, crease=scales.crease), weights.smoothness),
+            Loss("fairness", partial(losses.fairness, kink=scales.kink), weights.fairness, starts.fairness),
             Loss("eikonal", partial(losses.eikonal, ridge=scales.ridge), weights.eikonal),
             Loss("outline", partial(losses.outline, slack=scales.mask_slack), weights.outline),
             Loss("edges", partial(losses.edges, reach=scales.edge_reach), weights.edges),

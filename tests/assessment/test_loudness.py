@@ -46,6 +46,6 @@ def test_a_failed_run_keeps_its_files_and_says_so_every_way(tmp_path, monkeypatc
 def test_a_grid_too_large_for_memory_is_refused_before_training(tmp_path, monkeypatch, capfd, setting, cure):
     monkeypatch.setattr("anerf.stages.memory.usable_memory", lambda: 20_000_000)
     arguments = ["train", *RUN, f"data.path={write_ball(tmp_path / 'ball')}", f"out={tmp_path / 'run'}"]
-    assert main([*arguments, setting]) == 1
+    assert main([*arguments, setting, "model.size.finest_cell=0"]) == 1
     assert capfd.readouterr().err.rstrip().endswith(cure)
     assert main(arguments) == 0

@@ -55,7 +55,7 @@ def test_the_example_trains_and_opens_only_with_its_code(anerf, ball):
 
 
 def test_the_manuals_script_is_never_taken_for_the_stock_model(anerf, ball, monkeypatch):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "code.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "code.md").read_text("utf-8"), re.DOTALL)
     [script] = [example for example in examples if "train_run" in example]
     arguments = [f"data.path={ball}", "out=run", *RUN]
     monkeypatch.setattr(sys, "argv", ["minnaert.py", *arguments])

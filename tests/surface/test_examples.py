@@ -31,7 +31,7 @@ def test_the_prior_has_a_column_from_its_start_and_flattens_faces(tmp_path):
 
 
 def test_the_manuals_hook_acts(tmp_path):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "code.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "code.md").read_text("utf-8"), re.DOTALL)
     [source] = [example for example in examples if "hooks" in example]
     (plugin := tmp_path / "hook.py").write_text(source)
     ball, stray = write_ball(tmp_path / "ball"), {}

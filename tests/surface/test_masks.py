@@ -49,7 +49,9 @@ def test_a_rod_is_thin_and_a_corner_is_not():
 
 def test_thin_parts_refine_the_grid_smoothly_and_within_limits():
     scene = survey_scene(sphere_views())
-    size = load_config(TrainConfig, "train", []).model.size
+    stock = load_config(TrainConfig, "train", []).model.size
+    assert stock.grid(scene, 0.1).cell == pytest.approx(stock.finest_cell * scene.pixel_size)
+    size = replace(stock, finest_cell=0)
     usual = size.grid(scene).cell
-    cells = [size.grid(scene, across * usual / scene.pixel_size).cell for across in (9, 3, 2.4, 0.1)]
+    cells = [size.grid(scene, across * usual / scene.pixel_size).cell for across in (18, 6, 4.8, 0.1)]
     assert cells == pytest.approx([usual, usual, 0.8 * usual, usual / 1.7])

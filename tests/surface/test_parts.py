@@ -48,7 +48,9 @@ def model_of(distance, positions, resolution=32):
     """A model whose field is `distance`, a function of metres from the centre."""
     cameras, projectors = zip(*map(rig_at, positions), strict=True)
     scene = Scene(BOUNDS, [str(i) for i in range(len(cameras))], cameras, projectors, LENS, 0.2, 0.2)
-    config = load_config(TrainConfig, "train", [f"model.size.resolution={resolution}"])
+    config = load_config(
+        TrainConfig, "train", [f"model.size.resolution={resolution}", "model.size.finest_cell=0"]
+    )
     model = config.method.build(scene, "numba", CPU)
     layout = model.shape.layout
     offsets = layout.world_bounds(BOUNDS).cell_centres(layout.shape) - BOUNDS.centre
@@ -200,7 +202,7 @@ def test_adam_steps_and_resumes_as_torchs_does():
     for _ in range(3):
         optimiser = Adam(groups)
         optimiser.restore(reference.state_dict()["state"])
-        optimiser.begin_step(0.5)
+        optimiser.begin_step(0, 0.5)
         for one, other in zip(ours, theirs, strict=True):
             one.grad = other.grad = torch.randn(one.shape)
         optimiser.step()

@@ -91,12 +91,12 @@ def test_joblib_sweeps_a_folder_and_survives_a_bad_capture(anerf, tmp_path, monk
     assert 0.5 < np.sqrt(np.square(moves).sum(1).mean()) / (0.3 * np.radians(0.1)) < 2
 
     # The report needs only the folder, wherever that is now.
-    before = (out / "robustness" / "results.md").read_text()
+    before = (out / "robustness" / "results.md").read_bytes()
     moved = out.rename(tmp_path / "moved")
     for result in moved.glob("robustness/[!p.]*"):
         result.unlink()
     assert anerf("sweep", "study=robustness", "only=report", f"out={moved}")[0] == 1
-    assert (moved / "robustness" / "results.md").read_text() == before
+    assert (moved / "robustness" / "results.md").read_bytes() == before
     page = (moved / "robustness" / "report.html").read_text()
     assert "&lt;b&gt;" in page and "<b>" not in page and "data:image/png" in page
 

@@ -8,10 +8,11 @@ model:
   size:
     resolution: 96             # the distance grid has about this many cells, cubed
     levels: 4                  # of its pyramid
-    cells_across_thin_parts: 3 # the grid is refined to give them that,
+    cells_across_thin_parts: 6 # the grid is refined to give them that,
     most_refinement: 1.7       # by at most this factor
-    feature_resolution: 40     # as resolution, for the grid of material features
-    texture_resolution: 96     # and for the fine texture of a capture without off images
+    finest_cell: 1.1           # pixels: it is never finer than this
+    feature_resolution: 28     # as resolution, for the grid of material features
+    texture_resolution: 64     # and for the fine texture of a capture without off images
     width: 24                  # of the two small networks
     texels_per_pixel: 1.3      # of the pattern, each way
   pattern:
@@ -23,14 +24,16 @@ model:
     exposure: true  # of each view
   rates: # at their highest
     shape: 6e-3
+    levels: [0.7, 1.8, 2.5, 2] # factors on that, from the finest level; the middle ones dig hollows
     inflation: 0.02 # of the whole surface; in pixels, as are poses and projector
     pattern: 0.05
     features: 0.02
     texture: 0.03
     networks: 5e-3
     stray_light: 0.01
-    poses: 0.06
-    projector: 0.15
+    sheen: 5e-3
+    poses: 0.08
+    projector: 0.2
     exposure: 3e-3
     noise: 0.05     # of the noise level and the masks' misfit
   decay:            # of every rate
@@ -42,26 +45,32 @@ model:
     plane_sweeps: [0.1, 0.21] # each frees the shape where it has locked on to the wrong dot
     rig: 0.2                   # any earlier, and it would bend to fit dents that are not yet carved
     stray_light: 0.3           # until the dents are carved, their shading is a guide that it would explain away
+    paint: 0.3                 # from here its parallax places the surface too, where masks are rough or missing
+    fairness: 0.4              # any earlier, and it would hold back the carving
   weights: # beside the active term's 1
     ambient: 0.3
     outline: 0.02
     edges: 0.015
-    eikonal: 0.03
-    smoothness: 0.0035
+    eikonal: 0.004
+    smoothness: 0.002
+    fairness: 0.2
     rig: 0.009
     shading: 0.3 # how hard shading turns the normals; 1 is its true gradient
   scales:
-    least_incidence: 0.1 # a cosine: pixels that see the surface more edge-on are left out
+    least_incidence: 0.2 # a cosine: pixels that see the surface more edge-on are left out
     small_error: 0.05    # of the mean of on − off: errors under it are squared
     crease: 0.4          # radians: a normal that turns much more has crossed a real edge
+    chord: 5             # pixels over which the curvature should change little
+    kink: 0.03           # radians: a chord that is much further from an arc has crossed real relief
+    relief: 0.004        # contrast in the room's light that halves the fairness
     ridge: 0.25          # a slope that falls much further short of 1 is inside a thin part
     exact_mask: 0.25     # pixels: a mask with this misfit gets half the confidence
     exact_rig: 0.25      # pixels: a correction that moves the object much further is hardly held back
     axial_weight: 0.03   # the say of a view's shift along its axis, which images hardly fix, in keeping the world's frame
     mask_slack: 4        # pixels by which any mask may be off
     edge_reach: 0.6      # pixels: an edge much farther from the silhouette is some other edge
-    blur: 0.5            # pixels: of the images, by the lens and the pixels' own area
+    blur: 0.65           # pixels: of the images, by the lens and the pixels' own area
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
 train:
-  steps: 600
+  steps: 400

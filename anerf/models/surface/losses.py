@@ -19,8 +19,9 @@ def active(batch: Batch, small_error: float) -> Scalar:
 
 
 def ambient(batch: Batch) -> Scalar:
-    """The off image is as predicted."""
-    return ((batch.off - batch.pixels.off).abs() * batch.usable).mean() / batch.model.scene.ambient_level
+    """The off image is as predicted. Beside the dots, it counts twice where no exact mask helps them."""
+    weight = batch.usable if batch.model.pattern is None else batch.usable * (2 - batch.confidence)
+    return ((batch.off - batch.pixels.off).abs() * weight).mean() / batch.model.scene.ambient_level
 
 
 def noise(batch: Batch) -> Scalar:
@@ -39,7 +40,21 @@ def eikonal(batch: Batch, ridge: float) -> Scalar:
 def smoothness(batch: Batch, crease: float) -> Scalar:
     """Normals a cell apart agree. It levels off across a real edge."""
     per_length = 2 * batch.model.scene.pixel_size / batch.model.shape.layout.cell
-    return (bend(*batch.normal_pairs) / crease).atan().mean() * (crease * per_length) * batch.prior_strength
+    bends = (bend(*batch.normal_pairs) / crease).atan().mean()
+    return bends * (crease * per_length * batch.scarcity) * batch.prior_strength
+
+
+def fairness(batch: Batch, kink: float) -> Scalar:
+    """Curvature changes slowly, where the room's light shows no relief. It levels off past `kink` radians.
+
+    The trapezoid rule holds along a chord of a plane, a sphere or a cylinder. So this shrinks none of them,
+    and can be strong enough to remove the bumps that speckle leaves.
+    """
+    chords, pixel_size = batch.chords, batch.model.scene.pixel_size
+    length = (dot(chords.offset, chords.offset) + pixel_size**2).sqrt()
+    angle = (chords.rise - dot(chords.mean_gradient, chords.offset)) / length
+    kinks = (charbonnier(angle / kink, 0.1).atan() * chords.plainness).mean()
+    return kinks * (kink * batch.scarcity) * batch.prior_strength**4
 
 
 def outline(batch: Batch, slack: float) -> Scalar:

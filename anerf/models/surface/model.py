@@ -117,6 +117,7 @@ class SurfaceModel(Model):
         self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
         self.calibration = Calibration(scene, axial_weight)
         self.stray_light = StrayLight(scene.imagers, backend)
+        self.log_sheen = StrayLight(scene.imagers, backend)  # On the off image: gloss and vignetting.
         self.noise = NoiseLevel()
         # How far each view's mask usually lies from the surface's silhouette, in pixels.
         self.log_mask_misfit = nn.Parameter(torch.zeros(len(scene.imagers)))
@@ -125,8 +126,7 @@ class SurfaceModel(Model):
         self, field: DistanceField, rays: Rays, hits: Hits, captured: Captured | None = None
     ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
         """The off image, and what the projector adds to it."""
-        # Without dots, the surface's own looks are what places it, so the features move the hit.
-        features = self.features(hits.point if self.pattern is None else hits.point.detach())
+        features = self.features(hits.point)
         ambient = self.ambient(features[:, :_FEATURES_PER_HEAD], hits.normal, rays.directions.detach())
         texture = (
             torch.zeros_like(ambient)
@@ -178,7 +178,8 @@ class SurfaceModel(Model):
         def render(rays: Rays) -> Rendering:
             traced, found = self.trace(field, rays)
             seen = found.nonzero()[:, 0]
-            rays, points = rays[seen], rays.points_at(traced)[seen]
+            rays = rays[seen]
+            points = rays.points_at(traced[seen])
             hits = differentiable_hits(rays, traced[seen], points, *field(points))
             off, active = self.shade(field, rays, hits)
             channels = traced.new_zeros(len(traced), 5)

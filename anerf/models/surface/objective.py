@@ -12,6 +12,8 @@ from anerf.models.surface.settings import SurfaceRecipe
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
 from anerf.training.schedules import is_first_step_at
 
+_STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of a step's work.
+_STEPS_TO_A_PATTERN = 10  # Before them, a plane sweep would match noise.
 _RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
 
 
@@ -36,19 +38,23 @@ class SurfaceObjective(SumOfLosses[Batch]):
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
         pixel, rig, decayed = model.scene.pixel_size, model.calibration, self.recipe.decay.rate
         cell = model.shape.layout.cell
+        of_rig = _STEPS_PER_RIG
         parts = [
-            (model.features.parameters(), rates.features, 0.0),
-            ([*model.ambient.parameters(), *model.reflectance.parameters()], rates.networks, 0.0),
-            (model.stray_light.parameters(), rates.stray_light, starts.stray_light),
-            ([rig.turns, rig.shifts], rates.poses * pixel * refine.poses, starts.rig),
-            ([rig.along_baseline], rates.projector * pixel * refine.projector, starts.rig),
-            ([rig.across_baseline], rates.projector * pixel * refine.projector, starts.shape),
-            ([rig.log_exposures], rates.exposure * refine.exposure, 0.0),
-            ([model.shape.inflation], rates.inflation * pixel, starts.shape),
+            (model.features.parameters(), rates.features, 0.0, 1),
+            ([*model.ambient.parameters(), *model.reflectance.parameters()], rates.networks, 0.0, 1),
+            (model.stray_light.parameters(), rates.stray_light, starts.stray_light, 1),
+            ([rig.turns, rig.shifts], rates.poses * pixel * refine.poses, starts.rig, of_rig),
+            ([rig.along_baseline], rates.projector * pixel * refine.projector, starts.rig, of_rig),
+            ([rig.across_baseline], rates.projector * pixel * refine.projector, starts.shape, of_rig),
+            ([rig.log_exposures], rates.exposure * refine.exposure, 0.0, of_rig),
+            ([model.shape.inflation], rates.inflation * pixel, starts.shape, 1),
         ]
-        groups = [ParameterGroup(part, decayed(rate, start)) for part, rate, start in parts]
+        groups = [
+            ParameterGroup(part, decayed(rate, start), every=every) for part, rate, start, every in parts
+        ]
         for coarseness, level in enumerate(reversed(model.shape.levels)):
-            rate = rates.shape * (cell * 2**coarseness) ** _RATE_BY_CELL / cell
+            share = rates.levels[min(coarseness, len(rates.levels) - 1)]
+            rate = share * rates.shape * (cell * 2**coarseness) ** _RATE_BY_CELL / cell
             # On a hull, a fine level that joined early would dig pits to the nearest dot.
             waits = [] if model.scene.is_anchored else starts.fine_levels[coarseness:]
             start = [*waits, starts.shape][0]
@@ -60,9 +66,11 @@ class SurfaceObjective(SumOfLosses[Batch]):
         return [
             *groups,
             ParameterGroup([*model.noise.parameters(), model.log_mask_misfit], decayed(rates.noise)),
+            ParameterGroup(model.log_sheen.parameters(), decayed(rates.sheen, starts.shape)),
         ]
 
     def _sweep_planes(self, step: int, progress: float) -> None:
-        if any(is_first_step_at(time, step, progress) for time in self.recipe.starts.plane_sweeps):
+        is_due = any(is_first_step_at(time, step, progress) for time in self.recipe.starts.plane_sweeps)
+        if is_due and step >= _STEPS_TO_A_PATTERN:
             regions = [distance < 0 for distance in self.batches.source.silhouettes.distances]
             recut_by_search(self.model, self.views, regions)

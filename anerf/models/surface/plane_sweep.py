@@ -21,7 +21,7 @@ from anerf.matching.images import Image
 from anerf.matching.sweep import patch_standardised, search_depths
 from anerf.models.surface.model import SurfaceModel
 
-_MOST_VIEWS = 16
+_MOST_VIEWS = 12
 _BAND = 4  # Cells.
 
 

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 
 from anerf.capture.types import View
 from anerf.errors import require
+from anerf.matching.images import blurred, each
 from anerf.models.surface.settings import SurfaceRecipe
 from anerf.models.surface.silhouettes import Silhouettes, image_gradient
 from anerf.rendering.scene import Scene
@@ -22,6 +23,8 @@ _TABLE_MARGIN = 10.0  # Pixels of table around the object.
 _SILHOUETTE_SHARES = 1 / 12, 1 / 32, 1 / 16  # For each ray at the object: outline, background and edges.
 _USUAL_OUTLINE = 0.025  # Points on the outline of a compact object, for each of its pixels.
 _STEEPEST = 4  # Of the mean slope: a steeper pixel gets no more rays.
+_NEARBY = 13  # Pixels: two dots or more.
+_LEVELLING, _DIMMEST = 0.7, 0.2  # How far rays even out between bright and dim dots; down to this share.
 
 
 class RaySource:
@@ -38,13 +41,18 @@ class RaySource:
         ]
         self._pixels = PixelTable.of_views(imagers, chosen, device)
         require(len(self._pixels), "the object is too small in the images: lower data.downscale")
+        parts = list(zip(imagers, chosen, strict=True))
+        relief = np.concatenate(each(lambda part: _relief(*part, scene.ambient_level), parts))
+        self.plainness = torch.from_numpy(1 / (1 + (relief / recipe.scales.relief) ** 2)).to(device)
         self.dot_strength = 0.0  # By how much of its mean on − off changes, for a pixel's width in depth.
         if active:
-            flanks = np.concatenate([_flanks(view, part) for view, part in zip(imagers, chosen, strict=True)])
+            flanks, nearby = np.concatenate(each(lambda part: _flanks(*part), parts), 1)
             baseline = (
                 np.linalg.norm(scene.projectors[0].position - scene.cameras[0].position) / scene.bounds.scale
             )
             self.dot_strength = float(flanks.mean() / scene.active_level * baseline / scene.camera_distance)
+            # Dim dots, as in a hollow, need their rays as much as bright ones do.
+            flanks /= (nearby + _DIMMEST * flanks.mean() + 1e-12) ** _LEVELLING
             steepness = (flanks / (flanks.mean() + 1e-12)).clip(max=_STEEPEST)
             self._pixels.favour(1 - recipe.rays_at_flanks + recipe.rays_at_flanks * steepness)
         self._grazing = self.silhouettes.outlines, self.silhouettes.background, self.silhouettes.edges
@@ -57,9 +65,24 @@ class RaySource:
         return [table.batch(size, step, seed) for table, size in zip(tables, sizes, strict=True)]
 
 
-def _flanks(view: View, chosen: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "n"]:
-    """The slope of the projector's light along the baseline. Only a steep pixel tells depth."""
+def _flanks(view: View, chosen: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "2 n"]:
+    """The slope of the projector's light along the baseline, and its mean nearby. Only slopes tell depth."""
     x, y, _ = (view.projector.position - view.camera.position) @ view.camera.rotation
-    dx, dy = image_gradient(cv2.GaussianBlur(view.on - view.room_light, (0, 0), 0.7))
-    angle = math.atan2(y, x)
-    return np.abs(math.cos(angle) * dx[chosen] + math.sin(angle) * dy[chosen])
+    crop, angle = _around(chosen), math.atan2(y, x)
+    dx, dy = image_gradient(blurred(view.on[crop] - view.room_light[crop], 0.7))
+    slope = np.abs(math.cos(angle) * dx + math.sin(angle) * dy)
+    return np.stack([slope[chosen[crop]], cv2.blur(slope, (_NEARBY, _NEARBY))[chosen[crop]]])
+
+
+def _relief(view: View, chosen: Bool[np.ndarray, "height width"], level: float) -> Float[np.ndarray, "n"]:
+    """The contrast of the room's light at the scale of a few pixels. A real bump shows in it."""
+    crop = _around(chosen)
+    shading = np.log(view.room_light[crop].clip(0) + 0.1 * level)
+    return blurred(np.abs(blurred(shading, 1) - blurred(shading, 2)), 1.5)[chosen[crop]]
+
+
+def _around(chosen: Bool[np.ndarray, "height width"]) -> tuple[slice, slice]:
+    left, top, width, height = cv2.boundingRect(chosen.view(np.uint8))
+    return np.s_[
+        max(top - _NEARBY, 0) : top + height + _NEARBY, max(left - _NEARBY, 0) : left + width + _NEARBY
+    ]

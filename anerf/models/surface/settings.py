@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from anerf.errors import require
 from anerf.fields.grid import GridLayout
 from anerf.rendering.scene import Scene
 from anerf.runs.settings import require_all
 from anerf.training.schedules import Decay
+
+_LEAST_RESOLUTION = 16
 
 
 @dataclass(frozen=True)
@@ -17,25 +21,29 @@ class SurfaceShape:
     levels: int
     cells_across_thin_parts: float
     most_refinement: float
+    finest_cell: float
     feature_resolution: int
     texture_resolution: int
     width: int
     texels_per_pixel: float
 
     def __post_init__(self) -> None:
-        require(16 <= self.resolution <= 512, "model.size.resolution must be from 16 to 512")
+        require(_LEAST_RESOLUTION <= self.resolution <= 512, "model.size.resolution must be from 16 to 512")
         require(1 <= self.levels <= 7, "model.size.levels must be from 1 to 7")
         require(1 <= self.most_refinement <= 4, "model.size.most_refinement must be from 1 to 4")
+        require(self.finest_cell >= 0, "model.size.finest_cell must be 0 or more")
         require(2 <= self.feature_resolution <= 256, "model.size.feature_resolution must be from 2 to 256")
         require(2 <= self.texture_resolution <= 512, "model.size.texture_resolution must be from 2 to 512")
         require(self.width >= 1, "model.size.width must be 1 or more")
         require(0.25 <= self.texels_per_pixel <= 4, "model.size.texels_per_pixel must be from 0.25 to 4")
 
     def grid(self, scene: Scene, thin_width: float = float("inf")) -> GridLayout:
-        """Finer than `resolution` if parts that are `thin_width` pixels wide need it."""
+        """Finer than `resolution` if parts `thin_width` pixels wide need it, but no finer than helps."""
         usual_cell = GridLayout.covering(scene.bounds, self.resolution).cell
         needed = usual_cell * self.cells_across_thin_parts / (thin_width * scene.pixel_size)
-        resolution = self.resolution * min(max(needed, 1), self.most_refinement)
+        useful = usual_cell / (self.finest_cell * scene.pixel_size + 1e-9)
+        refinement = min(max(needed, 1), self.most_refinement, useful)
+        resolution = max(self.resolution * refinement, _LEAST_RESOLUTION)
         return GridLayout.covering(scene.bounds, resolution, multiple_of=2 ** (self.levels - 1))
 
 
@@ -49,19 +57,22 @@ class Refinement:
 @dataclass(frozen=True)
 class Rates:
     shape: float
+    levels: list[float]
     inflation: float
     pattern: float
     features: float
     texture: float
     networks: float
     stray_light: float
+    sheen: float
     poses: float
     projector: float
     exposure: float
     noise: float
 
     def __post_init__(self) -> None:
-        require_all(self, lambda rate: rate >= 0, "model.rates.{} must be 0 or more")
+        require(self.levels, "model.rates.levels must hold a number")
+        require_all(self, lambda rate: np.min(rate) >= 0, "model.rates.{} must be 0 or more")
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,8 @@ class Starts:
     plane_sweeps: list[float]
     rig: float
     stray_light: float
+    paint: float
+    fairness: float
 
 
 @dataclass(frozen=True)
@@ -78,6 +91,7 @@ class LossWeights:
     ambient: float
     eikonal: float
     smoothness: float
+    fairness: float
     outline: float
     edges: float
     rig: float
@@ -92,6 +106,9 @@ class Scales:
     least_incidence: float
     small_error: float
     crease: float
+    chord: float
+    kink: float
+    relief: float
     ridge: float
     exact_mask: float
     exact_rig: float

@@ -16,7 +16,7 @@ from torch import Tensor
 from anerf.capture.outlines import outline_distance, outline_points
 from anerf.capture.types import View
 from anerf.fields.distance import DistanceField
-from anerf.geometry.vectors import TETRAHEDRON
+from anerf.geometry.vectors import TETRAHEDRON, one_after_another
 from anerf.rendering.scene import Scene
 from anerf.training.pixels import PixelTable
 
@@ -26,6 +26,8 @@ _BAND = 6.0  # Pixels either side of the rough outline.
 _BESIDE = 8.0  # Pixels outside a mask in which stray matter is looked for.
 _EDGE_ERROR = 0.2  # Pixels by which shading at the rim moves an image's edge.
 _LEAST_SLOPE = 0.2  # Of the ambient level, per pixel.
+_SHARP = 0.15  # Of the blur: the bulge of a square edge.
+_BEHIND, _DEPTH_BEHIND_EDGE = 4, 0.6  # Blurs behind an edge, the field falls by this share of that distance.
 
 
 class Silhouettes:
@@ -66,15 +68,24 @@ class Silhouettes:
 
 @torch.no_grad()
 def rounding(
-    field: DistanceField, points: Float[Tensor, "n 3"], values: Float[Tensor, "n"], blur: float
+    field: DistanceField,
+    points: Float[Tensor, "n 3"],
+    values: Float[Tensor, "n"],
+    normals: Float[Tensor, "n 3"],
+    blur: float,
 ) -> Float[Tensor, "n"]:
-    """How far inside the true surface a copy of it lies that is blurred by `blur`: most at a sharp edge.
+    """How far inside a sharp edge a copy of it lies that is blurred by `blur`.
 
-    The images are blurred, so what they teach is such a copy. If it had to reach the silhouette itself, a
-    block would grow until its rounded edges did.
+    The images and the grid can teach only such a copy. If it had to reach the silhouette itself, a block
+    would grow until its rounded edges did. A gentle curve loses nothing, and nor does a twig, which is as
+    curved as an edge but has no depth behind it.
     """
-    around = points[:, None] + blur * points.new_tensor(TETRAHEDRON)
-    return field(around.flatten(0, 1))[0].view(-1, len(TETRAHEDRON)).mean(1) - values
+    around = [points + corner for corner in blur * points.new_tensor(TETRAHEDRON)]
+    probes = [*around, points - _BEHIND * blur * normals]
+    rises = field(one_after_another(probes))[0].view(len(probes), len(points)) - values
+    bulge, depth = rises[:-1].mean(0), -rises[-1]
+    is_sharp, is_solid = bulge / (_SHARP * blur), depth / (_DEPTH_BEHIND_EDGE * _BEHIND * blur)
+    return bulge * is_sharp.clamp(0, 1) * is_solid.clamp(0, 1).square()
 
 
 def _commonest(offsets: Float[np.ndarray, "n"]) -> float:

@@ -108,4 +108,4 @@ protocol:
   check_units: true
 logger:
   name: none
-begun_by: 0.2.0+1f7e2a4c
+begun_by: 0.2.0+657072d9

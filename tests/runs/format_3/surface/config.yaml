@@ -32,18 +32,24 @@ model:
   rays_at_flanks: 0.7
   refine:
     poses: true
-    projector: false
+    projector: true
     exposure: true
   rates:
     shape: 0.006
+    levels:
+    - 0.7
+    - 1.8
+    - 2.5
+    - 2.0
     inflation: 0.02
     pattern: 0.05
     features: 0.02
     texture: 0.03
     networks: 0.005
     stray_light: 0.01
-    poses: 0.06
-    projector: 0.15
+    sheen: 0.005
+    poses: 0.08
+    projector: 0.2
     exposure: 0.003
     noise: 0.05
   decay:
@@ -59,25 +65,31 @@ model:
     - 0.21
     rig: 0.2
     stray_light: 0.3
+    paint: 0.3
+    fairness: 0.4
   weights:
     ambient: 0.3
-    eikonal: 0.03
-    smoothness: 0.0035
+    eikonal: 0.004
+    smoothness: 0.002
+    fairness: 0.2
     outline: 0.02
-    edges: 0.04
+    edges: 0.015
     rig: 0.009
     shading: 0.3
   scales:
-    least_incidence: 0.1
+    least_incidence: 0.2
     small_error: 0.05
     crease: 0.4
+    chord: 5.0
+    kink: 0.03
+    relief: 0.004
     ridge: 0.25
     exact_mask: 0.25
     exact_rig: 0.25
     axial_weight: 0.03
     mask_slack: 4.0
     edge_reach: 0.6
-    blur: 0.5
+    blur: 0.65
     usual_noise: 0.03
     usual_flanks: 0.011
   name: surface
@@ -86,8 +98,9 @@ model:
   size:
     resolution: 16
     levels: 2
-    cells_across_thin_parts: 3.0
+    cells_across_thin_parts: 6.0
     most_refinement: 1.7
+    finest_cell: 1.1
     feature_resolution: 4
     texture_resolution: 8
     width: 8
@@ -96,7 +109,7 @@ model:
     path: null
     fixed: false
 train:
-  steps: 100
+  steps: 60
   checkpoints: 1
 extract:
   method: auto
@@ -130,4 +143,4 @@ protocol:
   check_units: true
 logger:
   name: none
-begun_by: 0.2.0+1f7e2a4c
+begun_by: 0.2.0+657072d9
