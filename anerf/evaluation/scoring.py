@@ -14,6 +14,7 @@ from anerf.evaluation.neighbours import SurfaceIndex, index_surface
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.regions import in_box, scored_samples, thinned
 from anerf.evaluation.registration import register
+from anerf.evaluation.shared_grid import shared_chamfer
 from anerf.evaluation.sizes import check_same_units
 from anerf.formats.reading import without_holes
 from anerf.geometry.camera import Camera
@@ -66,7 +67,7 @@ def score(
     """Every metric of `prediction` against `truth`, both in metres.
 
     With `cameras`, a mesh is scored only where two of them see it. A `cloud` stands in for the
-    prediction in the paper's protocol (chamfer_mm and p_*mm), as a run's points.ply does for its mesh.
+    prediction in the paper's protocol (*chamfer_mm and p_*mm), as a run's points.ply does for its mesh.
     A caller that has already made a `truth_index` saves building it again.
     """
     protocol = protocol or ScoringProtocol()
@@ -119,6 +120,9 @@ def score(
     del predicted, true, truth_index  # Large clouds need the trees' memory for their voxels.
 
     metrics: dict[str, Any] = paper_metrics(*clouds, protocol.voxel, protocol.thresholds)
+    metrics["shared_chamfer_mm"] = 1000 * shared_chamfer(
+        *clouds, protocol.voxel, metrics["chamfer_mm"] / 1000
+    )
     if truth.faces is not None:
         metrics["surface_mm"] = 500 * float(accuracy.mean() + completeness.mean())
     metrics |= distance_metrics(accuracy, completeness, protocol.fscore_thresholds)

@@ -18,11 +18,16 @@ def voxel_means(points: Float[np.ndarray, "n 3"], voxel: float) -> Float[np.ndar
     return means
 
 
-def voxel_keys(points: Float[np.ndarray, "n 3"], voxel: float) -> Int[np.ndarray, "n"]:
-    """One number for each point, shared by the points of one voxel."""
+def voxel_keys(
+    points: Float[np.ndarray, "n 3"], voxel: float, corner: Float[np.ndarray, "3"] | None = None
+) -> Int[np.ndarray, "n"]:
+    """One number for each point, shared by the points of one voxel. `corner` is that of any voxel."""
     keys = np.zeros(len(points), np.int64)
-    for coordinates in points.T:
-        cells = np.floor((coordinates - (coordinates.min() - voxel / 2)) / voxel)
+    for axis, coordinates in enumerate(points.T):
+        cells = coordinates - (coordinates.min() - voxel / 2 if corner is None else corner[axis])
+        cells /= voxel
+        np.floor(cells, out=cells)
+        cells -= cells.min()
         if (keys.max() + 1.0) * (cells.max() + 1) > 2**62:
             # A stray point far away would overflow the key, so number only the cells in use.
             keys, cells = (np.unique(values, return_inverse=True)[1] for values in (keys, cells))

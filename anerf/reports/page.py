@@ -23,6 +23,7 @@ Image = Float[np.ndarray, "height width"]
 HEADLINES = (
     "expected_error_mm",
     "surface_mm",
+    "shared_chamfer_mm",
     "chamfer_mm",
     "p_10mm",
     "p_50mm",

@@ -49,7 +49,15 @@ def shown_figures(records: Sequence[Record]) -> list[str]:
     lacks_truth = any("wall_seconds" in record and "chamfer_mm" not in record for record in records)
     widest = [[name for name in names if name.startswith(kind)][-1:] for kind in ("recall_", "fscore_")]
     shares = [name for name in names if name.startswith("p_")]
-    chosen = ["surface_mm", "chamfer_mm", *shares, *widest[0], *widest[1], *_WITHOUT_TRUTH * lacks_truth]
+    chosen = [
+        "surface_mm",
+        "chamfer_mm",
+        "shared_chamfer_mm",
+        *shares,
+        *widest[0],
+        *widest[1],
+        *_WITHOUT_TRUTH * lacks_truth,
+    ]
     return [name for name in (*chosen, "wall_seconds") if name in names]
 
 

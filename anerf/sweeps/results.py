@@ -10,7 +10,14 @@ from anerf.sweeps.plan import Plan, Row, SweepFolder
 
 logger = logging.getLogger(__name__)
 
-_LENGTHS = ("surface_mm", "expected_error_mm", "chamfer_mm", "accuracy_mm", "completeness_mm")
+_LENGTHS = (
+    "surface_mm",
+    "expected_error_mm",
+    "chamfer_mm",
+    "shared_chamfer_mm",
+    "accuracy_mm",
+    "completeness_mm",
+)
 _IMAGES = ("psnr_off", "psnr_on", "train_psnr_off", "train_psnr_on")
 _BY_THRESHOLD = ("p_", "recall_", "fscore_")
 _COSTS = ("train_seconds", "wall_seconds", "peak_memory_gb")

@@ -115,7 +115,8 @@ def test_swapping_the_clouds_swaps_the_directions(seed):
 def test_order_position_and_holes_change_nothing(seed):
     first, second = random_clouds(seed)
     shuffled = np.random.default_rng(seed).permutation(np.vstack([first, [np.nan, 0, 0]]))
-    assert figures(score(shuffled + 500, second + 500)) == pytest.approx(figures(score(first, second)))
+    far = 600  # A whole number of voxels, as the shared grids stay where they are.
+    assert figures(score(shuffled + far, second + far)) == pytest.approx(figures(score(first, second)))
 
 
 @pytest.mark.parametrize("stray", [0, 5e6])

@@ -1,5 +1,5 @@
 # How surfaces are scored. Lengths are in metres; docs/evaluation.md has every formula.
-voxel: 0.003 # chamfer_mm and p_*mm compare clouds downsampled to voxels of this size
+voxel: 0.003 # chamfer_mm, shared_chamfer_mm and p_*mm compare clouds downsampled to voxels of this size
 thresholds: [0.01, 0.05] # one p_*mm for each
 fscore_thresholds: [0.001, 0.002, 0.005, 0.01] # one precision, recall and F-score for each
 box: null # [xmin, ymin, zmin, xmax, ymax, zmax] in the truth's frame: only points inside are scored
