@@ -28,6 +28,7 @@ from anerf.stages.fitting import Fitting, TrainedRun, capture_digest, load_run
 from anerf.stages.hardware import Hardware
 from anerf.stages.memory import require_room_to_extract
 from anerf.stages.pictures import write_views
+from anerf.stages.previews import Previewer
 from anerf.stages.products import write_products
 from anerf.stages.registry import origin_of, source_digest
 from anerf.stages.scoring import References, load_references, score_run
@@ -74,7 +75,7 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
         folder.write_config(plain_config(config))
         keep_with_run(folder.path, capture, config.data)
         with tracking(config.logger, folder.path, plain_config(config)) as tracker:
-            run = fitting.run(tracker)
+            run = fitting.run(tracker, Previewer(references))
             products = write_products(run, views, diagnosis.findings, folder, stopwatch)
             results = score_run(run, products, references, config.protocol, folder.path, stopwatch)
             tracker.log_results(results.metrics, results.images, products.cloud.points)

@@ -16,7 +16,7 @@ COMMANDS = {
     "markers": "write a page of markers to print, which give a capture its poses",
     "eval": "score a run again, or any cloud or mesh against another",
     "export": "write a run's object as a closed solid, to print or measure",
-    "render": "write off, on, depth and normal images from a run",
+    "render": "write off, on, depth and normal images from a run, or a video of them",
     "synth": "path-trace a capture, with its true surface",
     "sweep": "run a study's grid of runs, and write its tables and plots",
 }

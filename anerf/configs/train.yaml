@@ -31,3 +31,4 @@ extract:
 score:
   truth: true    # against SCENE/truth.ply, which needs Open3D; false leaves that to `anerf eval run=RUN`
   train_views: 3 # training views that get image and depth scores; held-out views all do
+  previews: 4    # times that training reports PSNR, a picture and its distance from the truth; 0 to 100

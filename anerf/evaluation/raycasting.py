@@ -36,6 +36,16 @@ class MeshScene:
             distances[batch] = self._scene.compute_distance(self._local(points[batch])).numpy()
         return distances
 
+    def signed_distances(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n"]:
+        """Positive in front of the nearest face, so that the mesh need not be closed."""
+        distances = np.empty(len(points))
+        for start in range(0, len(points), BATCH):
+            batch = slice(start, start + BATCH)
+            nearest = self.nearest(points[batch])
+            offsets = points[batch] - nearest.points
+            distances[batch] = np.copysign(lengths(offsets), (offsets * nearest.normals).sum(1))
+        return distances
+
     def nearest(self, points: Float[np.ndarray, "n 3"]) -> Surface:
         """The nearest point of the mesh to each point, with its face's unit normal."""
         found = self._scene.compute_closest_points(self._local(points))

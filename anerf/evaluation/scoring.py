@@ -12,6 +12,7 @@ from anerf.errors import AnerfError, require
 from anerf.evaluation.metrics import distance_metrics, paper_metrics
 from anerf.evaluation.neighbours import SurfaceIndex, index_surface
 from anerf.evaluation.protocol import ScoringProtocol
+from anerf.evaluation.raycasting import MeshScene
 from anerf.evaluation.regions import in_box, scored_samples, thinned
 from anerf.evaluation.registration import register
 from anerf.evaluation.shared_grid import shared_chamfer
@@ -36,6 +37,7 @@ class Errors:
     at_points: Float[np.ndarray, "n"]  # From each of `surface.points` to the truth.
     accuracy: Float[np.ndarray, "predicted"]  # From each scored point of the prediction to the truth.
     completeness: Float[np.ndarray, "true"]  # From each scored point of the truth to the prediction.
+    signed: Float[np.ndarray, "n"] | None = None  # `at_points`, negative inside a truth that is a mesh.
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +105,15 @@ def score(
 
     accuracy = true.index.distances(predicted.queries.points)
     completeness = predicted.index.distances(true.queries.points)
-    if prediction.faces is not None and len(prediction.points) >= FINE_MESH_VERTICES:
-        errors = Errors(prediction, true.index.distances(prediction.points), accuracy, completeness)
+    is_fine = prediction.faces is not None and len(prediction.points) >= FINE_MESH_VERTICES
+    shown = prediction if is_fine else predicted.queries
+    if isinstance(true.index, MeshScene):
+        signed = true.index.signed_distances(shown.points)
+        errors = Errors(shown, np.abs(signed), accuracy, completeness, signed)
     else:
-        errors = Errors(predicted.queries, accuracy, accuracy, completeness)
+        errors = Errors(
+            shown, true.index.distances(shown.points) if is_fine else accuracy, accuracy, completeness
+        )
     normal_consistency = _normal_consistency(predicted, true)
     sampled = {
         "pred_points": len(accuracy),

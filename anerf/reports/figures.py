@@ -11,29 +11,43 @@ from jaxtyping import Float
 from anerf.evaluation.metrics import f_score
 from anerf.evaluation.scoring import Errors
 from anerf.geometry.surface import Surface
-from anerf.reports.pictures import ERROR_COLOURS
+from anerf.reports.pictures import DIVERGING, SEQUENTIAL
 from anerf.reports.thinning import thin_for_page
 
 MAX_CURVE_POINTS = 2000
 _INK = "#1d232b"
 _LAMP = {"x": -5e4, "y": 1e5, "z": -600}  # Near the eye. Plotly's own grazes, and leaves the front unlit.
+_PREVIEW_PLOTS = {"psnr_off": "psnr", "psnr_on": "psnr", "accuracy_mm": "accuracy"}
+_Y_AXES = {
+    "curves": {"title": "loss", "type": "log", "exponentformat": "power", "dtick": 1},
+    "psnr": {"title": "PSNR, dB"},
+    "accuracy": {"title": "distance to the truth, mm", "rangemode": "tozero"},
+}
 
 
 def error_range(errors: Errors) -> float:
-    """Where the colours and the plots end, in metres. The worst point would flatten all the rest."""
-    return max(float(np.percentile(errors.accuracy, 99)), float(np.percentile(errors.completeness, 95)), 1e-6)
+    """Where the plots end, in metres. The worst point, or an unseen underside, would flatten all the rest."""
+    median, most = np.percentile(errors.completeness, [50, 95])
+    return float(max(np.percentile(errors.accuracy, 99), min(most, 4 * median), 1e-6))
 
 
-def surface_figure(surface: Surface, errors: Float[np.ndarray, "n"] | None, full_scale: float) -> go.Figure:
+def surface_figure(
+    surface: Surface, errors: Float[np.ndarray, "n"] | None, full_scale: float, is_signed: bool = False
+) -> go.Figure:
     """Coloured by `errors`; without them a mesh is shaded, and a cloud is coloured by height. z is up."""
     shown, values = thin_for_page(surface, surface.points[:, 2] if errors is None else 1000 * errors)
     values = values.astype(np.float32)
     # WebGL has only float32, which would scramble a scene far from the origin.
     low, size = surface.points.min(0), np.ptp(surface.points, axis=0)
     x, y, z = (shown.points - low).astype(np.float32).T
-    scale: dict[str, Any] = {"colorscale": ERROR_COLOURS}
+    scale: dict[str, Any] = {"colorscale": DIVERGING if is_signed else SEQUENTIAL}
     if errors is not None:
-        scale |= {"cmin": 0, "cmax": 1000 * full_scale, "colorbar": {"title": "error, mm", "len": 0.7}}
+        top = 1000 * full_scale
+        scale |= {
+            "cmin": -top if is_signed else 0,
+            "cmax": top,
+            "colorbar": {"title": "error, mm", "len": 0.7},
+        }
     if shown.faces is None:
         width = 1.5 if len(x) > 5000 else 4
         trace = go.Scatter3d(x=x, y=y, z=z, mode="markers", marker={"size": width, "color": values, **scale})
@@ -94,13 +108,13 @@ def precision_recall_figure(errors: Errors, full_scale: float) -> go.Figure:
     return _plot(traces, "threshold, mm", "%")
 
 
-def curves_figure(curves: Sequence[Mapping[str, float]]) -> go.Figure:
-    """One line for each loss. A loss may be absent from some rows, as when it joins late."""
-    traces = []
+def curve_figures(curves: Sequence[Mapping[str, float]]) -> dict[str, go.Figure]:
+    """The losses, and the previews' scores by their units. A column may be absent from some rows."""
+    traces: dict[str, list[go.Scatter]] = {}
     for name in dict.fromkeys(key for row in curves for key in row if key not in ("step", "seconds")):
         rows = [row for row in curves if name in row]
         rows = rows[:: len(rows) // MAX_CURVE_POINTS + 1]
-        traces.append(
+        traces.setdefault(_PREVIEW_PLOTS.get(name.removeprefix("train_"), "curves"), []).append(
             go.Scatter(
                 x=[row["step"] for row in rows],
                 y=[row[name] for row in rows],
@@ -108,7 +122,7 @@ def curves_figure(curves: Sequence[Mapping[str, float]]) -> go.Figure:
                 name=html.escape(name, quote=False),  # Plotly reads tags in labels.
             )
         )
-    return _plot(traces, "step", "loss").update_yaxes(type="log", exponentformat="power", dtick=1)
+    return {name: _plot(lines, "step", "").update_yaxes(_Y_AXES[name]) for name, lines in traces.items()}
 
 
 def _plot(traces: Sequence[Any], x_title: str, y_title: str) -> go.Figure:

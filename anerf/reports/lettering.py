@@ -12,7 +12,7 @@ _USUAL_FAMILY = "DejaVu Sans"
 
 def write_name(canvas: Axes | Figure, x: float, y: float, name: str, **style: Any) -> None:
     """In the installed fonts that have its letters. A letter that none has is spelled as in Python."""
-    letters = (letter if _family_with(letter) else ascii(letter)[1:-1] for letter in name)
+    letters = (letter if letter == "\n" or _family_with(letter) else ascii(letter)[1:-1] for letter in name)
     families = dict.fromkeys([_USUAL_FAMILY, *filter(None, map(_family_with, name))])
     canvas.text(x, y, "".join(letters), family=list(families), parse_math=False, **style)
 

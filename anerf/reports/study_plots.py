@@ -1,52 +1,75 @@
-"""A study's plots."""
+"""A study's plots, at the size at which a paper prints them."""
 
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from anerf.reports.study_tables import Setting
+from anerf.reports.headings import heading
+from anerf.reports.study_tables import Setting, varying_labels
+
+COLUMN_INCHES, PAGE_INCHES = 3.3, 6.9
+_MARKS = "osD^vPX<>"  # They tell the lines apart without colour.
 
 
 def study_figure(settings: Sequence[Setting], axes: Sequence[str], figure: str) -> Figure:
     """Lines along each axis; without axes, a mark for each scene. Error bars span the seeds."""
-    scored = [setting for setting in settings if setting.values(figure)]
-    page = Figure(figsize=(6 * len(axes) or 10, 4), layout="constrained")
-    for panel, axis in zip(
-        page.subplots(1, len(axes) or 1, squeeze=False)[0], axes or ["scene"], strict=True
-    ):
-        _draw(panel, [setting for setting in scored if axis in setting.labels], axis, figure)
+    scored, along = [setting for setting in settings if setting.values(figure)], axes or ["scene"]
+    naming = [label for label in varying_labels(scored) if label not in along]
+    lines: dict[str, list[Setting]] = {}
+    for setting in scored:
+        lines.setdefault(setting.name(naming), []).append(setting)
+    width = COLUMN_INCHES * len(axes) or PAGE_INCHES
+    columns = max(int(width / (0.5 + 0.06 * max(map(len, lines), default=0))), 1)
+    page = Figure(figsize=(width, 2.4 + 0.17 * -(-len(lines) // columns)), layout="constrained")
+    handles: dict[str, Any] = {}
+    for panel, axis in zip(page.subplots(1, len(along), squeeze=False)[0], along, strict=True):
+        handles |= _draw(panel, lines, axis, figure)
+    if len(handles) > 1:
+        names = [_literal(name) for name in handles]
+        page.legend(handles.values(), names, loc="outside upper center", ncols=columns, frameon=False)
     return page
 
 
-def _draw(panel: Axes, settings: Sequence[Setting], axis: str, figure: str) -> None:
+def _draw(panel: Axes, lines: dict[str, list[Setting]], axis: str, figure: str) -> dict[str, Any]:
     """The axis's values are spaced evenly, since they may start at zero and span decades."""
-    stops = list(dict.fromkeys(setting.labels[axis] for setting in settings))
-    stops = stops if axis == "scene" else sorted(stops)
-    lines: dict[str, list[Setting]] = {}
-    for setting in settings:
-        name = ", ".join(str(value) for label, value in setting.labels.items() if label != axis)
-        lines.setdefault(name, []).append(setting)
-    handles = []
-    for line in lines.values():
-        line.sort(key=lambda setting: stops.index(setting.labels[axis]))
-        low, mean, high = np.array([[of(one.values(figure)) for one in line] for of in (min, fmean, max)])
-        places = [stops.index(setting.labels[axis]) for setting in line]
+    stops = list(
+        dict.fromkeys(one.labels[axis] for line in lines.values() for one in line if axis in one.labels)
+    )
+    by_scene, handles = axis == "scene", {}
+    stops = stops if by_scene else sorted(stops)
+    for number, (name, settings) in enumerate(lines.items()):
+        line = {
+            place: one for place, stop in enumerate(stops) for one in settings if one.labels.get(axis) == stop
+        }
+        if not line:
+            continue
+        values = [one.values(figure) for one in line.values()]
+        low, mean, high = np.array([list(map(of, values)) for of in (min, fmean, max)])
+        aside = by_scene * 0.6 * ((number + 0.5) / len(lines) - 0.5)
+        style = f"C{number % 10}{_MARKS[number % len(_MARKS)]}{'' if by_scene else '-'}"
         bars = np.abs([mean - low, high - mean])
-        handles.append(panel.errorbar(places, mean, bars, fmt="o" if axis == "scene" else "o-", capsize=3))
+        handles[name] = panel.errorbar(np.add(list(line), aside), mean, bars, fmt=style, markersize=4)
     panel.set_xticks(range(len(stops)), [_literal(str(stop)) for stop in stops])
-    panel.set(xlabel=_literal(axis), ylabel=figure)
-    panel.grid(alpha=0.3)
-    if settings and figure.endswith("_mm"):
+    panel.set(xlabel=_literal(heading(axis)), ylabel=heading(figure))
+    panel.grid(axis="y", alpha=0.3)
+    if by_scene and stops:
+        panel.set_xlim(-0.5, len(stops) - 0.5)
+        for between in range(1, len(stops)):
+            panel.axvline(between - 0.5, color="0.85", linewidth=0.8)
+        if len(stops) * max(len(str(stop)) for stop in stops) > 100:
+            panel.set_xticklabels(panel.get_xticklabels(), rotation=30, ha="right")
+    least, most = panel.dataLim.intervaly
+    if figure.endswith("_mm") and 0 < 5 * least < most:  # A narrower range would have hardly a tick.
         panel.set_yscale("log")
         panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         panel.yaxis.set_minor_formatter(NullFormatter())
-    if handles:
-        panel.legend(handles, [_literal(name) for name in lines], fontsize="small")
+    return handles
 
 
 def _literal(text: str) -> str:

@@ -11,9 +11,6 @@ from anerf.reports.tables import Table
 Record = Mapping[str, Any]
 
 _WITHOUT_TRUTH = ("train_psnr_off", "train_psnr_on", "psnr_off", "psnr_on")
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-_LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,9 @@ class Setting:
 
     def values(self, figure: str) -> list[float]:
         return [run[figure] for run in self.runs if figure in run]
+
+    def name(self, labels: Sequence[str]) -> str:
+        return ", ".join(str(self.labels[label]) for label in labels if label in self.labels)
 
     @property
     def status(self) -> str:
@@ -41,6 +41,11 @@ def settings_of(records: Sequence[Record], labels: Sequence[str]) -> list[Settin
         own = {label: record[label] for label in labels if label in record}
         settings.setdefault(repr(own), Setting(own, [])).runs.append(record)
     return list(settings.values())
+
+
+def varying_labels(settings: Sequence[Setting]) -> list[str]:
+    labels = dict.fromkeys(label for setting in settings for label in setting.labels)
+    return [label for label in labels if len({repr(one.labels.get(label)) for one in settings}) > 1]
 
 
 def shown_figures(records: Sequence[Record]) -> list[str]:
@@ -65,8 +70,7 @@ def study_table(
     title: str, settings: Sequence[Setting], labels: Sequence[str], figures: Sequence[str]
 ) -> Table:
     """Labels that never change are left out, and so is the status if every run finished."""
-    varying = [label for label in labels if len({repr(one.labels.get(label)) for one in settings}) > 1]
-    varying = varying or list(labels)
+    varying = varying_labels(settings) or list(labels)
     status = ["status"] * any(setting.status != "finished" for setting in settings)
     verdict = ["verdict"] * any(setting.verdict for setting in settings)
     rows = [
@@ -102,16 +106,6 @@ def as_markdown(table: Table) -> str:
     lines = [list(map(markdown_text, row)) for row in (table.header, *table.rows)]
     lines.insert(1, ["---"] * len(table.header))
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def as_latex(table: Table) -> str:
-    """A tabular that needs no package."""
-    head, *body = (
-        " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
-        for row in (table.header, *table.rows)
-    )
-    opening = rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
-    return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
 
 def _tally(words: Sequence[str]) -> str:

@@ -22,13 +22,17 @@ class Curves:
         self._pending: list[Row] = []
         self._has_warned, self._next_write = False, 0.0
 
+    @property
+    def last_step(self) -> int:
+        return int(self.rows[-1]["step"]) if self.rows else 0
+
     def add(self, losses: Row) -> None:
         self._pending.append(losses)
 
-    def close_row(self, step: int, seconds: float, flush: bool = True) -> Row:
+    def close_row(self, step: int, seconds: float, scores: Row, flush: bool = True) -> Row:
         names = dict.fromkeys(name for losses in self._pending for name in losses)
         means = {name: fmean(losses[name] for losses in self._pending if name in losses) for name in names}
-        self.rows.append({"step": step, "seconds": round(seconds, 3), **means})
+        self.rows.append({"step": step, "seconds": round(seconds, 3), **means, **scores})
         self._pending.clear()
         if not flush and seconds < self._next_write:
             return self.rows[-1]

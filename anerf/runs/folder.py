@@ -48,6 +48,10 @@ class RunFolder:
         return self.path / "pattern.png"
 
     @property
+    def preview(self) -> Path:
+        return self.path / "preview.png"
+
+    @property
     def calibration(self) -> Path:
         return self.path / "calibration.json"
 

@@ -17,6 +17,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "data.markers.size": None,
     "train.steps": 800,
     "extract.points": 2_000_000,
+    "score.previews": 0,
 }
 _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
     "surface": {

@@ -47,6 +47,9 @@ class Tracker:
         # Not as wandb's own step: that may never go back, and a resumed run does.
         self._if_running(lambda: self._run.log(dict(row)))
 
+    def log_preview(self, step: int, picture: Float[np.ndarray, "height width 3"]) -> None:
+        self._if_running(lambda: self._run.log({"step": step, "preview": _wandb_image(picture)}))
+
     def log_results(
         self,
         metrics: dict[str, Any],
@@ -56,10 +59,7 @@ class Tracker:
         def send() -> None:
             import wandb
 
-            pictures = {
-                name: wandb.Image((255 * image.clip(0, 1)).round().astype(np.uint8))
-                for name, image in images.items()
-            }
+            pictures = {name: _wandb_image(image) for name, image in images.items()}
             self._run.log({**pictures, "cloud": wandb.Object3D(points[:: len(points) // _CLOUD_POINTS + 1])})
             self._run.summary.update(metrics)
 
@@ -98,6 +98,12 @@ class Tracker:
         except Exception as error:  # Whatever wandb raises, it must not cost the run.
             self._has_failed = True
             logger.warning("wandb failed, so this run goes on without it: %s", error)
+
+
+def _wandb_image(image: Float[np.ndarray, "height width *channels"]) -> Any:
+    import wandb
+
+    return wandb.Image((255 * image.clip(0, 1)).round().astype(np.uint8))
 
 
 @contextmanager

@@ -30,9 +30,11 @@ class Schedule:
 class ScoreConfig:
     truth: bool
     train_views: int
+    previews: int
 
     def __post_init__(self) -> None:
         require(self.train_views >= 1, "score.train_views must be 1 or more")
+        require(0 <= self.previews <= 100, "score.previews must be from 0 to 100")
 
 
 @dataclass(frozen=True)

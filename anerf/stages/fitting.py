@@ -3,8 +3,8 @@
 import hashlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,8 +21,9 @@ from anerf.geometry.camera import Camera
 from anerf.rendering.images import Images, render_images
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
+from anerf.reports.pictures import write_png
 from anerf.runs.checkpoint import Checkpoint, load_checkpoint
-from anerf.runs.curves import Curves
+from anerf.runs.curves import Curves, Row
 from anerf.runs.folder import RunFolder
 from anerf.runs.origin import Origin, continued, require_same_capture, require_same_model
 from anerf.runs.settings import plain_config
@@ -79,6 +80,12 @@ class TrainedRun:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Preview:
+    scores: Row
+    picture: Float[np.ndarray, "height width 3"]
+
+
 class Fitting:
     """Making one raises all that can be known before training, and writes nothing."""
 
@@ -120,7 +127,7 @@ class Fitting:
             with _same_parts(folder):
                 self.trainer.restore(saved.state)
 
-    def run(self, tracker: Tracker) -> TrainedRun:
+    def run(self, tracker: Tracker, look: Callable[[TrainedRun], Preview] | None = None) -> TrainedRun:
         trainer, steps = self.trainer, self.config.train.steps
         if trainer.step:
             logger.info("resuming from step %d of %d", trainer.step, steps)
@@ -138,11 +145,24 @@ class Fitting:
                 overdue = self.seconds - checkpoint.seconds > _LONGEST_UNSAVED_SECONDS
                 save = trainer.step % save_every == 0 or trainer.step == steps or overdue
                 if save or trainer.step % row_every == 0:
-                    tracker.log(self.curves.close_row(trainer.step, self.seconds, flush=save))
+                    scores = {}
+                    if look and self._is_preview_due():
+                        scores = self._publish(look(TrainedRun(self.config, self.model, checkpoint)), tracker)
+                    tracker.log(self.curves.close_row(trainer.step, self.seconds, scores, flush=save))
                     bar.set_postfix(loss=f"{sum(losses.values()):.4f}", refresh=False)
                 if save:
                     checkpoint = self._save()
         return TrainedRun(self.config, self.model, checkpoint)
+
+    def _is_preview_due(self) -> bool:
+        previews, steps = self.config.score.previews, self.config.train.steps
+        return self.trainer.step * previews // steps > self.curves.last_step * previews // steps
+
+    def _publish(self, preview: Preview, tracker: Tracker) -> Row:
+        with suppress(OSError):  # It must not cost the run. A full disk is named at the next checkpoint.
+            write_png(self.folder.preview, preview.picture)
+        tracker.log_preview(self.trainer.step, preview.picture)
+        return preview.scores
 
     def _save(self) -> Checkpoint:
         scene, state = self.model.scene.to_plain(), self.trainer.state()

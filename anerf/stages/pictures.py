@@ -6,19 +6,12 @@ from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
-from jaxtyping import Float
 from tqdm import tqdm
 
 from anerf.capture.types import Split, ViewFiles
 from anerf.rendering.images import Images
-from anerf.reports.pictures import to_bytes
-from anerf.runs.files import atomic_path
+from anerf.reports.pictures import normal_colours, write_png
 from anerf.stages.fitting import TrainedRun
-
-
-def write_png(path: Path, image: Float[np.ndarray, "height width *channels"]) -> None:
-    with atomic_path(path) as partial:
-        iio.imwrite(partial, to_bytes(image), compress_level=3)
 
 
 def write_views(run: TrainedRun, views: Sequence[ViewFiles], split: Split, downscale: int, out: Path) -> None:
@@ -35,7 +28,7 @@ def _write_view(folder: Path, images: Images) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_png(folder / "off.png", images.off)
     write_png(folder / "on.png", images.on)
-    write_png(folder / "normal.png", (images.normal + 1) / 2 * (images.depth > 0)[..., None])
+    write_png(folder / "normal.png", normal_colours(images.normal))
     np.save(folder / "depth.npy", images.depth)
     # Whole millimetres, as depth cameras write them; 0, their "unknown", beyond what 16 bits hold.
     millimetres = (1000 * images.depth).round()

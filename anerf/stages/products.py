@@ -1,5 +1,6 @@
 """The files that a trained model is turned into."""
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,11 +13,13 @@ from anerf.capture.types import View
 from anerf.findings import Finding
 from anerf.formats.writing import write_ply
 from anerf.geometry.surface import Surface
+from anerf.reports.pictures import write_png
 from anerf.runs.folder import RunFolder
 from anerf.runs.process import Stopwatch
 from anerf.stages.fitting import TrainedRun
-from anerf.stages.pictures import write_png
 from anerf.stages.surfaces import cloud_of, extract_mesh
+
+logger = logging.getLogger(__name__)
 
 _GUESSED = 6  # Times the typical uncertainty, where no view has a mask.
 
@@ -36,6 +39,7 @@ def write_products(
     stopwatch: Stopwatch,
 ) -> Products:
     """`views` are the training views, not yet corrected, and `findings` what the checks said of them."""
+    logger.info("extracting the surface")
     with stopwatch("extract"):
         mesh = extract_mesh(run.model, run.config.extract)
     with stopwatch("assess"), ThreadPoolExecutor() as pool:

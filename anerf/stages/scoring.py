@@ -1,9 +1,11 @@
-"""Scores a trained run, and writes its metrics and report. The only stage that reads truth."""
+"""Scores a trained run, and writes its metrics and report. Only this and the previews read truth."""
 
 import json
+import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,6 +21,7 @@ from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import AnerfError, require
 from anerf.evaluation.images import depth_errors, pattern_correlation, psnr, ssim
 from anerf.evaluation.metrics import least_certain_ratio
+from anerf.evaluation.neighbours import SurfaceIndex, index_surface
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.raycasting import MeshScene
 from anerf.evaluation.scoring import score
@@ -28,12 +31,15 @@ from anerf.geometry.surface import Surface
 from anerf.geometry.upright import standing_frame
 from anerf.rendering.images import Images
 from anerf.reports.page import write_report
+from anerf.reports.pictures import window_around
 from anerf.reports.results import write_metrics
 from anerf.runs.process import Stopwatch, peak_memory_gb
 from anerf.stages.config import TrainConfig
 from anerf.stages.fitting import TrainedRun
 from anerf.stages.products import Products
 from anerf.version import __version__
+
+logger = logging.getLogger(__name__)
 
 Image = Float[np.ndarray, "height width"]
 
@@ -48,6 +54,11 @@ class References:
     views: list[tuple[Split, View]]
     truth: Surface | None
     true_pattern: tuple[Image, Float[np.ndarray, "3 3"]] | None
+
+    @cached_property
+    def truth_index(self) -> SurfaceIndex:
+        assert self.truth is not None
+        return index_surface(self.truth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +96,14 @@ def score_run(
     metrics: dict[str, Any] = {"protocol": asdict(protocol) | {"anerf_version": __version__}}
     truth, errors = references.truth, None
     mesh, cloud, assessment = products.mesh, products.cloud, products.assessment
+    logger.info("scoring")
     with stopwatch("score"), ThreadPoolExecutor() as pool:
         # A cloud has no occlusions to say what the cameras see, so it is taken whole.
-        true_scene = MeshScene(truth) if truth and truth.faces is not None else None
+        index = references.truth_index if truth else None
+        true_scene = index if isinstance(index, MeshScene) else None
         cameras = [view.camera for view in references.capture.splits["train"] if true_scene]
         scoring = truth and pool.submit(
-            score, mesh, truth, protocol, cameras=cameras, cloud=cloud, truth_index=true_scene
+            score, mesh, truth, protocol, cameras=cameras, cloud=cloud, truth_index=index
         )
         per_view, comparisons = _score_views(run, references, true_scene)
         of_images = _means(per_view, held_out=True) | _means(per_view, held_out=False)
@@ -131,7 +144,7 @@ def score_run(
         errors or mesh,
         upright_from_world=standing_frame(mesh, scene.cameras, scene.solid.table if scene.solid else None),
         curves=run.checkpoint.curves,
-        pattern=pattern,
+        pattern=None if pattern is None else pattern[window_around(pattern > 0)],
         comparisons=comparisons,
         uncertainty_mm=(mesh, assessment.uncertainty_mm),
     )
@@ -149,18 +162,19 @@ def _score_views(
             continue
         images = run.render(split, view.name, view.camera, view.projector)
         view = run.corrections.of_view(view, view.name if split == "train" else None)
-        pairs = _image_pairs(view, images, active=run.model.pattern is not None)
-        inside = _compared_pixels(view, images, renders_room=run.model.scene.solid is None)
+        pairs = image_pairs(view, images, active=run.model.pattern is not None)
+        inside = compared_pixels(view, images, renders_room=run.model.scene.solid is None)
         row: dict[str, Any] = {"split": split, "view": view.name}
         for name, pair in pairs.items():
             row |= {f"psnr_{name}": psnr(*pair, inside), f"ssim_{name}": ssim(*pair, inside)}
             if len(rows) < _VIEWS_PICTURED:
-                comparisons[f"{split} {view.name} {name}"] = pair
+                window = window_around(images.depth > 0 if view.mask is None else view.mask > 0)
+                comparisons[f"{split} {view.name} {name}"] = pair[0][window], pair[1][window]
         rows.append(row | (depth_errors(images.depth, view.camera, true_scene) if true_scene else {}))
     return rows, comparisons
 
 
-def _compared_pixels(
+def compared_pixels(
     view: View, images: Images, renders_room: bool
 ) -> Bool[np.ndarray, "height width"] | None:
     if view.mask is not None:
@@ -168,7 +182,7 @@ def _compared_pixels(
     return None if renders_room or not images.depth.any() else images.depth > 0
 
 
-def _image_pairs(view: View, images: Images, active: bool) -> dict[str, tuple[Image, Image]]:
+def image_pairs(view: View, images: Images, active: bool) -> dict[str, tuple[Image, Image]]:
     pairs = {"off": (view.off, images.off)} if view.has_off else {}
     return pairs | ({"on": (view.on, images.on)} if active else {})
 

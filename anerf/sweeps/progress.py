@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from threading import Event, Thread
 
@@ -12,11 +13,15 @@ from tqdm import tqdm
 from anerf.sweeps.plan import Row, SweepFolder
 
 _TAIL_BYTES = 400
+_SECONDS_BETWEEN_LOOKS, _LOOKS_A_LINE = 1.0, 5
 
 
 @contextmanager
 def watching(sweep: SweepFolder, rows: Sequence[Row], total: int | None) -> Iterator[None]:
-    """A line for each run that ends, of `total`, and a bar that says what the running ones are doing."""
+    """A line for each run that ends, of `total`, and a bar that says what the running ones are doing.
+
+    A pipe or a log shows nothing until a line ends, so there the bar is also left as a line now and then.
+    """
     logs = {row.name: sweep.note(row, "log") for row in rows}
     sizes = {log: log.stat().st_size if log.exists() else 0 for log in logs.values()}
     waiting, over = list(rows), Event()
@@ -37,12 +42,16 @@ def watching(sweep: SweepFolder, rows: Sequence[Row], total: int | None) -> Iter
         bar.set_postfix_str("; ".join(doing) or bar.postfix or "")
 
     def watch() -> None:
-        while not over.wait(1):
+        for looks in count(1):
+            if over.wait(_SECONDS_BETWEEN_LOOKS):
+                return
             look()
+            if looks % _LOOKS_A_LINE == 0 and not sys.stderr.isatty():
+                tqdm.write(str(bar), sys.stderr)
 
-    count = "{n}/{total} runs, " if total else ""
+    runs = "{n}/{total} runs, " if total else ""
     done = total - len(rows) if total else 0
-    with tqdm(total=total, initial=done, bar_format=count + "{elapsed}{postfix}", leave=False) as bar:
+    with tqdm(total=total, initial=done, bar_format=runs + "{elapsed}{postfix}", leave=False) as bar:
         watcher = Thread(target=watch, daemon=True)
         watcher.start()
         try:

@@ -6,6 +6,7 @@ from typing import Any
 from anerf.reports.study import write_study
 from anerf.runs.origin import UNRECORDED
 from anerf.runs.source import anerf_code
+from anerf.sweeps.meshes import mesh_figures
 from anerf.sweeps.plan import Plan, Row, SweepFolder
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,8 @@ def write_results(sweep: SweepFolder, plan: Plan) -> str:
     pages |= {row.name: sweep.run(row).report for row in plan.rows if sweep.status(row) == "finished"}
     links, remark = {name: page for name, page in pages.items() if page.exists()}, " ".join(remarks)
     logger.info("writing %s", folder)
-    return write_study(folder, plan.study, plan.question, remark, records, labels, plan.axes, links)
+    meshes = mesh_figures(sweep, plan)
+    return write_study(folder, plan.study, plan.question, remark, records, labels, plan.axes, links, meshes)
 
 
 def _record(sweep: SweepFolder, row: Row) -> dict[str, Any]:

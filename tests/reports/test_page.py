@@ -1,3 +1,4 @@
+import base64
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from anerf.evaluation import Errors
+from anerf.evaluation import Errors, ScoringProtocol, score
 from anerf.geometry.surface import Surface
 from anerf.reports.page import write_report
 
@@ -106,6 +107,28 @@ def test_the_ply_is_coloured_by_error(tmp_path):
     colours, height = mesh.visual.vertex_colors[:, :3], mesh.vertices[:, 2]
     assert (colours[height > 0.001] == [253, 231, 37]).all()
     assert (colours[height < -0.001] == [68, 1, 84]).all()
+
+
+def test_an_error_map_is_signed_and_an_unseen_underside_does_not_flatten_it(tmp_path):
+    truth, whole = ball(5), ball(5, centre=np.array([0.0002, 0, 0]))
+    top = whole.with_faces(whole.points[whole.faces][:, :, 2].min(1) > -0.02)
+    protocol = ScoringProtocol(min_samples=5000, max_samples=5000)
+    write_report(tmp_path, "shifted", {}, score(top, truth, protocol).errors)
+    mesh = trimesh.load(tmp_path / "errors.ply", process=False)
+    x, colours = mesh.vertices[:, 0], mesh.visual.vertex_colors[:, :3]
+    assert (colours[x.argmax()] == [180, 4, 38]).all() and (colours[x.argmin()] == [59, 76, 192]).all()
+    errors = mesh.metadata["_ply_raw"]["vertex"]["data"]["error_mm"]
+    np.testing.assert_allclose(errors, 0.2 * x / 0.05, atol=0.01)
+
+
+def test_a_large_comparison_also_shows_a_detail_of_the_object(tmp_path):
+    image = np.zeros((300, 400))
+    image[200:, :100] = np.random.default_rng(0).uniform(0.5, 1, (100, 100))
+    write_report(tmp_path, "corner", {}, comparisons={"view": (image, image)})
+    tags = Page((tmp_path / "report.html").read_text(encoding="utf-8")).tags
+    [uri] = [values["src"] for _, values in tags if values.get("alt") == "captured, enlarged"]
+    detail = iio.imread(base64.b64decode(uri.partition(",")[2]))
+    assert detail.shape == (90, 90) and detail.min() > 120
 
 
 def test_a_registration_is_announced(tmp_path):

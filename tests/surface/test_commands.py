@@ -230,6 +230,7 @@ def test_wandb_gets_everything_and_a_resumed_run_keeps_its_id(tiny, tmp_path, of
     first = logs[0].read_bytes()
     assert all(word in first for word in (b"texels_per_pixel", b"eikonal", b"surface_mm"))
     assert list(logs[0].parent.glob("files/media/images/pattern*.png"))
+    assert list(logs[0].parent.glob("files/media/images/preview*.png"))
     assert list(logs[0].parent.glob("files/media/object3D/cloud*"))
 
 

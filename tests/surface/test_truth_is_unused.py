@@ -40,7 +40,7 @@ def write_capture(scene, views, seed):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_scrambled_truth_changes_the_scores_and_not_the_mesh(model, tmp_path, monkeypatch):
+def test_scrambled_truth_and_previews_change_the_scores_and_not_the_mesh(model, tmp_path, monkeypatch):
     monkeypatch.setattr(spheres, "LENS", LENS)
     views = spheres.sphere_views()
     noise = np.random.default_rng(0).uniform(0.5, 1.5, views[0].on.shape)
@@ -51,6 +51,7 @@ def test_scrambled_truth_changes_the_scores_and_not_the_mesh(model, tmp_path, mo
             tmp_path / f"run_{name}",
             *MODELS[model],
             "train.steps=12",
+            f"score.previews={12 * seed}",
         )
         for name, shown, seed in (("first", views, 0), ("scrambled", views, 1), ("control", speckled, 0))
     )

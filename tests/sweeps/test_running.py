@@ -12,7 +12,7 @@ import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -99,6 +99,7 @@ def test_joblib_sweeps_a_folder_and_survives_a_bad_capture(anerf, tmp_path, monk
     assert (moved / "robustness" / "results.md").read_bytes() == before
     page = (moved / "robustness" / "report.html").read_text()
     assert "&lt;b&gt;" in page and "<b>" not in page and "data:image/png" in page
+    assert (moved / "robustness" / "meshes-_good__b_.pdf").exists()
 
 
 def test_submitit_jobs_share_a_scene_and_trace_only_the_projector_again(anerf, tmp_path, cache):
@@ -157,6 +158,14 @@ def test_progress_shows_what_a_running_job_last_said(tmp_path, capfd):
             log.write("rendering\n\rambient light: 10%|█ | 1/10\rambient light: 20%|██| 2/10")
         said += capfd.readouterr().err
     assert "2/3 runs" in said and said.count("plant: ambient light: 20% 2/10") >= 2
+
+
+def test_progress_reaches_a_pipe_in_whole_lines(tmp_path, capfd, monkeypatch):
+    six_seconds = Mock(**{"wait.side_effect": [False] * 6 + [True]})
+    monkeypatch.setattr("anerf.sweeps.progress.Event", lambda: six_seconds)
+    with watching(SweepFolder(tmp_path), [Row({"scene": "plant"}, 0, 4, False, "one")], 1):
+        pass
+    assert capfd.readouterr().err.count("\n") == 1
 
 
 def test_ctrl_c_stops_the_sweep_and_fails_no_run(tmp_path):
