@@ -4,7 +4,7 @@ defaults:
   - data: default
   - protocol: default
   - logger: none     # or wandb
-  - model: surface   # or activenerf, paper
+  - model: surface   # or activenerf, paper, stereo
   - quality: null    # or draft, high, for model=surface
   - experiment: null # or passive, no_brdf
 

@@ -35,7 +35,7 @@ def fuse_depth_maps(
         ("tsdf", "weight"), (o3d.core.float32, o3d.core.float32), (1, 1), 2 / voxels, _BLOCK, _FIRST_BLOCKS
     )
     for camera, depth in depth_maps:
-        normalised = np.ascontiguousarray(depth / bounds.scale, np.float32)
+        normalised = np.ascontiguousarray(np.nan_to_num(depth) / bounds.scale, np.float32)
         rows, columns = np.nonzero(normalised)
         if not len(rows):
             continue

@@ -54,7 +54,7 @@ def from_depth_maps(
     truncation: float,
 ) -> Implicit:
     """Solid wherever the maps do not show empty space. The arguments are those of `fuse_depth_maps`."""
-    maps = [(camera, np.where(depth > 0, depth, np.inf)) for camera, depth in depth_maps]
+    maps = [(camera, np.where(depth <= 0, np.inf, depth)) for camera, depth in depth_maps]
     pixel = np.median([camera.project(bounds.centre)[1] / camera.intrinsics.focal for camera, _ in maps])
     voxel = max(2 * bounds.scale / voxels, float(pixel))  # A finer one would show each pixel as a step.
     band = truncation * voxel
@@ -62,7 +62,7 @@ def from_depth_maps(
     quorum = np.sqrt(len(maps)) / 2
 
     def gaps(points: Points) -> Iterator[Distances]:
-        """For each map, how far in front of its surface the points lie. NaN outside its frame."""
+        """For each map, how far in front of its surface the points lie. NaN where it does not say."""
         for camera, depth in maps:
             pixels, z = camera.project(points)
             in_frame = camera.intrinsics.contains(pixels)

@@ -15,10 +15,16 @@ from anerf.rendering.model import DepthMode, Model
 def depth_maps(
     model: Model, mode: DepthMode, threshold: float
 ) -> Iterator[tuple[Camera, Float[np.ndarray, "height width"]]]:
-    """z in metres, and 0 where nothing is seen. `threshold` is an optical depth across one pixel's width."""
+    """z in metres: 0 where nothing is seen, and NaN where that is not known.
+
+    `threshold` is an optical depth across one pixel's width.
+    """
     scene, device = model.scene, next(model.parameters()).device
     read = model.depth_reader(mode, threshold / scene.pixel_size)
     for view, name in enumerate(scene.view_names):
+        if measured := model.measured_depth(view):
+            yield measured
+            continue
         camera, projector = model.calibrated(name, scene.cameras[view], scene.projectors[view])
         grid, mask = camera.intrinsics.pixel_grid(), model.mask(view)
         chosen = np.ones(grid.shape[:2], bool) if mask is None else mask

@@ -57,6 +57,10 @@ class Model(nn.Module, ABC):
         """The pixels of a training view whose depth is fused, if the model keeps them."""
         return None
 
+    def measured_depth(self, view: int) -> tuple[Camera, Float[np.ndarray, "height width"]] | None:
+        """A training view's depth map as `depth_maps` gives it, if the model holds one."""
+        return None
+
     def depth_reader(
         self, mode: DepthMode, density: float
     ) -> Callable[[Rays], tuple[Float[Tensor, "n"], Float[Tensor, "n"]]]:

@@ -20,6 +20,7 @@ STOCK_MODELS = {
     "surface": "anerf.training.surface.SurfaceConfig",
     "activenerf": "anerf.models.density.activenerf_config.ActiveNerfConfig",
     "paper": "anerf.models.density.paper_config.PaperConfig",
+    "stereo": "anerf.models.stereo.config.StereoConfig",
 }
 
 
