@@ -16,7 +16,9 @@ from anerf.sweeps.study import SweepConfig, own_study
 def run(arguments: Sequence[str]) -> None:
     own, others = split_off(arguments, [field.name for field in fields(SweepConfig)])
     launcher, others = split_off(others, ["hydra"])
-    config = load_config(SweepConfig, "sweep", quote_paths(own, ("out", "captures")), own_study(own))
+    config = load_config(
+        SweepConfig, "sweep", quote_paths(own, ("out", "captures", "meshes")), own_study(own)
+    )
     sweep = SweepFolder(config.folder)
     if config.only == "report":
         _report(sweep, Plan.load(sweep.plan(config.study.name)))

@@ -8,6 +8,7 @@ defaults:
 out: null    # the sweep's folder, which studies can share; null is runs/sweep, or runs/sweep-quick
 quick: false # small images, few points and short runs: it ends in minutes
 captures: null # a folder of captures, in place of the rendered scenes
+meshes: null # a folder of other methods' meshes, METHOD/SCENE.ply, which become rows too
 scenes: null # such as [basins,plant], in place of the study's own
 models: null # such as [surface], in place of the study's own
 only: null   # plan lists the runs; scenes renders them; report rebuilds the tables from the run folders

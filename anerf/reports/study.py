@@ -88,7 +88,7 @@ def _save(page: Figure, folder: Path, name: str) -> str:
 
 def _conditions(records: Sequence[Record], constants: Sequence[str], remark: str) -> str:
     """What the rows had in common, as their run folders record it."""
-    finished = [record for record in records if record["status"] == "finished"]
+    finished = [record for record in records if "steps" in record]
     steps = dict.fromkeys(f"{record['steps']} for {record['model']}" for record in finished)
     masks = dict.fromkeys(record["masks"] for record in finished)
     parts = [f"{label.capitalize()}: {records[0][label]}." for label in constants]

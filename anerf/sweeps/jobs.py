@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from anerf.capture.config import ReadingConfig
 from anerf.configs.arguments import split_off
 from anerf.errors import AnerfError, FailedRun
 from anerf.runs.files import atomic_path
+from anerf.runs.folder import RunFolder
 from anerf.sweeps.plan import Row, SweepFolder
 from anerf.sweeps.slots import Slot
 from anerf.sweeps.study import Point
@@ -26,6 +28,7 @@ class Job:
     reading: ReadingConfig
     device: str
     threads: int | None
+    score: Callable[[Path, RunFolder], None] | None = None  # Given the capture, in place of training.
 
 
 def run_job(job: Job, sweep: SweepFolder, slot: Slot, trains: bool = True) -> None:
@@ -48,6 +51,9 @@ def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
     threads = f"threads={job.threads or len(slot.cores) or 'null'}"
     capture = point.capture or Path(_anerf(["synth", threads, *point.synth], log, slot).rstrip("\n"))
     if not trains:
+        return
+    if job.score:
+        job.score(capture, sweep.run(job.row))
         return
     noise = []
     if point.pose_noise:

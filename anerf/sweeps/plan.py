@@ -24,6 +24,8 @@ class Row:
     is_scored: bool  # Against a true surface.
     name: str  # It holds a hash of the scene and the settings, so studies share their common runs.
     out: str | None = None  # Only where the user chose the run's folder.
+    cameras: int = 1  # The imagers of each view that the run is given.
+    mesh: str | None = None  # Another method's file, which is scored in place of a run.
 
     def __str__(self) -> str:
         return " ".join(f"{key}={value}" for key, value in (self.labels | {"seed": self.seed}).items())
@@ -73,7 +75,8 @@ class SweepFolder:
         if self.note(row, "failed").exists():
             return "failed"
         run = self.run(row)
-        is_done = run.is_finished(row.steps) and (not row.is_scored or "chamfer_mm" in run.stored_metrics())
+        is_made = bool(row.mesh) or run.is_finished(row.steps)
+        is_done = is_made and (not row.is_scored or "chamfer_mm" in run.stored_metrics())
         return "finished" if is_done else "unfinished"
 
     def failure(self, row: Row) -> str:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from anerf.runs.files import content_hash, short_hash
 from anerf.runs.settings import flattened, is_circumstance, plain_config, typed_config
 from anerf.stages.config import TrainConfig
 from anerf.sweeps.jobs import Job
+from anerf.sweeps.outside import OutsideMesh, find_meshes, score_mesh
 from anerf.sweeps.plan import Plan, Row
 from anerf.sweeps.study import SYNTH_PREFIX, Overrides, Point, SweepConfig, variations
 from anerf.synthesis.keys import capture_key
@@ -58,7 +59,7 @@ def distinct(jobs: Iterable[Job]) -> list[Job]:
 def job_for(point: Point) -> Job:
     config = config_of(*point.train)
     reading = json.dumps(plain_config(config.data)) if point.capture else ""  # As text, it can key a cache.
-    scene, view_count, has_truth = _scene(point.capture, reading, *point.synth)
+    scene, view_count, has_truth, has_right = _scene(point.capture, reading, *point.synth)
     labels, train = point.labels, point.train
     if "views" in labels and view_count and labels["views"] >= view_count:
         # The views axis ends at all that the capture has, which is the same run as no choice at all.
@@ -67,10 +68,28 @@ def job_for(point: Point) -> Job:
     # Such keys as backend do not change a result, but a sweep over one wants a run for each value.
     swept = [[key, value] for key, value in labels.items() if is_circumstance(key)]
     digest = short_hash([scene, float(point.pose_noise), config.settings(), *swept], 10)
-    name = "-".join([re.sub(r"\W+", "_", point.scene)[-40:], config.model.name, digest])
+    name = _name(point.scene, config.model.name, digest)
     labels = {"scene": point.scene, "model": config.model.name} | labels
-    row = Row(labels, config.seed, config.train.steps, has_truth and config.score.truth, name)
+    is_scored, cameras = has_truth and config.score.truth, 1 + (has_right and config.data.right)
+    row = Row(labels, config.seed, config.train.steps, is_scored, name, cameras=cameras)
     return Job(row, replace(point, train=train), config.data, config.device, config.threads)
+
+
+def _mesh_job(mesh: OutsideMesh, usual: Job) -> Job:
+    """`usual` is a run on the same scene."""
+    point, config = usual.point, config_of(*usual.point.train)
+    reading = plain_config(config.data)
+    scene = _scene(point.capture, json.dumps(reading) if point.capture else "", *point.synth)[0]
+    scoring = [plain_config(config.protocol), config.extract.points]
+    name = _name(mesh.scene, mesh.method, short_hash([scene, content_hash(mesh.path), scoring], 10))
+    row = Row({"scene": mesh.scene, "model": mesh.method}, 0, 0, True, name, mesh=str(mesh.path))
+    return replace(
+        usual, row=row, score=partial(score_mesh, mesh.path, config.data, config.protocol, config.extract)
+    )
+
+
+def _name(scene: str, method: str, digest: str) -> str:
+    return "-".join([*(re.sub(r"\W+", "_", word)[-40:] for word in (scene, method)), digest])
 
 
 @cache
@@ -79,17 +98,20 @@ def config_of(*arguments: str) -> TrainConfig:
 
 
 @cache
-def _scene(folder: Path | None, reading: str, *synth: str) -> tuple[Any, int | None, bool]:
-    """What tells this scene from others, wherever it lies; its number of views; whether it has truth."""
+def _scene(folder: Path | None, reading: str, *synth: str) -> tuple[Any, int | None, bool, bool]:
+    """What tells this scene from others, wherever it lies; its number of views; whether it has truth,
+    and a right imager.
+    """
     if folder is None:
         recipe = synth_recipe(synth)
-        return capture_key(recipe), recipe.views.train, True
+        return capture_key(recipe), recipe.views.train, True, recipe.rig.right is not None
     try:
         capture = find_capture(folder, typed_config(DataConfig, json.loads(reading)), needs_on=False)
     except AnerfError:
-        return str(folder), None, False  # Its runs will fail with the reason, and the others go on.
+        return str(folder), None, False, False  # Its runs will fail with the reason, and the others go on.
     truth = capture.truth and content_hash(capture.truth)
-    return [fingerprint(capture), truth], len(capture.splits["train"]), truth is not None
+    views = capture.splits["train"]
+    return [fingerprint(capture), truth], len(views), truth is not None, any(view.right for view in views)
 
 
 def _check_overrides(config: SweepConfig, overrides: Sequence[str]) -> None:
@@ -108,19 +130,27 @@ def _check_overrides(config: SweepConfig, overrides: Sequence[str]) -> None:
 def _jobs(config: SweepConfig, given: Overrides) -> Iterator[Job]:
     study, quick = config.study, config.when_quick if config.quick else Overrides([], [])
     captures = _captures(config.captures, config.scenes) if config.captures else {}
-    for model, entrant in config.entrants(list(captures)).items():
-        keys = flattened(Request.parse([f"model={model}", *given.train]).values)
-        train = [f"model={model}", *(word for word in quick.train if key_of(word) in keys), *given.train]
+    entrants, plugin = config.entrants(list(captures)), split_off(given.train, ["plugin"])[0]
+    keys = {model: flattened(Request.parse([f"model={model}", *plugin]).values) for model in entrants}
+    # A key is for the models that have it. One that none has is kept, to be refused.
+    known = {key for own in keys.values() for key in own}
+    first_runs: dict[str, Job] = {}
+    for model, entrant in entrants.items():
+        train = [f"model={model}", *(word for word in quick.train if key_of(word) in keys[model])]
+        train += [word for word in given.train if key_of(word) in keys[model] or key_of(word) not in known]
         for scene in entrant.scenes:
-            synth = [f"suite={scene}", *study.synth, *quick.synth, *given.synth]
+            synth = [f"suite={scene}", *study.synth, *entrant.synth, *quick.synth, *given.synth]
             default = Point(scene, {}, synth, train, captures.get(scene))
-            usual = job_for(default).row
+            usual = (run := job_for(default)).row
+            first_runs.setdefault(scene, run)
             for point in variations(default, study.variants, config.axes()):
                 job = job_for(point)
                 yield job
                 for seed in range(usual.seed + 1, usual.seed + entrant.seeds):
                     if job.row.name == usual.name:
                         yield job_for(replace(point, train=[*point.train, f"seed={seed}"]))
+    for mesh in find_meshes(config.meshes, first_runs, entrants) if config.meshes else ():
+        yield _mesh_job(mesh, first_runs[mesh.scene])
 
 
 def _captures(suite: Path, wanted: Sequence[str] | None) -> dict[str, Path]:

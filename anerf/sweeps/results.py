@@ -28,8 +28,11 @@ def write_results(sweep: SweepFolder, plan: Plan) -> str:
     """Returns the table as Markdown. Only a finished run has figures."""
     folder, records = sweep.plan(plan.study).parent, [_record(sweep, row) for row in plan.rows]
     labels = list(dict.fromkeys(label for row in plan.rows for label in row.labels))
+    labels += ["rig"] * any(row.cameras > 1 for row in plan.rows)
     remarks = ["A quick study: its figures only show that it works."] * plan.is_quick
-    finished = [record for record in records if record["status"] == "finished"]
+    if outside := dict.fromkeys(row.labels["model"] for row in plan.rows if row.mesh):
+        remarks.append(f"Given as meshes: {', '.join(outside)}.")
+    finished = [record for record in records if "anerf" in record]
     versions = {version for record in finished for version in record["anerf"].split()}
     sources = {(record["model"], record["source"]) for record in finished}
     mixed = ["anerf"] * (len(versions) > 1) + ["source"] * (len(sources) > len(dict(sources)))
@@ -49,7 +52,8 @@ def write_results(sweep: SweepFolder, plan: Plan) -> str:
 
 
 def _record(sweep: SweepFolder, row: Row) -> dict[str, Any]:
-    return row.labels | {"seed": row.seed} | _outcome(sweep, row) | {"run": row.name}
+    rig = {} if row.mesh else {"rig": "two cameras" if row.cameras > 1 else "one camera"}
+    return row.labels | rig | {"seed": row.seed} | _outcome(sweep, row) | {"run": row.name}
 
 
 def _outcome(sweep: SweepFolder, row: Row) -> dict[str, Any]:
@@ -59,10 +63,13 @@ def _outcome(sweep: SweepFolder, row: Row) -> dict[str, Any]:
     metrics, config = run.stored_metrics(), run.stored_config()
     origin = metrics.get("origin") or {"anerf": [UNRECORDED], "source": None}
     names = [*_LENGTHS, *(name for name in metrics if name.startswith(_BY_THRESHOLD)), *_IMAGES, *_COSTS]
+    figures = {name: float(f"{metrics[name]:.5g}") for name in names if metrics.get(name) is not None}
+    if row.mesh:
+        return {"status": status, **figures, "mesh": row.mesh}
     return {
         "status": status,
         "verdict": metrics.get("verdict", ""),
-        **{name: float(f"{metrics[name]:.5g}") for name in names if metrics.get(name) is not None},
+        **figures,
         "steps": metrics["steps"],
         "masks": "as captured" if config["data"]["masks"] else "none",
         "anerf": " ".join(origin["anerf"]),

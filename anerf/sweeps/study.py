@@ -39,6 +39,7 @@ class Axis:
 class Entrant:
     scenes: list[str] = field(default_factory=lambda: ["basins"])
     seeds: int = 1
+    synth: list[str] = field(default_factory=list)  # What this model alone needs of its scenes.
 
     def __post_init__(self) -> None:
         require(self.seeds >= 1 and self.scenes, "each of study.models needs a scene, and 1 or more seeds")
@@ -89,6 +90,7 @@ class SweepConfig:
     out: Path | None
     quick: bool
     captures: Path | None
+    meshes: Path | None
     scenes: list[str] | None
     models: list[str] | None
     only: Literal["plan", "scenes", "report"] | None
@@ -106,10 +108,14 @@ class SweepConfig:
         own = self.study.models
         usual = Entrant(next(iter(own.values())).scenes, seeds=1)
         entrants = {}
-        for model in self.models or own:
+        # Captures on disk may lack what a model needs rendered, so there it runs only if it is asked for.
+        suited = [model for model, entrant in own.items() if not (found and entrant.synth)]
+        for model in self.models or suited or own:
             entrant = own.get(model, usual)
             scenes = self.scenes or list(found) or entrant.scenes[: 1 if self.quick else None]
-            entrants[model] = Entrant(list(dict.fromkeys(scenes)), 1 if self.quick else entrant.seeds)
+            entrants[model] = replace(
+                entrant, scenes=list(dict.fromkeys(scenes)), seeds=1 if self.quick else entrant.seeds
+            )
         return entrants
 
     def axes(self) -> list[Axis]:

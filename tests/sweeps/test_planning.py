@@ -4,6 +4,7 @@ import pytest
 
 from anerf.sweeps.multirun import plan_multirun
 from anerf.sweeps.slots import divide_machine, free_slot
+from tests.tiny import write_ball
 
 
 @pytest.fixture
@@ -17,11 +18,41 @@ def plan(anerf):
     return planned
 
 
-def test_methods_runs_both_models_both_ways_on_eight_scenes(plan, tmp_path):
+def test_methods_runs_each_model_both_ways_on_eight_scenes(plan, tmp_path):
     rows = plan("study=methods")
     assert len({row["scene"] for row in rows}) == 8
-    assert len({row["run"] for row in rows}) == len(rows) == 8 * 2 * 2
+    assert len({row["run"] for row in rows}) == len(rows) == 8 * 3 * 2
     assert not list(tmp_path.iterdir()), "a plan writes nothing"
+
+
+def test_stereo_changes_no_other_models_runs(plan):
+    others = plan("study=methods", "quick=true", "models=[surface]", "model.rays=99")
+    both = plan("study=methods", "quick=true", "models=[surface,stereo]", "model.rays=99")
+    assert both[:2] == others != plan("study=methods", "quick=true", "models=[surface]")
+    assert [row["model"] for row in both[2:]] == ["stereo", "stereo"]
+
+
+def test_on_captures_a_model_that_needs_its_own_rig_runs_only_if_named(plan, tmp_path):
+    write_ball(tmp_path / "suite" / "ball")
+    assert "stereo" not in {row["model"] for row in plan("captures=suite")}
+    assert {row["model"] for row in plan("captures=suite", "models=[stereo]")} == {"stereo"}
+
+
+@pytest.mark.parametrize(
+    ("files", "cure"),
+    [
+        ("basins.ply", "METHOD/SCENE.ply"),
+        ("theirs/lego.ply", "no mesh of basins"),
+        ("theirs/basins.ply theirs/basins.obj", "keep one"),
+        ("surface/basins.ply", "rename it"),
+    ],
+)
+def test_a_folder_of_meshes_is_checked_before_any_run(anerf, tmp_path, files, cure):
+    for file in files.split():
+        (tmp_path / "meshes" / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "meshes" / file).touch()
+    status, _, messages = anerf("sweep", "quick=true", "models=[surface]", "meshes=meshes")
+    assert status == 1 and cure in messages
 
 
 def test_studies_share_their_default_point_and_repeat_only_that(plan):

@@ -150,6 +150,51 @@ def test_multirun_resumes_broken_runs_scores_unscored_ones_and_skips_the_rest(an
         assert "different code" in output and "elder" in output and "±" not in output.split("\n\n")[0]
 
 
+def test_stereo_gets_a_right_imager_and_the_left_is_not_traced_again(anerf, tmp_path, cache, in_process):
+    command = "sweep", "quick=true", "scenes=[gourd]", "~study.variants.passive", *RUN
+    command += *(f"synth.{setting}" for setting in SCENE), "synth.pattern.pitch=5", "extract.fusion.voxels=48"
+    out = tmp_path / "runs/sweep-quick"
+    assert anerf(*command, "models=[surface]")[0] == 0
+    left, runs = {path: path.stat().st_mtime_ns for path in cache.glob("light/*/*.npz")}, written(out)
+    status, output, messages = anerf(*command, "models=[surface,stereo]", "model.resolution=24")
+    assert status == 0, messages
+    assert len(list(cache.glob("light/*/*.npz"))) == 2 * len(left) == 24
+    assert all(path.stat().st_mtime_ns == time for path, time in (left | runs).items())
+    assert "| surface | one camera |" in output and "| stereo | two cameras |" in output
+    assert float(table(out / "methods")[1]["surface_mm"]) < 60  # Two pixels.
+
+
+def test_a_runs_mesh_scores_the_same_as_another_methods(anerf, tmp_path, in_process):
+    write_ball(tmp_path / "suite" / "ball")
+    command = "sweep", "captures=suite", "models=[surface]", "~study.variants.passive", *RUN
+    study, meshes = tmp_path / "runs/sweep/methods", tmp_path / "their meshes"
+    assert anerf(*command)[0] == 0
+    for method in ("copy", "cut"):
+        (meshes / method).mkdir(parents=True)
+        shutil.copy(study.parent / "runs" / table(study)[0]["run"] / "mesh.ply", meshes / method / "ball.ply")
+    os.truncate(meshes / "cut/ball.ply", 2000)
+
+    status, output, _ = anerf(*command, f"meshes={meshes}")
+    own, copy, cut = table(study)
+    assert status == 1 and "Given as meshes: copy, cut" in output and "cut/ball.ply" in cut["error"]
+    for figure in ("surface_mm", "chamfer_mm", "shared_chamfer_mm", "recall_2mm"):
+        assert float(copy[figure]) == pytest.approx(float(own[figure]), rel=1e-3)
+
+    # A changed file is scored anew, and the tables then need none of the files.
+    shutil.copy(tmp_path / "suite/ball/truth.ply", meshes / "cut/ball.ply")
+    assert anerf(*command, f"meshes={meshes}")[0] == 0
+    shutil.rmtree(meshes)
+    assert anerf("sweep", "only=report")[0] == 0
+    assert float(table(study)[2]["surface_mm"]) < 1e-3
+
+
+def test_a_plan_without_todays_keys_opens(tmp_path):
+    row = {"labels": {"scene": "a"}, "seed": 0, "steps": 4, "is_scored": True, "name": "one", "out": None}
+    plan = {"format_version": 1, "study": "s", "question": "", "axes": [], "rows": [row], "is_quick": False}
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    assert Plan.load(tmp_path / "plan.json").rows == [Row({"scene": "a"}, 0, 4, True, "one")]
+
+
 def test_progress_shows_what_a_running_job_last_said(tmp_path, capfd):
     sweep, row, said = SweepFolder(tmp_path), Row({"scene": "plant"}, 0, 4, False, "one"), ""
     sweep.begin(Plan("study", "", [], [row]), records=False)
