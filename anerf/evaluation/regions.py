@@ -23,7 +23,6 @@ def scored_samples(
     seed: int,
 ) -> tuple[Surface, float]:
     """The mesh's samples that are in the box and that two cameras see, and their spacing in metres."""
-    assert isinstance(index, MeshScene)
     faceted = Surface(mesh.points, mesh.faces)  # Scores go by the faces' normals, not the file's.
     part = _near_box(name, faceted, protocol.box)
     area = surface_area(part)
@@ -31,13 +30,17 @@ def scored_samples(
     count = int(np.clip(area / (protocol.voxel / 2) ** 2, protocol.min_samples, protocol.max_samples))
     # An even lattice would lower chamfer_mm by up to a quarter, against the figures that other tools give.
     samples = in_box(name, sample_surface_independently(part, count, seed), protocol.box)
-    if cameras:
-        samples = _select(samples, index.seen(samples, cameras))
-        require(
-            len(samples.points),
-            f"two cameras see no part of {name}: check its units, and that it is in the capture's frame",
-        )
-    return samples, float(np.sqrt(area / count))
+    return seen_part(name, samples, index, cameras) if cameras else samples, float(np.sqrt(area / count))
+
+
+def seen_part(name: str, samples: Surface, mesh: SurfaceIndex, cameras: Sequence[Camera]) -> Surface:
+    assert isinstance(mesh, MeshScene)
+    seen = mesh.seen(samples, cameras)
+    require(
+        seen.any(),
+        f"two cameras see no part of {name}: check its units, and that it is in the capture's frame",
+    )
+    return _select(samples, seen)
 
 
 def in_box(name: str, cloud: Surface, box: Sequence[float] | None) -> Surface:

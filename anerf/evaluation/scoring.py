@@ -13,7 +13,7 @@ from anerf.evaluation.metrics import distance_metrics, paper_metrics
 from anerf.evaluation.neighbours import SurfaceIndex, index_surface
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.raycasting import MeshScene
-from anerf.evaluation.regions import in_box, scored_samples, thinned
+from anerf.evaluation.regions import in_box, scored_samples, seen_part, thinned
 from anerf.evaluation.registration import register
 from anerf.evaluation.shared_grid import shared_chamfer
 from anerf.evaluation.sizes import check_same_units
@@ -64,12 +64,14 @@ def score(
     *,
     cameras: Sequence[Camera] = (),
     cloud: Surface | None = None,
+    crops_cloud: bool = False,
     truth_index: SurfaceIndex | None = None,
 ) -> Evaluation:
     """Every metric of `prediction` against `truth`, both in metres.
 
     With `cameras`, a mesh is scored only where two of them see it. A `cloud` stands in for the
     prediction in the paper's protocol (*chamfer_mm and p_*mm), as a run's points.ply does for its mesh.
+    It is taken whole, unless `crops_cloud`: then it must lie on that mesh, and have its normals.
     A caller that has already made a `truth_index` saves building it again.
     """
     protocol = protocol or ScoringProtocol()
@@ -94,6 +96,8 @@ def score(
         "the prediction", prediction, index_surface(prediction), sampling, cameras, protocol.seed + 1
     )
     if cloud is not None:
+        if crops_cloud and cameras:
+            cloud = seen_part("the predicted cloud", cloud, predicted.index, cameras)
         predicted = replace(
             predicted, dense=in_box("the predicted cloud", cloud, protocol.box), spacing_mm=None
         )

@@ -12,6 +12,7 @@ from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.scoring import score
 from anerf.formats.reading import SUFFIXES, read_surface
 from anerf.formats.writing import write_ply
+from anerf.geometry.surface import Surface
 from anerf.reports.page import write_report
 from anerf.reports.results import write_metrics
 from anerf.runs.folder import RunFolder
@@ -62,7 +63,8 @@ def score_mesh(
     assert capture.truth is not None
     truth = read_surface(capture.truth)
     cameras = [view.camera for view in capture.splits["train"] if truth.faces is not None]
-    evaluation = score(mesh, truth, protocol, cameras=cameras, cloud=cloud_of(mesh, extract))
+    cloud = cloud_of(Surface(mesh.points, mesh.faces), extract)
+    evaluation = score(mesh, truth, protocol, cameras=cameras, cloud=cloud, crops_cloud=True)
     out.path.mkdir(parents=True, exist_ok=True)
     write_ply(out.mesh, mesh)
     write_report(out.path, f"{scene.name}: {path}", evaluation.metrics, evaluation.errors)

@@ -16,6 +16,7 @@ from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
+import trimesh
 import yaml
 from hydra.core.global_hydra import GlobalHydra
 
@@ -177,15 +178,18 @@ def test_a_runs_mesh_scores_the_same_as_another_methods(anerf, tmp_path, in_proc
     status, output, _ = anerf(*command, f"meshes={meshes}")
     own, copy, cut = table(study)
     assert status == 1 and "Given as meshes: copy, cut" in output and "cut/ball.ply" in cut["error"]
-    for figure in ("surface_mm", "chamfer_mm", "shared_chamfer_mm", "recall_2mm"):
+    for figure in ("surface_mm", "accuracy_mm", "recall_2mm"):
         assert float(copy[figure]) == pytest.approx(float(own[figure]), rel=1e-3)
 
     # A changed file is scored anew, and the tables then need none of the files.
-    shutil.copy(tmp_path / "suite/ball/truth.ply", meshes / "cut/ball.ply")
+    ball = trimesh.load(tmp_path / "suite/ball/truth.ply")
+    (ball + ball.copy().apply_scale(0.4)).export(meshes / "cut/ball.ply")
     assert anerf(*command, f"meshes={meshes}")[0] == 0
     shutil.rmtree(meshes)
     assert anerf("sweep", "only=report")[0] == 0
-    assert float(table(study)[2]["surface_mm"]) < 1e-3
+    truth = table(study)[2]
+    assert float(truth["surface_mm"]) < 1e-3
+    assert float(truth["p_10mm"]) == 100, "what no camera sees of a mesh is no error"
 
 
 def test_a_plan_without_todays_keys_opens(tmp_path):
