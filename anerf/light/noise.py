@@ -14,7 +14,7 @@ class NoiseLevel(nn.Module):
         super().__init__()
         self.log_parts = nn.Parameter(torch.zeros(2))
 
-    def forward(self, active: Float[Tensor, "n"]) -> Float[Tensor, "n"]:
+    def forward(self, active: Float[Tensor, "n"] | float) -> Float[Tensor, "n"]:
         """Both relative to the mean of on − off."""
         floor, share = _FIRST * self.log_parts.exp()
         return floor + share * active

@@ -8,7 +8,7 @@ from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.matching.images import Image, homography, warped, window
 
-_PATCH = (11, 11)  # Pixels: a few dots each way.
+_DOTS_A_PATCH, _LEAST_PATCH, _MOST_PATCH = 2.0, 11, 21  # Each way; in pixels.
 _PIXELS_PER_DEPTH, _MOST_DEPTHS = 0.6, 160
 _LEAST_SHIFT = 3  # Pixels over the whole box. With less there is no wrong dot to lock on to.
 _LEAST_CORRELATION = 0.6
@@ -23,6 +23,7 @@ def search_depths(
     pattern: Image,
     pattern_lens: Intrinsics,
     bounds: Bounds,
+    patch: tuple[int, int],
 ) -> Image:
     """The z-depth of each pixel of `region` in the on − off image, or 0 where no depth clearly wins."""
     depths = np.zeros(active.shape, np.float32)
@@ -38,16 +39,14 @@ def search_depths(
     crop = np.s_[top : top + height, left : left + width]
     cropped = window(camera, left, top, width, height)
     at_infinity = homography(cropped, Camera(pattern_lens, projector.world_from_camera))
-    observed = patch_standardised(active[crop].astype(np.float32))
+    observed = patch_standardised(active[crop].astype(np.float32), patch)
     scores = np.empty((len(inverse_depths), height, width), np.float32)
     for score, inverse_depth in zip(scores, inverse_depths, strict=True):
         cast = warped(
             pattern, at_infinity + np.outer(pattern_lens.matrix @ offset, [0, 0, inverse_depth]), cropped
         )
-        score[:] = cv2.blur(observed * cast, _PATCH) / np.sqrt(
-            np.maximum(cv2.blur(cast * cast, _PATCH), 1e-3)
-        )
-    scores /= np.sqrt(np.maximum(cv2.blur(observed * observed, _PATCH), 1e-3))
+        score[:] = cv2.blur(observed * cast, patch) / np.sqrt(np.maximum(cv2.blur(cast * cast, patch), 1e-3))
+    scores /= np.sqrt(np.maximum(cv2.blur(observed * observed, patch), 1e-3))
 
     position, is_clear = _clear_peaks(scores)
     found = 1 / np.interp(position, np.arange(len(inverse_depths)), inverse_depths)
@@ -55,10 +54,19 @@ def search_depths(
     return depths
 
 
-def patch_standardised(image: Image) -> Image:
+def patch_for(pattern: Image) -> tuple[int, int]:
+    """A few dots each way, by the pattern's strongest wave. One dot alone would match any other."""
+    power = np.abs(np.fft.rfft2(pattern - cv2.blur(pattern, (_MOST_PATCH, _MOST_PATCH)))) ** 2
+    frequency = np.hypot(np.fft.fftfreq(len(pattern))[:, None], np.fft.rfftfreq(pattern.shape[1]))
+    spectrum, edges = np.histogram(frequency, 100, (0.02, 0.52), weights=power)
+    width = np.clip(_DOTS_A_PATCH / edges[spectrum.argmax() + 1], _LEAST_PATCH, _MOST_PATCH)
+    return (int(width) | 1,) * 2
+
+
+def patch_standardised(image: Image, patch: tuple[int, int]) -> Image:
     """Without the shading: zero mean and unit contrast, locally."""
-    detail = image - cv2.blur(image, _PATCH)
-    power = cv2.blur(detail * detail, _PATCH)
+    detail = image - cv2.blur(image, patch)
+    power = cv2.blur(detail * detail, patch)
     return detail / np.sqrt(np.maximum(power, 0) + 1e-3 * power.mean() + 1e-20)
 
 

@@ -24,14 +24,22 @@ _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
         "size": {"cells_across_thin_parts": 3.0, "most_refinement": 1.7, "texture_resolution": 96}
         | {"finest_cell": 0.0, "feature_resolution": 40},
         "rays_at_flanks": 0.0,
-        "rates": {"shape": 4.2e-3, "inflation": 0.02, "features": 0.02, "texture": 0.02, "networks": 5e-3}
+        "most_effort": 1.0,
+        "rates": {
+            "shape": 4.2e-3,
+            "pattern": 0.05,
+            "inflation": 0.02,
+            "features": 0.02,
+            "texture": 0.02,
+            "networks": 5e-3,
+        }
         | {"stray_light": 0.01, "poses": 0.06, "projector": 0.15, "exposure": 3e-3, "noise": 0.05}
         | {"levels": [1.0], "sheen": 0.0},
         "decay": {"start": 0.4, "factor": 25.0},
         "starts": {"shape": 0.05, "fine_levels": [0.35, 0.15], "plane_sweeps": [0.12, 0.25]}
         | {"rig": 0.3, "stray_light": 0.3, "paint": 1.0, "fairness": 0.4},
         "weights": {"shading": 0.3, "rig": 0.0, "edges": 0.01, "smoothness": 0.005, "eikonal": 0.05}
-        | {"ambient": 0.3, "fairness": 0.0},
+        | {"outline": 0.02, "fairness": 0.0},
         "scales": {"least_incidence": 0.1, "small_error": 0.05, "crease": 0.4, "ridge": 0.25, "blur": 0.5}
         | {"exact_mask": 0.25, "mask_slack": 3.0, "edge_reach": 0.6, "exact_rig": 0.25, "axial_weight": 1.0}
         | {"usual_noise": 0.03, "usual_flanks": 0.011, "chord": 6.0, "kink": 0.03, "relief": 0.004},

@@ -13,6 +13,8 @@ from anerf.training.adam import Adam
 from anerf.training.objective import Objective
 from anerf.training.pixels import derived_seed
 
+_GOLDEN_RATIO = 0.618
+
 
 class DivergedError(AnerfError):
     pass
@@ -34,20 +36,27 @@ class Trainer:
         """Takes the remaining steps, and yields the losses of each."""
         while self.step < self.steps:
             progress = self.step / self.steps
-            self._optimiser.begin_step(self.step, progress)
             for hook in getattr(self.objective, "hooks", ()):
                 hook(self.step, progress)
-            self._generator.manual_seed(derived_seed(self.seed, self.step))
-            losses = self.objective.losses(self.step, progress, self._generator)
-            stacked = torch.stack(list(losses.values()))
-            if stacked.requires_grad:  # If not, the objective has set the gradients itself.
-                stacked.sum().backward()
-            values = dict(zip(losses, stacked.tolist(), strict=True))
-            if not math.isfinite(sum(values.values())):
-                raise self._diverged()
-            self._optimiser.step()
+            effort = getattr(self.objective, "effort", lambda _: 1)(progress)
+            # A fraction of an update is taken in that share of the steps.
+            for repeat in range(int(effort + self.step * _GOLDEN_RATIO % 1)):
+                values = self._update(self.step + repeat * self.steps, progress)
             self.step += 1
             yield values
+
+    def _update(self, number: int, progress: float) -> dict[str, float]:
+        self._optimiser.begin_step(number, progress)
+        self._generator.manual_seed(derived_seed(self.seed, number))
+        losses = self.objective.losses(number, progress, self._generator)
+        stacked = torch.stack(list(losses.values()))
+        if stacked.requires_grad:  # If not, the objective has set the gradients itself.
+            stacked.sum().backward()
+        values = dict(zip(losses, stacked.tolist(), strict=True))
+        if not math.isfinite(sum(values.values())):
+            raise self._diverged()
+        self._optimiser.step()
+        return values
 
     def state(self) -> dict[str, Any]:
         """Tensors and numbers only. Refuses a state that a NaN has reached."""

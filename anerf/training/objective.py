@@ -34,7 +34,8 @@ class ParameterGroup:
 class Objective(Protocol):
     """It keeps no state between steps outside the model, or a resumed run would differ.
 
-    It may also have `hooks`, a list of `Hook`s.
+    It may also have `hooks`, a list of `Hook`s, and `effort(progress)`: how many updates that step takes,
+    from 1 up. Each further update asks for the losses of a `step` beyond the schedule's end.
     """
 
     def parameter_groups(self) -> list[ParameterGroup]:

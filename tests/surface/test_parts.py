@@ -128,7 +128,9 @@ def test_the_search_finds_a_tilted_plane_and_refuses_a_periodic_pattern():
 
     def search(pattern):
         image = map_coordinates(pattern, [texels[..., 1], texels[..., 0]])
-        return search_depths(image, region, camera, projector, pattern.astype(np.float32), LENS, BOUNDS)
+        return search_depths(
+            image, region, camera, projector, pattern.astype(np.float32), LENS, BOUNDS, (11, 11)
+        )
 
     depth = search(speckle / speckle.std())
     assert (depth > 0).sum() > 0.9 * region.sum()

@@ -5,6 +5,7 @@ model:
   brdf: true   # let reflectance depend on the angles
   rays: 8192   # a step
   rays_at_flanks: 0.7 # the share that goes where the dots are steep; the rest are spread evenly
+  most_effort: 3      # updates that a step may take, where the images are few or poorly explained
   size:
     resolution: 96             # the distance grid has about this many cells, cubed
     levels: 4                  # of its pyramid
@@ -24,15 +25,15 @@ model:
     exposure: true  # of each view
   rates: # at their highest
     shape: 6e-3
-    levels: [0.7, 1.8, 2.5, 2] # factors on that, from the finest level; the middle ones dig hollows
-    inflation: 0.02 # of the whole surface; in pixels, as are poses and projector
-    pattern: 0.05
+    levels: [0.9, 1.8, 2, 1.2] # factors on that, from the finest level; the middle ones dig hollows
+    inflation: 0.012 # of the whole surface; in pixels, as are poses and projector
+    pattern: 0.035
     features: 0.02
     texture: 0.03
     networks: 5e-3
     stray_light: 0.01
     sheen: 5e-3
-    poses: 0.08
+    poses: 0.06
     projector: 0.2
     exposure: 3e-3
     noise: 0.05     # of the noise level and the masks' misfit
@@ -49,11 +50,11 @@ model:
     fairness: 0.4              # any earlier, and it would hold back the carving
   weights: # beside the active term's 1
     ambient: 0.3
-    outline: 0.02
+    outline: 0.03
     edges: 0.015
     eikonal: 0.004
     smoothness: 0.002
-    fairness: 0.2
+    fairness: 0.16
     rig: 0.009
     shading: 0.3 # how hard shading turns the normals; 1 is its true gradient
   scales:

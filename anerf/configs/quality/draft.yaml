@@ -2,11 +2,15 @@
 # For model=surface: a quick look, from a coarser grid, fewer rays and fewer steps.
 model:
   rays: 4096
+  most_effort: 1
+  rates:
+    pattern: 0.06
   size:
     resolution: 64
     levels: 3
-    feature_resolution: 32
-    texture_resolution: 64
+    most_refinement: 1.2
+    feature_resolution: 20
+    texture_resolution: 48
     width: 16
 train:
   steps: 200
@@ -17,3 +21,4 @@ protocol:
   min_samples: 30000
 score:
   train_views: 1
+  previews: 0

@@ -4,15 +4,22 @@ data:
   downscale: 1
 model:
   rays: 16384
+  most_effort: 1.5
   size:
-    resolution: 128
+    resolution: 144
     levels: 5
-    feature_resolution: 64
+    cells_across_thin_parts: 8
+    most_refinement: 1.3
+    finest_cell: 1.3
+    feature_resolution: 40
     width: 32
     texels_per_pixel: 1.0
+  rates:
+    pattern: 0.05 # each texel gets fewer rays
   weights:
-    smoothness: 0.007 # for pixels of half the width
+    smoothness: 0.003 # this and the scales are for pixels of half the width
+    fairness: 0.12
   scales:
-    blur: 0.85 # the lens's, in these smaller pixels
+    chord: 8
 train:
-  steps: 1600
+  steps: 1000

@@ -81,6 +81,7 @@ class Batches:
         imagers = imagers_of(views)
         self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
         self.source = RaySource(imagers, scene, recipe, model.pattern is not None, device)
+        self.scarcity = max(_USUAL_IMAGERS / len(imagers), 0.5)
         jitters = torch.randn(3, _JITTERS + recipe.rays, generator=torch.Generator().manual_seed(seed))
         self._jitters = jitters.to(device).T
 
@@ -140,7 +141,7 @@ class Batches:
             prior_strength=1.0
             if model.pattern is None
             else (noise.detach().mean() / scales.usual_noise).sqrt(),
-            scarcity=max(_USUAL_IMAGERS / len(model.scene.imagers), 0.5),
+            scarcity=self.scarcity,
             normal_pairs=(unit(at_starts), unit(gradients[2])),
             chords=Chords(
                 offsets[1],

@@ -6,14 +6,17 @@ import torch
 
 from anerf.capture.types import View
 from anerf.models.surface.batch import Batch, Batches
+from anerf.models.surface.first_shape import first_distances
 from anerf.models.surface.model import SurfaceModel
 from anerf.models.surface.plane_sweep import recut_by_search
 from anerf.models.surface.settings import SurfaceRecipe
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
-from anerf.training.schedules import is_first_step_at
+from anerf.training.schedules import is_first_step_at, ramp
 
 _STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of a step's work.
 _STEPS_TO_A_PATTERN = 10  # Before them, a plane sweep would match noise.
+_SETTLED_NOISE, _FIRST_NOISE = 0.09, 0.16  # What an easy capture stays under; and more, as it begins.
+_STEPS_PER_FENCE = 20
 _RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
 
 
@@ -30,9 +33,23 @@ class SurfaceObjective(SumOfLosses[Batch]):
         self.batches = Batches(model, views, recipe, seed)
         # An anchored scene's first shape was matched already.
         self.hooks = [] if model.pattern is None or model.scene.is_anchored else [self._sweep_planes]
+        if model.scene.solid is None:
+            hull = first_distances(model.scene, model.shape.layout, views)
+            fence = (hull - recipe.scales.mask_slack * model.scene.pixel_size) / model.shape.layout.cell
+            self._fence = torch.from_numpy(fence).to(model.shape.inflation)
+            self.hooks.append(self._keep_within_fence)
 
     def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
         return self.batches.render(step, progress)
+
+    @torch.no_grad()
+    def effort(self, progress: float) -> float:
+        """Poorly explained images give noisy gradients, and few of them a poor first shape."""
+        if self.model.pattern is None:
+            return 1
+        usual = _SETTLED_NOISE + _FIRST_NOISE * (1 - ramp(progress, 0.05, 0.15))
+        effort = max(float(self.model.noise(1.0)) / usual, 1) * max(self.batches.scarcity, 1) ** 0.5
+        return min(effort, self.recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
@@ -68,6 +85,13 @@ class SurfaceObjective(SumOfLosses[Batch]):
             ParameterGroup([*model.noise.parameters(), model.log_mask_misfit], decayed(rates.noise)),
             ParameterGroup(model.log_sheen.parameters(), decayed(rates.sheen, starts.shape)),
         ]
+
+    @torch.no_grad()
+    def _keep_within_fence(self, step: int, progress: float) -> None:
+        """No ray goes far outside the masks' hull, so there the field drifts, and would leave specks."""
+        if step % _STEPS_PER_FENCE == 0:
+            shape = self.model.shape
+            shape.levels[-1].add_((self._fence - shape().grid).relu() * (self._fence > -1))
 
     def _sweep_planes(self, step: int, progress: float) -> None:
         is_due = any(is_first_step_at(time, step, progress) for time in self.recipe.starts.plane_sweeps)

@@ -18,7 +18,7 @@ from anerf.capture.types import View
 from anerf.geometry.camera import Camera
 from anerf.geometry.voxels import Volume, Voxels, distance_from_occupancy
 from anerf.matching.images import Image
-from anerf.matching.sweep import patch_standardised, search_depths
+from anerf.matching.sweep import patch_for, patch_standardised, search_depths
 from anerf.models.surface.model import SurfaceModel
 
 _MOST_VIEWS = 12
@@ -31,16 +31,16 @@ def recut_by_search(
 ) -> None:
     """Changes the model's shape in place. `regions` are the pixels of each view that show the object."""
     scene, layout = model.scene, model.shape.layout
-    pattern = patch_standardised(
-        np.nan_to_num(model.pattern_image(scene.pattern_window), nan=1).astype(np.float32)
-    )
+    pattern = np.nan_to_num(model.pattern_image(scene.pattern_window), nan=1).astype(np.float32)
+    patch = patch_for(pattern)
+    pattern = patch_standardised(pattern, patch)
 
     def depth_map(index: int) -> tuple[Camera, Image]:
         view = views[index]
         camera, projector = model.calibrated(view.name, view.camera, view.projector)
         lit = view.on - view.off
         return camera, search_depths(
-            lit, regions[index], camera, projector, pattern, scene.pattern_window, scene.bounds
+            lit, regions[index], camera, projector, pattern, scene.pattern_window, scene.bounds, patch
         )
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:

@@ -129,6 +129,7 @@ class SurfaceRecipe:
 
     rays: int
     rays_at_flanks: float
+    most_effort: float
     refine: Refinement
     rates: Rates
     decay: Decay
@@ -138,4 +139,5 @@ class SurfaceRecipe:
 
     def __post_init__(self) -> None:
         require(64 <= self.rays <= 1 << 22, f"model.rays must be from 64 to {1 << 22}")
+        require(1 <= self.most_effort <= 100, "model.most_effort must be from 1 to 100")
         require(0 <= self.rays_at_flanks < 1, "model.rays_at_flanks must be from 0 to under 1")

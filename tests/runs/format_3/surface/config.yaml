@@ -30,6 +30,7 @@ data:
 model:
   rays: 256
   rays_at_flanks: 0.7
+  most_effort: 3.0
   refine:
     poses: true
     projector: true
@@ -37,18 +38,18 @@ model:
   rates:
     shape: 0.006
     levels:
-    - 0.7
+    - 0.9
     - 1.8
-    - 2.5
     - 2.0
-    inflation: 0.02
-    pattern: 0.05
+    - 1.2
+    inflation: 0.012
+    pattern: 0.035
     features: 0.02
     texture: 0.03
     networks: 0.005
     stray_light: 0.01
     sheen: 0.005
-    poses: 0.08
+    poses: 0.06
     projector: 0.2
     exposure: 0.003
     noise: 0.05
@@ -71,8 +72,8 @@ model:
     ambient: 0.3
     eikonal: 0.004
     smoothness: 0.002
-    fairness: 0.2
-    outline: 0.02
+    fairness: 0.16
+    outline: 0.03
     edges: 0.015
     rig: 0.009
     shading: 0.3
@@ -123,6 +124,7 @@ extract:
 score:
   truth: true
   train_views: 3
+  previews: 4
 protocol:
   voxel: 0.003
   thresholds:
@@ -143,4 +145,4 @@ protocol:
   check_units: true
 logger:
   name: none
-begun_by: 0.2.0+657072d9
+begun_by: 0.2.0+d5eb1d7f
