@@ -66,9 +66,11 @@ def usable_memory() -> int:
 
 
 def prepare_for_torch() -> None:
-    """Torch reads these once, as it loads. What the user has set stays."""
+    """Torch and NumPy read these once, as they load. What the user has set stays."""
     # By default OpenMP's threads spin for milliseconds, and a run beside other work takes ten times as long.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # NumPy's matrices are small here, and its idle threads would spin beside torch's.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Grids are read at random, and miss the TLB.
 
