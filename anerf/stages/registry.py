@@ -19,6 +19,7 @@ from anerf.runs.source import Source, anerf_code
 STOCK_MODELS = {
     "surface": "anerf.training.surface.SurfaceConfig",
     "activenerf": "anerf.models.density.activenerf_config.ActiveNerfConfig",
+    "neus": "anerf.models.neus.config.NeusConfig",
     "paper": "anerf.models.density.paper_config.PaperConfig",
     "stereo": "anerf.models.stereo.config.StereoConfig",
 }

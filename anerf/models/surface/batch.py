@@ -12,7 +12,7 @@ from anerf.capture.types import View, imagers_of
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import dot, one_after_another, unit
-from anerf.models.surface.model import Captured, Hits, SurfaceModel, differentiable_hits, following
+from anerf.models.surface.model import Captured, Hits, SurfaceModel, following
 from anerf.models.surface.rays import RaySource
 from anerf.models.surface.settings import SurfaceRecipe
 from anerf.models.surface.silhouettes import rounding
@@ -53,6 +53,7 @@ class Batch:
     """What a loss may use. Lengths are in the normalised frame, unless they are in pixels."""
 
     model: SurfaceModel
+    field: DistanceField
     progress: float
     pixels: Pixels
     hits: Hits
@@ -106,7 +107,7 @@ class Batches:
         values, gradients = all_values.split(sizes), [part.T for part in all_gradients.T.split(sizes, 1)]
         at_starts = gradients[0].T[:, paired].contiguous().T
 
-        hits = lit = differentiable_hits(rays, traced, points, values[0], gradients[0])
+        hits = lit = model.hits(field, rays, traced, points, values[0], gradients[0])
         usable = found
         if self.source.uses_table:
             lit, usable = hits.where(found, model.table_hits(rays)), found | pixels.coverage.isnan()
@@ -127,6 +128,7 @@ class Batches:
         )
         return Batch(
             model=model,
+            field=field,
             progress=progress,
             pixels=pixels,
             hits=hits,

@@ -47,7 +47,9 @@ class Hits:
 
     def where(self, chosen: Bool[Tensor, "n"], others: "Hits") -> "Hits":
         pairs = zip(vars(self).values(), vars(others).values(), strict=True)
-        return Hits(*(own.where(chosen if own.ndim == 1 else chosen[:, None], other) for own, other in pairs))
+        return type(self)(
+            *(own.where(chosen if own.ndim == 1 else chosen[:, None], other) for own, other in pairs)
+        )
 
 
 @dataclass(frozen=True)
@@ -146,8 +148,7 @@ class SurfaceModel(Model):
         falloff = self.scene.active_level * self.scene.camera_distance**2 / dot(to_light, to_light)
         to_light = unit(to_light)
         gain, bounce = self.reflectance(material, hits.normal, to_light, -rays.directions.detach())
-        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
-        direct = gain * self.pattern(rays.seen_from_projector(hits.distance) * scale + offset)
+        direct = gain * self.pattern_seen(rays, hits)
         with torch.no_grad():
             may_be_shadowed = falloff > 0
             if captured is not None:
@@ -155,6 +156,26 @@ class SurfaceModel(Model):
                 may_be_shadowed = added < falloff * (_DIM * direct + bounce)
             unshadowed = ~field.is_hidden(hits.point, hits.normal, to_light, may_be_shadowed)
         return off, falloff * (direct * unshadowed + bounce)
+
+    def pattern_seen(self, rays: Rays, hits: Hits) -> Float[Tensor, "n"]:
+        return self.pattern_at(rays, hits.distance)
+
+    def pattern_at(self, rays: Rays, distances: Float[Tensor, "n *samples"]) -> Float[Tensor, "n *samples"]:
+        assert self.pattern is not None
+        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
+        return self.pattern(rays.seen_from_projector(distances) * scale + offset)
+
+    def hits(
+        self,
+        field: DistanceField,
+        rays: Rays,
+        traced: Float[Tensor, "n"],
+        points: Float[Tensor, "n 3"],
+        values: Float[Tensor, "n"],
+        gradients: Float[Tensor, "n 3"],
+    ) -> Hits:
+        """Where training rays end, given what the tracer found and the field there."""
+        return differentiable_hits(rays, traced, points, values, gradients)
 
     def trace(
         self, field: DistanceField, rays: Rays, level: float = 0.0, shortest_step: float = SHORTEST_STEP
