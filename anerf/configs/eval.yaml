@@ -31,7 +31,7 @@ out: null # the folder for metrics.json, report.html and errors.ply
 extract: # null keeps the run's own; a change needs out=
   method: null
   subdivisions: null
-  fusion: {depth: null, threshold: null, voxels: null, truncation: null}
+  fusion: {depth: null, threshold: null, voxels: null, truncation: null, least_views: null}
   points: null
 device: auto
 backend: numba

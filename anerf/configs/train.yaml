@@ -4,7 +4,7 @@ defaults:
   - data: default
   - protocol: default
   - logger: none     # or wandb
-  - model: surface   # or activenerf, paper, stereo
+  - model: surface   # or activenerf, paper, neus, stereo
   - quality: null    # or draft, high, for model=surface
   - experiment: null # or passive, no_brdf
 
@@ -19,13 +19,14 @@ train:
   checkpoints: 1 # over the run, and at least one every half minute
 
 extract:
-  method: auto    # level_set for model=surface, else fusion, which every model can use
+  method: auto    # level_set for model=surface and neus, else fusion, which every model can use
   subdivisions: 1 # level_set: marching cubes runs on the field's grid, halved this many times
   fusion:         # of a depth map for each training view
     depth: heaviest # the sample of most weight; or expected, threshold
     threshold: 0.3  # depth=threshold takes the first sample of this optical depth across a pixel's width
     voxels: 192     # along the longest side of the scene's box
     truncation: 4   # in voxels
+    least_views: 1  # that must see a voxel; or all, if there are fewer
   points: null    # in points.ply; null is one a square millimetre, from 200,000 to 2,000,000
 
 score:

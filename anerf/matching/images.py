@@ -90,3 +90,7 @@ def ramp(terms: Float[np.ndarray, "3"], camera: Camera) -> Image:
     rows, columns = np.indices((camera.intrinsics.height, camera.intrinsics.width), np.float32, sparse=True)
     across, down, constant = terms.astype(np.float32)
     return across * columns + (down * rows + constant)
+
+
+def image_gradient(image: Image) -> tuple[Image, Image]:
+    return cv2.Scharr(image, -1, 1, 0, scale=1 / 32), cv2.Scharr(image, -1, 0, 1, scale=1 / 32)

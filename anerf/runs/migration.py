@@ -18,6 +18,9 @@ ADDED_SETTINGS: dict[str, Any] = {
     "train.steps": 800,
     "extract.points": 2_000_000,
     "score.previews": 0,
+    "extract.fusion.voxels": 192,
+    "extract.fusion.truncation": 4,
+    "extract.fusion.least_views": 1,
 }
 _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
     "surface": {
@@ -49,14 +52,27 @@ _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
         "stray_light_starts": 0.2,
         "steps_per_refresh": 32,
         "small_error": 0.1,
+        "large_error": 1e9,
+        "level_blur": 0.0,
+        "rays": 4096,
+        "rays_at_flanks": 0.0,
+        "size": {"samples": 8, "rendered_samples": 24, "width": 32, "features": 7, "feature_resolution": 0}
+        | {"sections": "constant", "normals": False, "pattern": "bilinear"},
+        "hardening": {"end": 0.6},
+        "settling": {"start": 1.0, "end": 2.0},
+        "rates": {"features": 0.0, "shift": 0.0},
+        "weights": {"ambient": 0.3, "outline": 0.0, "distortion": 0.2, "smoothness": 0.05},
     },
 }
+_FORMER_STEPS = {"activenerf": {"train.steps": 2000}}
 
 
 def former_settings(config: dict[str, Any]) -> dict[str, Any]:
     """The entries above that apply to this config's model, by dotted keys."""
-    of_model = _ADDED_MODEL_SETTINGS.get(config.get("model", {}).get("name"), {})
-    return flattened(ADDED_SETTINGS | {"model": of_model})
+    name = config.get("model", {}).get("name")
+    return flattened(
+        ADDED_SETTINGS | _FORMER_STEPS.get(name, {}) | {"model": _ADDED_MODEL_SETTINGS.get(name, {})}
+    )
 
 
 def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
@@ -76,6 +92,8 @@ def migrate_to_format_3(checkpoint: dict[str, Any]) -> None:
     scene, settings, model = checkpoint["scene"], checkpoint["config"]["model"], checkpoint["state"]["model"]
     thin_width = scene.pop("thin_width", None)
     scene |= {"grid": None, "right_cameras": [], "has_off": True, "unmasked": 0.0}
+    if settings["name"] == "activenerf":
+        model["settled"] = model["brightest"].new_zeros(())
     if settings["name"] == "surface":
         finest = model[f"shape.levels.{settings['size']['levels'] - 1}"]
         scene["grid"] = {"shape": tuple(finest.shape), "cell": _cell(scene, settings["size"], thin_width)}

@@ -26,11 +26,13 @@ class FusionConfig:
     threshold: float
     voxels: int
     truncation: float
+    least_views: int
 
     def __post_init__(self) -> None:
         require(self.threshold > 0, "extract.fusion.threshold must be above 0")
         require(8 <= self.voxels <= 1024, "extract.fusion.voxels must be from 8 to 1024")
         require(1 <= self.truncation <= 16, "extract.fusion.truncation must be from 1 to 16")
+        require(self.least_views >= 1, "extract.fusion.least_views must be 1 or more")
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ def extract_mesh(model: Model, config: ExtractConfig) -> Surface:
         fusion = config.fusion
         maps = depth_maps(model, fusion.depth, fusion.threshold)
         shown = tqdm(maps, desc="fusing", total=len(model.scene.cameras), unit="view", mininterval=0.5)
-        mesh = fuse_depth_maps(shown, model.scene.bounds, fusion.voxels, fusion.truncation)
+        least_views = min(fusion.least_views, len(scene.cameras))
+        mesh = fuse_depth_maps(shown, model.scene.bounds, fusion.voxels, fusion.truncation, least_views)
     return mesh if scene.solid is None else without_surroundings(mesh, scene.solid)
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from anerf.models.density.compositing import accumulate, composite, surface_distance
+from anerf.models.density.compositing import accumulate, composite, composite_between, surface_distance
 from anerf.models.density.paper import inverse_distribution
 from anerf.training.losses import distortion
 
@@ -41,6 +41,27 @@ def test_a_veil_before_a_wall_in_every_depth_mode():
         distance, found = surface_distance(samples, mode, threshold)
         assert found.item() and distance.item() == pytest.approx(expected, abs=STEP)
     assert not surface_distance(samples, "threshold", 1e6)[1].item()
+
+
+@pytest.mark.parametrize("slope", [-3.0, 0.0, 2.0, 40.0])
+def test_one_exponential_section_matches_a_thousand_constant_ones(slope):
+    def log_density(distances):
+        return 0.5 + slope * (distances - 0.37)
+
+    fine, ends = through(log_density(DISTANCES).exp()), torch.tensor([[0.0, 1.0]])
+    samples, of_ends = composite_between(ends, torch.ones(1, 1), log_density(ends))
+    median = DISTANCES[fine.weights.cumsum(1) >= fine.weights.sum() / 2][0]
+    assert samples.weights.item() == pytest.approx(fine.weights.sum().item(), abs=2e-3)
+    assert samples.distances.item() == pytest.approx(median.item(), abs=3 * STEP)
+    assert_close(accumulate(of_ends, ends), accumulate(samples.weights, samples.distances))
+
+
+def test_a_sharp_wall_moves_smoothly_between_samples_and_across_a_gap():
+    ends, wall = torch.tensor([[0.0, 1, 7, 8]]), torch.tensor(6.3, requires_grad=True)
+    log_densities = (500 * (ends.clamp(min=6) - wall)).clamp(max=400)
+    distance, _ = surface_distance(composite_between(ends, torch.ones(1, 1), log_densities)[0], "expected", 0)
+    assert distance.item() == pytest.approx(6.3, abs=0.02)
+    assert torch.autograd.grad(distance, wall)[0].item() == pytest.approx(1, abs=0.01)
 
 
 def test_distortion_is_the_sum_over_pairs():

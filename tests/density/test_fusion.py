@@ -26,8 +26,8 @@ def test_a_tilted_plane_has_no_half_pixel_bias(centre, size, views):
     middle = np.linalg.norm(mesh.points - centre, axis=1) < 0.7 * size
     pixels_off = (mesh.points[middle] - centre) @ NORMAL / (4 * size / LENS.focal)
     assert middle.sum() > 500
-    # Half a pixel along either axis would move the mean by over 0.2.
-    assert abs(pixels_off.mean()) < 0.05 and pixels_off.std() < 0.3
+    # Half a pixel along either axis would move the mean by over 0.2, and whole pixels would spread it as far.
+    assert abs(pixels_off.mean()) < 0.05 and pixels_off.std() < 0.1
     assert mesh.normals[middle].mean(0) @ NORMAL > 0.9
 
 
@@ -37,6 +37,13 @@ def test_a_part_two_pixels_wide_survives():
     depth[:, 41:43] = 2.0
     mesh = fuse_depth_maps([(camera, depth)], Bounds(np.array([0, 0, 2.0]), np.ones(3)), 256, 4)
     assert np.ptp(mesh.points[:, 1]) > 0.9 and abs(mesh.points[:, 2] - 2).max() < 1e-3
+
+
+def test_a_voxel_needs_the_least_number_of_views():
+    maps, bounds = list(plane_maps(np.zeros(3), 1, 3)), Bounds(np.zeros(3), np.ones(3))
+    assert len(fuse_depth_maps(maps, bounds, 16, 4, least_views=3).faces)
+    with pytest.raises(AnerfError, match="no surface"):
+        fuse_depth_maps(maps, bounds, 16, 4, least_views=4)
 
 
 def test_empty_maps_are_an_error():

@@ -15,6 +15,7 @@ from tests import spheres
 
 # Of one view's images, and then of the fused cloud. A pixel is 0.003 wide at the sphere.
 BOUNDS = {"off": 0.02, "on": 0.035, "normal": 0.2, "radius": 0.002, "cloud_normal": 0.045}
+EVEN_RAYS = "model.rays_at_flanks=0"  # The sphere's dots are so fine that only its outline looks steep.
 
 
 def image_errors(model, view):
@@ -66,7 +67,7 @@ def test_it_learns_a_sphere(new_trainer, errors, views, capture, device):
         "no masks": spheres.sphere_views(masked=False),
         "on only": [replace(view, off=0 * view.off, has_off=False) for view in views],
     }[capture]
-    trainer = new_trainer("activenerf", views=shown, steps=250, device=device)
+    trainer = new_trainer("activenerf", EVEN_RAYS, views=shown, steps=250, device=device)
     list(trainer.run())
     found = errors(trainer.model)
     if capture == "on only":  # Even light may as well be the pattern's as the room's.
@@ -83,7 +84,7 @@ def test_random_fog_fails_every_bound(new_trainer, errors):
 
 
 def test_scrambled_dots_fail_the_bound_on_the_on_image(new_trainer, views):
-    trainer = new_trainer("activenerf", views=list(scrambled(views)), steps=250)
+    trainer = new_trainer("activenerf", EVEN_RAYS, views=list(scrambled(views)), steps=250)
     list(trainer.run())
     assert exceeded(image_errors(trainer.model, views[0])) == {"on"}
 
@@ -112,7 +113,7 @@ def test_the_right_imager_trains_with_a_gain_of_its_own(new_trainer, views):
         new_trainer("activenerf", views=spheres.sphere_views(masked=False)).model.scene,
         right_cameras=[view.right.camera for view in rigs],
     )
-    trainer = new_trainer("activenerf", views=rigs, scene=scene, steps=250)
+    trainer = new_trainer("activenerf", EVEN_RAYS, views=rigs, scene=scene, steps=250)
     list(trainer.run())
     assert trainer.model.gains(torch.tensor([5, 6])).tolist() == pytest.approx([1, 0.8], abs=0.04)
 

@@ -31,7 +31,7 @@ def parts_moved_by(trainer, loss, progress):
 
 @pytest.mark.parametrize(
     ("model", "geometry", "moved_by_off"),
-    [("activenerf", "field", {"field", "radiance"}), ("paper", "fine", {"fine"})],
+    [("activenerf", {"field", "features"}, {"field", "features", "radiance"}), ("paper", {"fine"}, {"fine"})],
 )
 def test_what_each_stage_may_update(new_trainer, model, geometry, moved_by_off):
     trainer = new_trainer(model, *PAPER_STAGES)
@@ -42,7 +42,7 @@ def test_what_each_stage_may_update(new_trainer, model, geometry, moved_by_off):
         trainer.model.fine.raw_density.bias.data.fill_(1.0)
     assert parts_moved_by(trainer, "active", 0.07) == {"pattern"}
     assert parts_moved_by(trainer, "active", 0.15) == {"pattern", "brdf"}
-    assert parts_moved_by(trainer, "active", 0.16) == {"pattern", "brdf", geometry}
+    assert parts_moved_by(trainer, "active", 0.16) == {"pattern", "brdf", *geometry}
     for progress in (0.07, 0.15, 0.16):
         assert parts_moved_by(trainer, "ambient", progress) == moved_by_off
 
@@ -117,6 +117,7 @@ def test_the_paper_preset_has_the_authors_sizes(scene, views):
     config = load_config(TrainConfig, "train", ["model=paper"])
     model = config.method.build(scene, "numba", torch.device("cpu"))
     assert (config.train.steps, config.model.rays) == (250_000, 1024)
+    assert (config.extract.fusion.truncation, config.extract.fusion.least_views) == (8, 4)
     for network, directions in ((model.coarse, 27), (model.fine, 27), (model.brdf, 54)):
         inputs = [layer.in_features for layer in (network.first, *network.layers, network.directional)]
         assert inputs == [63, 128, 128, 128, 191, 128, 128, 191, 128 + directions]
@@ -136,6 +137,7 @@ def test_the_paper_preset_has_the_authors_sizes(scene, views):
         ("activenerf", "model.size.samples=0"),
         ("activenerf", "model.stages.joint=2"),
         ("activenerf", "model.rates.pattern=-1"),
+        ("activenerf", "model.settling.start=0.9"),
         ("activenerf", "extract.fusion.voxels=1"),
         ("paper", "model.sampling.depths=[4,2]"),
         ("paper", "model.sampling.depths=[2,6]"),

@@ -24,3 +24,7 @@ model:
     joint: 0.16        # the on images also move the geometry
 train:
   steps: 250000
+extract:
+  fusion: # Open3D's defaults, which the authors keep
+    truncation: 8
+    least_views: 4 # a weight threshold of 3

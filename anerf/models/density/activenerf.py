@@ -2,48 +2,63 @@
 
 f   = Σ w · features(x) / Σ w
 off = Σ w × radiance(f, view)
-on  = off + (Σ w · pattern(project(x))) × brdf(f, view, light) / r²
+on  = off + (Σ w · pattern(project(x))) × brdf(f, normal, view, light) / r²
 
 The field holds the object alone. Without masks, the table or else a backdrop shows wherever Σ w is under 1.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from nerfacc import accumulate_along_rays
 from torch import Tensor, nn
 
 from anerf.errors import require
+from anerf.fields.features import FeatureGrid
+from anerf.fields.grid import GridLayout
 from anerf.fields.mlp import SmallMlp
 from anerf.geometry.rays import Rays, distance_to_plane
 from anerf.geometry.vectors import dot, unit
 from anerf.kernels import Backend
+from anerf.light.reflectance import Reflectance
 from anerf.light.stray import StrayLight
 from anerf.models.density.backdrop import Backdrop
 from anerf.models.density.bilinear_pattern import BilinearPattern
-from anerf.models.density.compositing import Samples, composite, expected_distance
+from anerf.models.density.compositing import Samples, composite, composite_between, expected_distance
 from anerf.models.density.encodings import FrequencyEncoding, HashEncoding
 from anerf.models.density.field import DensityField
 from anerf.models.density.occupancy import OccupancyGrid
+from anerf.models.density.sliding_pattern import SlidingPattern
 from anerf.models.density.volume import Shading, Stage, VolumeModel
 from anerf.rendering.scene import Scene
 
-_DENSEST = 3.0  # The most optical depth across a pixel's width.
+_CLEAR = -30.0  # The logit below a table.
+_DENSEST = 3.0  # Optical depth across a pixel's width: of a logit of 0, or with constant sections the most.
+_WINDOW_SECTIONS = 3
+_NORMAL_REACH = 0.7  # Pixels.
+_SHADING_PULL = 0.3  # Of its true gradient. At full strength, shading biases the shape.
 # A weak view direction allows highlights, but makes it hard to explain a wrong shape away.
 _VIEW_STRENGTH = 0.2
 
 
 @dataclass(frozen=True)
 class VolumeShape:
-    """The sizes of the model's parts."""
+    """The model's parts, and their sizes."""
 
     samples: int
     rendered_samples: int
     occupancy: int
     width: int
     features: int
+    normals: bool
+    feature_resolution: int
     texels_per_pixel: float
+    pattern: Literal["spline", "bilinear"]
+    sections: Literal["exponential", "constant"]
 
     def __post_init__(self) -> None:
         require(2 <= self.samples <= 1024, "model.size.samples must be from 2 to 1024")
@@ -51,6 +66,10 @@ class VolumeShape:
         require(4 <= self.occupancy <= 512, "model.size.occupancy must be from 4 to 512")
         require(self.width >= 1, "model.size.width must be 1 or more")
         require(self.features >= 1, "model.size.features must be 1 or more")
+        require(
+            self.feature_resolution == 0 or 2 <= self.feature_resolution <= 256,
+            "model.size.feature_resolution must be from 2 to 256, or 0",
+        )
         require(0.25 <= self.texels_per_pixel <= 4, "model.size.texels_per_pixel must be from 0.25 to 4")
 
 
@@ -58,6 +77,7 @@ class ActiveNerfModel(VolumeModel):
     rays_at_once = 2048
     # Radiance has this ceiling, over the ambient level, or a faint glowing haze could pass for a surface.
     brightest: Float[Tensor, ""]
+    settled: Float[Tensor, ""]  # How far training has gone from a fog, at 0, to a surface, at 1.
 
     def __init__(
         self,
@@ -71,13 +91,28 @@ class ActiveNerfModel(VolumeModel):
     ) -> None:
         super().__init__(scene)
         self.size, self.light_distance = size, scene.camera_distance
-        self.field = DensityField(encoding, size.width, size.features, _DENSEST / scene.pixel_size)
+        shared = 0 if size.feature_resolution else size.features
+        self.field = DensityField(encoding, size.width, shared, _DENSEST / scene.pixel_size)
+        self.features = None
+        if size.feature_resolution:
+            layout = GridLayout.covering(scene.bounds, size.feature_resolution)
+            self.features = FeatureGrid(layout, size.features, backend)
         self.occupancy = OccupancyGrid(scene.bounds, size.occupancy, backend, use_nerfacc)
         self.radiance = SmallMlp(size.features + 3, size.width, 1)
         self.register_buffer("brightest", torch.tensor(2.0))
         self.backdrop = Backdrop(backend)
-        self.pattern = BilinearPattern(scene.pattern_window, size.texels_per_pixel, 1.0) if active else None
-        self.brdf = SmallMlp(size.features + 6, size.width, 1) if active and brdf else None
+        self.register_buffer("settled", torch.tensor(0.0))
+        self.pattern = None
+        if active and size.pattern == "spline":
+            self.pattern = SlidingPattern(scene.pattern_window, size.texels_per_pixel, backend)
+        elif active:
+            self.pattern = BilinearPattern(scene.pattern_window, size.texels_per_pixel, 1.0)
+        self.brdf: nn.Module | None = None
+        if active and brdf:
+            inputs = size.features + 6
+            self.brdf = (
+                Reflectance(inputs, size.width, True) if size.normals else SmallMlp(inputs, size.width, 1)
+            )
         self.stray_light = StrayLight(scene.imagers, backend) if active else None
         self.log_right_gain = nn.Parameter(torch.zeros(())) if scene.right_cameras else None
 
@@ -86,14 +121,15 @@ class ActiveNerfModel(VolumeModel):
 
     def shade(self, rays: Rays, stage: Stage, generator: torch.Generator | None = None) -> Shading:
         samples, features = self._query(rays, generator)
-        off, active = self._light(rays, samples, features, stage)
+        light = self._light(rays, samples, features, stage)
+        off, active = light.off, light.active
         if self.scene.table is None and (self.scene.right_cameras or not self.has_mask.all()):
             opacity = samples.weights.sum(1)
             off_behind, active_behind = self.backdrop(rays.directions).unbind(1)
             off = off + (1 - opacity) * off_behind
             if self.pattern is not None:
                 active = active + (1 - (opacity if stage.joint else opacity.detach())) * active_behind
-        return Shading(self.scene.ambient_level * off, self.scene.active_level * active, samples)
+        return replace(light, off=self.scene.ambient_level * off, active=self.scene.active_level * active)
 
     def shade_table(self, rays: Rays, passed: Float[Tensor, "n"], stage: Stage) -> Shading:
         """What the table adds, for the share of each ray that `passed` the object. It is one more sample."""
@@ -101,9 +137,10 @@ class ActiveNerfModel(VolumeModel):
         distance = distance_to_plane(rays, self.scene.table)
         unused = torch.zeros_like(passed)[:, None]
         samples = Samples(distance[:, None], lengths=unused, densities=unused, weights=passed[:, None])
-        _, features = self.field.outputs(rays.points_at(distance))
-        off, active = self._light(rays, samples, features[:, None], stage)
-        return Shading(self.scene.ambient_level * off, self.scene.active_level * active, samples)
+        points = rays.points_at(distance)
+        features = self.field.outputs(points)[1] if self.features is None else self.features(points)
+        light = self._light(rays, samples, passed[:, None] * features, stage, self.scene.table[:3])
+        return Shading(self.scene.ambient_level * light.off, self.scene.active_level * light.active, samples)
 
     def gains(self, imagers: Int[Tensor, "n"]) -> Float[Tensor, "n"] | float:
         """Of each ray's imager, against the left one's."""
@@ -119,38 +156,90 @@ class ActiveNerfModel(VolumeModel):
 
     def _query(
         self, rays: Rays, generator: torch.Generator | None
-    ) -> tuple[Samples, Float[Tensor, "n samples features"]]:
-        count = self.size.rendered_samples if generator is None else self.size.samples
+    ) -> tuple[Samples, Float[Tensor, "n features"]]:
+        """The samples, and the weighted sum of the features."""
+        distances, length, searched = self._place(rays, generator)
+        logits, features = self.field.outputs(points := rays.points_at(distances).flatten(0, 1))
+        logits = self._above_table(rays, distances, logits)
+        if self.size.sections == "constant":
+            samples = composite(distances, length.expand_as(distances), self.field.densest * logits.sigmoid())
+            weights = samples.weights
+        else:
+            samples, weights = composite_between(distances, length, logits + math.log(self.field.densest))
+        features = features if self.features is None else self.features(points)
+        summed = accumulate_along_rays(weights, features.unflatten(0, distances.shape))
+        peak = logits.amax(1)
+        if searched is not None:  # A ray that clips a rim may be far more solid behind it.
+            peak = peak + (searched - peak.detach()).relu()
+        return replace(samples, peak=peak), summed
+
+    @torch.no_grad()
+    def _place(
+        self, rays: Rays, generator: torch.Generator | None
+    ) -> tuple[Float[Tensor, "n samples"], Float[Tensor, "n 1"], Float[Tensor, "n"] | None]:
+        """Where the field is to be read, the spacing, and the largest logit that a search met.
+
+        A fog is read throughout. A surface is searched for, and then read nearby.
+        """
+        is_surface = bool(self.settled == 1)
+        count = self.size.rendered_samples if generator is None or is_surface else self.size.samples
         distances, lengths = self.occupancy.place(rays, count, generator)
-        densities, features = self.field(rays.points_at(distances).flatten(0, 1))
-        densities = densities.view_as(distances)
-        if self.scene.table is not None:
-            densities = densities * (distances < distance_to_plane(rays, self.scene.table)[:, None])
-        return composite(distances, lengths, densities), features.unflatten(0, distances.shape)
+        length = lengths[:, :1]
+        if is_surface:
+            logits = self._above_table(
+                rays, distances, self.solidity(rays.points_at(distances).flatten(0, 1))
+            )
+            first_solid_or_densest = logits.clamp(max=0).argmax(1, keepdim=True)
+            window = length * torch.linspace(-1, 1, _WINDOW_SECTIONS + 1).to(length)
+            ends = distances.gather(1, first_solid_or_densest) + window
+            return ends, length * (2 / _WINDOW_SECTIONS), logits.amax(1)
+        if self.size.sections == "constant":
+            return distances, length, None
+        return torch.cat([distances[:, :1] - length, distances], 1), length, None  # To start in the clear.
+
+    def _above_table(
+        self, rays: Rays, distances: Float[Tensor, "n samples"], logits: Float[Tensor, "n*samples"]
+    ) -> Float[Tensor, "n samples"]:
+        logits = logits.view_as(distances)
+        if self.scene.table is None:
+            return logits
+        return logits.where(distances < distance_to_plane(rays, self.scene.table)[:, None], _CLEAR)
 
     def _light(
-        self, rays: Rays, samples: Samples, features: Float[Tensor, "n samples features"], stage: Stage
-    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
-        """Off, and on − off, each relative to the capture's mean."""
+        self,
+        rays: Rays,
+        samples: Samples,
+        features: Float[Tensor, "n features"],
+        stage: Stage,
+        normal: Float[np.ndarray, "3"] | None = None,
+    ) -> Shading:
+        """Off, and on − off, each relative to the capture's mean. `normal` is a table's."""
         opacity = samples.weights.sum(1)
-        features = accumulate_along_rays(samples.weights, features) / (opacity[:, None] + 1e-3)
+        features = features / (opacity[:, None] + 1e-3)
         radiance = self.radiance(torch.cat([features, _VIEW_STRENGTH * rays.directions], 1))[:, 0].sigmoid()
         off = opacity * self.brightest * radiance
         if self.pattern is None:
-            return off, torch.zeros_like(off)
-        # The features share their network with the density, so they too must wait for the last stage.
-        reflectance = self._reflectance(rays, samples, features if stage.joint else features.detach(), stage)
-        return off, self.pattern_seen(rays, samples, stage) * reflectance
-
-    def _reflectance(
-        self, rays: Rays, samples: Samples, features: Float[Tensor, "n features"], stage: Stage
-    ) -> Float[Tensor, "n"]:
+            return Shading(off, torch.zeros_like(off), samples)
         with torch.no_grad():
-            distance = expected_distance(samples).maximum(samples.distances[:, 0])
-            to_light = rays.light_positions - rays.points_at(distance)
-            falloff = self.light_distance**2 / dot(to_light, to_light).clamp(
-                min=0.01 * self.light_distance**2
-            )
+            points = rays.points_at(expected_distance(samples).maximum(samples.distances[:, 0]))
+            to_light = rays.light_positions - points
+            squared = self.light_distance**2
+            falloff = squared / dot(to_light, to_light).clamp(min=0.01 * squared)
+        lit = falloff * self.pattern_seen(rays, samples, stage)
         if self.brdf is None or not stage.brdf:
-            return falloff
-        return falloff * self.brdf(torch.cat([features, -rays.directions, unit(to_light)], 1))[:, 0].exp()
+            return Shading(off, lit, samples)
+        # Through their weights the features would move the geometry, so they too wait for the last stage.
+        to_camera, to_light = -rays.directions, unit(to_light)
+        inputs = torch.cat([features if stage.joint else features.detach(), to_camera, to_light], 1)
+        if not self.size.normals:
+            return Shading(off, lit * self.brdf(inputs)[:, 0].exp(), samples)
+        normals = to_camera
+        if normal is not None:
+            normals = points.new_tensor(normal).expand_as(points)
+        elif self.settled > 0:  # A fog has none.
+            own = -unit(self.slopes(points, _NORMAL_REACH * self.scene.pixel_size))
+            normals = unit(normals.lerp(own.detach().lerp(own, _SHADING_PULL), self.settled))
+        gain, bounce = self.brdf(inputs, normals, to_light, to_camera)
+        return Shading(
+            off, lit * gain + opacity.detach() * falloff * bounce, samples, incidence=dot(normals, to_camera)
+        )

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -91,10 +91,12 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
         """Extend this list to add a loss."""
         weights = self.weights
         ambient_weight = weights.ambient * model.scene.has_off if self.active else 1
+        scales: dict[str, Any] = {"small_error": self.small_error, "large_error": self.large_error}
         return [
-            Loss("ambient", partial(losses.ambient, small_error=self.small_error), ambient_weight),
-            Loss("active", partial(losses.active, small_error=self.small_error), self.active),
+            Loss("ambient", partial(losses.ambient, **scales), ambient_weight),
+            Loss("active", partial(losses.active, **scales), self.active),
             Loss("mask", losses.mask, weights.mask),
+            Loss("outline", losses.outline, weights.outline),
             Loss("haze", losses.haze, weights.haze),
             Loss("distortion", losses.distortion, weights.distortion),
             Loss("smooth", losses.smoothness, weights.smoothness),

@@ -1,22 +1,26 @@
 """The fast density model's batches and schedule."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 from scipy.ndimage import minimum_filter
+from torch import nn
 
 from anerf.capture.outlines import outline_distance
 from anerf.capture.types import View, imagers_of
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.rays import Rays, Rig, distance_to_plane, span_in_box
+from anerf.matching.images import blurred
 from anerf.models.density.activenerf import ActiveNerfModel
 from anerf.models.density.activenerf_losses import Batch
+from anerf.models.density.sliding_pattern import SlidingPattern
 from anerf.models.density.staging import Stages
 from anerf.runs.settings import require_all
+from anerf.training.flanks import favour_flanks
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
 from anerf.training.pixels import PixelTable
 from anerf.training.schedules import Decay, ramp
@@ -24,14 +28,17 @@ from anerf.training.schedules import Decay, ramp
 HULL_MARGIN = 1.5  # Occupancy cells outside the visual hull, or the rough solid, that may hold density.
 # Pixels inside the rough solid's outline that may show what is behind it, as under an overhang.
 _OPEN_BAND = 10.0
+_DARKEST = 0.1  # Of the mean of on − off: the least level of a neighbourhood.
 _RIM = 1.5  # Pixels either side of that outline that are likely to show either.
 
 
 @dataclass(frozen=True)
 class Rates:
     encoding: float
+    features: float
     networks: float
     pattern: float
+    shift: float
     stray_light: float
     backdrop: float
 
@@ -40,36 +47,46 @@ class Rates:
 class LossWeights:
     ambient: float
     mask: float
+    outline: float
     haze: float
     distortion: float
     smoothness: float
 
 
 @dataclass(frozen=True)
-class Hardening:
+class Span:
+    """In shares of the run."""
+
     start: float
     end: float
 
-    def __post_init__(self) -> None:
-        require(
-            0 <= self.start < self.end <= 1, "model.hardening.start must be under its end, both from 0 to 1"
-        )
+    def passed(self, progress: float) -> float:
+        return ramp(progress, self.start, self.end)
 
 
 @dataclass(frozen=True)
 class Recipe:
     rays: int
     stages: Stages
-    hardening: Hardening
+    hardening: Span
+    settling: Span
+    rays_at_flanks: float
     rates: Rates
     decay: Decay
     weights: LossWeights
     stray_light_starts: float
     small_error: float
+    large_error: float
+    level_blur: float
     steps_per_refresh: int
 
     def __post_init__(self) -> None:
         require(64 <= self.rays <= 1 << 22, f"model.rays must be from 64 to {1 << 22}")
+        for name, span in (("hardening", self.hardening), ("settling", self.settling)):
+            require(0 <= span.start < span.end, f"model.{name}.start must be from 0 to under its end")
+        require(0 <= self.rays_at_flanks < 1, "model.rays_at_flanks must be from 0 to under 1")
+        require(self.large_error > 0, "model.large_error must be above 0")
+        require(self.level_blur >= 0, "model.level_blur must be 0 or more")
         require(self.steps_per_refresh >= 1, "model.steps_per_refresh must be 1 or more")
         require_all(self.rates, lambda rate: rate >= 0, "model.rates.{} must be 0 or more")
         require_all(self.weights, lambda weight: weight >= 0, "model.weights.{} must be 0 or more")
@@ -90,23 +107,35 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
         self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
         outlined, chosen = zip(*map(self._training_pixels, imagers), strict=True)
         self.pixels = PixelTable.of_views(outlined, chosen, device)
-        self.hooks = [recipe.stages.hook(model), self._refresh_occupancy]
+        self.hooks = [recipe.stages.hook(model), self._refresh_occupancy, self._settle]
+        self.nearby = torch.ones(len(self.pixels), device=device)
+        if recipe.level_blur and model.pattern is not None:
+            levels = np.concatenate(list(map(self._nearby_level, imagers, chosen)))
+            self.nearby.copy_(torch.from_numpy(levels))
+        if recipe.rays_at_flanks and model.pattern is not None:
+            favour_flanks(self.pixels, imagers, chosen, recipe.rays_at_flanks)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, decayed = self.model, self.recipe.rates, self.recipe.decay.rate
-        parts = [
+        pattern, networks = model.pattern, decayed(rates.networks)
+        parts: list[tuple[nn.Module | nn.Parameter | None, Callable[[float], float]]] = [
             (model.field.encoding, decayed(rates.encoding)),
-            (model.field.mlp, decayed(rates.networks)),
-            (model.radiance, decayed(rates.networks)),
-            (model.brdf, decayed(rates.networks)),
-            (model.pattern, decayed(rates.pattern)),
+            (model.field.mlp, networks),
+            (model.radiance, networks),
+            (model.brdf, networks),
+            (None if pattern is None else pattern.texels, decayed(rates.pattern)),
             (model.stray_light, decayed(rates.stray_light, self.recipe.stray_light_starts)),
             (model.backdrop, decayed(rates.backdrop)),
+            (model.log_right_gain, networks),
+            (model.features, decayed(rates.features)),
         ]
-        groups = [ParameterGroup(part.parameters(), rate) for part, rate in parts if part is not None]
-        if model.log_right_gain is not None:
-            groups.append(ParameterGroup([model.log_right_gain], decayed(rates.networks)))
-        return groups
+        if isinstance(pattern, SlidingPattern):
+            parts.append((pattern.shift, decayed(rates.shift, self.recipe.settling.start)))
+        return [
+            ParameterGroup(part.parameters() if isinstance(part, nn.Module) else [part], rate)
+            for part, rate in parts
+            if part is not None
+        ]
 
     def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
         pixels = self.pixels.batch(self.recipe.rays, step, self.seed)
@@ -120,8 +149,20 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
             off, active = off.index_add(0, open_, table.off), active.index_add(0, open_, table.active)
         gains = model.gains(pixels.view)
         shading = replace(shading, off=gains * off, active=gains * active)
-        hardness = ramp(progress, self.recipe.hardening.start, self.recipe.hardening.end) ** 2
-        return Batch(model, pixels, rays, shading, opacity, hardness, generator)
+        hardness = self.recipe.hardening.passed(progress) ** 2
+        return Batch(
+            model, pixels, rays, shading, opacity, hardness, generator, self.nearby[pixels.row] / gains
+        )
+
+    def _settle(self, step: int, progress: float) -> None:
+        self.model.settled.fill_(self.recipe.settling.passed(progress))
+
+    def _nearby_level(self, view: View, chosen: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "n"]:
+        scene, blur = self.model.scene, self.recipe.level_blur
+        shown = chosen.astype(np.float32) if view.mask is None else view.mask
+        lit = (view.on - view.room_light).clip(0) / scene.active_level
+        level = blurred(lit * shown, blur) / (blurred(shown, blur) + 1e-3)
+        return ((level + _DARKEST) / (1 + _DARKEST))[chosen if view.valid is None else chosen & view.valid]
 
     def _refresh_occupancy(self, step: int, progress: float) -> None:
         if step % self.recipe.steps_per_refresh == 0:

@@ -10,9 +10,9 @@ from anerf.models.density.encodings import FrequencyEncoding, HashEncoding
 
 
 class DensityField(nn.Module):
-    """Density is per normalised unit, and never reaches `densest`.
+    """Density is per normalised unit: `densest` × the exponential of a logit, as in Instant NGP.
 
-    Well under that ceiling it is the exponential of the network's output, as in Instant NGP.
+    `forward` levels it off at `densest`, for those who take it as constant over a length.
     """
 
     def __init__(

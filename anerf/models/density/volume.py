@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -30,6 +30,7 @@ class Shading:
     off: Float[Tensor, "n"]
     active: Float[Tensor, "n"]  # What the projector adds.
     samples: Samples
+    incidence: Float[Tensor, "n"] | None = field(default=None, kw_only=True)  # A cosine, if it has normals.
 
 
 class VolumeModel(Model):
@@ -63,7 +64,8 @@ class VolumeModel(Model):
         """Σ w · pattern(project(x)). Through the weights, this is what tells the geometry its depth."""
         assert self.pattern is not None
         weights = samples.weights if stage.joint else samples.weights.detach()
-        return accumulate(weights, self.pattern(rays.seen_from_projector(samples.distances)))
+        distances = samples.distances if stage.joint else samples.distances.detach()
+        return accumulate(weights, self.pattern(rays.seen_from_projector(distances)))
 
     def slopes(self, points: Float[Tensor, "n 3"], reach: float) -> Float[Tensor, "n 3"]:
         """The gradient of solidity, by finite differences."""

@@ -1,9 +1,7 @@
 """Which rays a training step casts."""
 
-import math
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
@@ -12,8 +10,9 @@ from anerf.capture.types import View
 from anerf.errors import require
 from anerf.matching.images import blurred, each
 from anerf.models.surface.settings import SurfaceRecipe
-from anerf.models.surface.silhouettes import Silhouettes, image_gradient
+from anerf.models.surface.silhouettes import Silhouettes
 from anerf.rendering.scene import Scene
+from anerf.training.flanks import around, favour_flanks
 from anerf.training.pixels import Pixels, PixelTable
 
 # Pixels either side of an outline that mix object and background. A mask's are left out. Those around a
@@ -22,9 +21,6 @@ _RIM = 1.5
 _TABLE_MARGIN = 10.0  # Pixels of table around the object.
 _SILHOUETTE_SHARES = 1 / 12, 1 / 32, 1 / 16  # For each ray at the object: outline, background and edges.
 _USUAL_OUTLINE = 0.025  # Points on the outline of a compact object, for each of its pixels.
-_STEEPEST = 4  # Of the mean slope: a steeper pixel gets no more rays.
-_NEARBY = 13  # Pixels: two dots or more.
-_LEVELLING, _DIMMEST = 0.7, 0.2  # How far rays even out between bright and dim dots; down to this share.
 
 
 class RaySource:
@@ -46,15 +42,11 @@ class RaySource:
         self.plainness = torch.from_numpy(1 / (1 + (relief / recipe.scales.relief) ** 2)).to(device)
         self.dot_strength = 0.0  # By how much of its mean on − off changes, for a pixel's width in depth.
         if active:
-            flanks, nearby = np.concatenate(each(lambda part: _flanks(*part), parts), 1)
+            slope = favour_flanks(self._pixels, imagers, chosen, recipe.rays_at_flanks)
             baseline = (
                 np.linalg.norm(scene.projectors[0].position - scene.cameras[0].position) / scene.bounds.scale
             )
-            self.dot_strength = float(flanks.mean() / scene.active_level * baseline / scene.camera_distance)
-            # Dim dots, as in a hollow, need their rays as much as bright ones do.
-            flanks /= (nearby + _DIMMEST * flanks.mean() + 1e-12) ** _LEVELLING
-            steepness = (flanks / (flanks.mean() + 1e-12)).clip(max=_STEEPEST)
-            self._pixels.favour(1 - recipe.rays_at_flanks + recipe.rays_at_flanks * steepness)
+            self.dot_strength = float(slope / scene.active_level * baseline / scene.camera_distance)
         self._grazing = self.silhouettes.outlines, self.silhouettes.background, self.silhouettes.edges
         self.shares = [len(table) / (_USUAL_OUTLINE * len(self._pixels)) for table in self._grazing]
 
@@ -65,24 +57,8 @@ class RaySource:
         return [table.batch(size, step, seed) for table, size in zip(tables, sizes, strict=True)]
 
 
-def _flanks(view: View, chosen: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "2 n"]:
-    """The slope of the projector's light along the baseline, and its mean nearby. Only slopes tell depth."""
-    x, y, _ = (view.projector.position - view.camera.position) @ view.camera.rotation
-    crop, angle = _around(chosen), math.atan2(y, x)
-    dx, dy = image_gradient(blurred(view.on[crop] - view.room_light[crop], 0.7))
-    slope = np.abs(math.cos(angle) * dx + math.sin(angle) * dy)
-    return np.stack([slope[chosen[crop]], cv2.blur(slope, (_NEARBY, _NEARBY))[chosen[crop]]])
-
-
 def _relief(view: View, chosen: Bool[np.ndarray, "height width"], level: float) -> Float[np.ndarray, "n"]:
     """The contrast of the room's light at the scale of a few pixels. A real bump shows in it."""
-    crop = _around(chosen)
+    crop = around(chosen)
     shading = np.log(view.room_light[crop].clip(0) + 0.1 * level)
     return blurred(np.abs(blurred(shading, 1) - blurred(shading, 2)), 1.5)[chosen[crop]]
-
-
-def _around(chosen: Bool[np.ndarray, "height width"]) -> tuple[slice, slice]:
-    left, top, width, height = cv2.boundingRect(chosen.view(np.uint8))
-    return np.s_[
-        max(top - _NEARBY, 0) : top + height + _NEARBY, max(left - _NEARBY, 0) : left + width + _NEARBY
-    ]

@@ -17,6 +17,7 @@ from anerf.capture.outlines import outline_distance, outline_points
 from anerf.capture.types import View
 from anerf.fields.distance import DistanceField
 from anerf.geometry.vectors import TETRAHEDRON, one_after_another
+from anerf.matching.images import image_gradient
 from anerf.rendering.scene import Scene
 from anerf.training.pixels import PixelTable
 
@@ -119,7 +120,3 @@ def find_edges(image: Image, outline_distance: Image) -> Float[np.ndarray, "n 2"
     offset = (after - before) / np.maximum(2 * (2 * peak - before - after), 1e-9)
     keep = (peak > before) & (peak >= after) & (np.abs((across * outwards).sum(1)) > 0.6)
     return (np.stack(at[::-1], 1) + offset[:, None] * step + [left, top])[keep]
-
-
-def image_gradient(image: Image) -> tuple[Image, Image]:
-    return cv2.Scharr(image, -1, 1, 0, scale=1 / 32), cv2.Scharr(image, -1, 0, 1, scale=1 / 32)

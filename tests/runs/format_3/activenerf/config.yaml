@@ -34,24 +34,33 @@ model:
     joint: 0.06
   hardening:
     start: 0.12
+    end: 0.45
+  settling:
+    start: 0.4
     end: 0.6
+  rays_at_flanks: 0.7
   rates:
     encoding: 0.04
+    features: 0.03
     networks: 0.005
     pattern: 0.05
+    shift: 0.005
     stray_light: 0.01
     backdrop: 0.01
   decay:
-    start: 0.4
+    start: 0.55
     factor: 20.0
   weights:
-    ambient: 0.3
+    ambient: 0.2
     mask: 4.0
+    outline: 0.3
     haze: 0.3
-    distortion: 0.2
-    smoothness: 0.05
+    distortion: 0.1
+    smoothness: 0.02
   stray_light_starts: 0.2
-  small_error: 0.1
+  small_error: 0.05
+  large_error: 0.5
+  level_blur: 4.0
   steps_per_refresh: 32
   name: activenerf
   active: true
@@ -64,12 +73,16 @@ model:
     log2_size: 10
   frequencies: 8
   size:
-    samples: 8
-    rendered_samples: 24
+    samples: 7
+    rendered_samples: 12
     occupancy: 16
     width: 8
-    features: 7
+    features: 4
+    normals: true
+    feature_resolution: 40
     texels_per_pixel: 0.6
+    pattern: spline
+    sections: exponential
   cuda:
     tinycudann: auto
     nerfacc: auto
@@ -82,12 +95,14 @@ extract:
   fusion:
     depth: heaviest
     threshold: 0.3
-    voxels: 192
-    truncation: 4.0
+    voxels: 320
+    truncation: 2.5
+    least_views: 1
   points: null
 score:
   truth: true
   train_views: 3
+  previews: 4
 protocol:
   voxel: 0.003
   thresholds:
@@ -108,4 +123,4 @@ protocol:
   check_units: true
 logger:
   name: none
-begun_by: 0.2.0+657072d9
+begun_by: 0.2.0+9235937c
