@@ -46,12 +46,12 @@ model:
     plane_sweeps: [0.1, 0.21] # each frees the shape where it has locked on to the wrong dot
     rig: 0.2                   # any earlier, and it would bend to fit dents that are not yet carved
     stray_light: 0.3           # until the dents are carved, their shading is a guide that it would explain away
-    paint: 0.3                 # from here its parallax places the surface too, where masks are rough or missing
+    paint: 0.3                 # from here its parallax places the surface too, if dots are noisy and masks inexact
     fairness: 0.4              # any earlier, and it would hold back the carving
   weights: # beside the active term's 1
     ambient: 0.3
     outline: 0.03
-    edges: 0.015
+    edges: 0.008
     eikonal: 0.004
     smoothness: 0.002
     fairness: 0.16
@@ -70,7 +70,7 @@ model:
     axial_weight: 0.03   # the say of a view's shift along its axis, which images hardly fix, in keeping the world's frame
     mask_slack: 4        # pixels by which any mask may be off
     edge_reach: 0.6      # pixels: an edge much farther from the silhouette is some other edge
-    blur: 0.65           # pixels: of the images, by the lens and the pixels' own area
+    blur: 0.8            # pixels: of the images, by the lens and the pixels' own area
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
 train:

@@ -21,5 +21,6 @@ model:
     fairness: 0.12
   scales:
     chord: 8
+    blur: 0.65 # they are sharper
 train:
   steps: 1000

@@ -21,7 +21,8 @@ from anerf.training.pixels import Pixels, derived_seed
 
 _SILHOUETTE_STEP = 1.2  # Cells. The field's least value along a ray takes fewer steps to find than a hit.
 _GRID_BLUR = 0.25  # Cells by which the spline rounds an edge.
-_SURE = 0.9  # With this confidence in every mask, paint has too little say to be worth its time.
+_CLEAN = 1.3  # Times the usual noise. Paint has its full say from half as much again.
+_LEAST_NEED = 0.1  # With less, it is not worth its time.
 _USUAL_IMAGERS = 24
 _HITS_PER_PAIR = 4
 _FAR_CELLS = 4.0  # From its hit to a far jittered sample. A near one lies about a cell away.
@@ -60,6 +61,9 @@ class Batch:
     found: Bool[Tensor, "n"]  # The ray met the surface. If not, its hit is its closest approach.
     usable: Bool[Tensor, "n"]  # It met the object, and not edge-on.
     confidence: Float[Tensor, "n"]  # In its view's mask, from 0 to 1.
+    paint: (
+        Float[Tensor, "n"] | float
+    )  # How far the parallax of its paint must place the surface, from 0 to 1.
     clearance: Float[Tensor, "n"]  # The field at the hit, in pixels.
     off: Float[Tensor, "n"]  # Predicted, in the images' units.
     active: Float[Tensor, "n"]  # Predicted on − off.
@@ -114,11 +118,8 @@ class Batches:
         confidence = self.source.silhouettes.confidence(
             model.log_mask_misfit.detach().exp(), scales.exact_mask
         )
-        of_pixels = confidence.index_select(0, pixels.view)
-        # Exact masks fix the shape's slow waves. Failing those, the parallax of its paint must.
-        uses_paint = model.scene.has_off and model.pattern is not None and bool(confidence.min() < _SURE)
-        paint = (1 - of_pixels) * (progress >= self.recipe.starts.paint) if uses_paint else None
-        off, active = self._predicted(field, rays, lit, pixels, paint)
+        paint = self._need_of_paint(confidence, pixels)
+        off, active = self._predicted(field, rays, lit, pixels, paint, progress)
         noise = model.noise(active.detach().relu() / model.scene.active_level)
 
         gaps = self._gaps(field, grazed, values[1], gradients[1], places)
@@ -134,7 +135,8 @@ class Batches:
             hits=hits,
             found=found,
             usable=usable & (lit.incidence > scales.least_incidence),
-            confidence=of_pixels,
+            confidence=confidence.index_select(0, pixels.view),
+            paint=0.0 if paint is None else paint,
             clearance=values[0] / pixel_size,
             off=off,
             active=active,
@@ -157,8 +159,26 @@ class Batches:
             edges=edges,
         )
 
+    @torch.no_grad()
+    def _need_of_paint(
+        self, confidence: Float[Tensor, "imagers"], pixels: Pixels
+    ) -> Float[Tensor, "n"] | None:
+        """Clean dots fix the shape's slow waves, and so do exact masks. Failing both, its paint must."""
+        if self.model.pattern is None or not self.model.scene.has_off:
+            return None
+        need = (1 - confidence) * (self.model.noise(1.0) / (_CLEAN * self.recipe.scales.usual_noise) - 1).mul(
+            2
+        ).clamp(0, 1)
+        return need.index_select(0, pixels.view) if need.max() > _LEAST_NEED else None
+
     def _predicted(
-        self, field: DistanceField, rays: Rays, hits: Hits, pixels: Pixels, paint: Float[Tensor, "n"] | None
+        self,
+        field: DistanceField,
+        rays: Rays,
+        hits: Hits,
+        pixels: Pixels,
+        paint: Float[Tensor, "n"] | None,
+        progress: float,
     ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
         """Off and on − off, with what belongs to each training view: its exposure and its stray light."""
         model = self.model
@@ -170,7 +190,8 @@ class Batches:
                 * max(1, self.source.dot_strength / self.recipe.scales.usual_flanks) ** 1.5
             )
             point = hits.point.detach()
-            if paint is not None:  # It lies on the surface, so only a slide along that changes it.
+            if paint is not None and progress >= self.recipe.starts.paint:
+                # It lies on the surface, so only a slide along that changes it.
                 point = point + paint[:, None] * _along_surface(hits.point - point, hits.normal.detach())
             hits = replace(hits, point=point, normal=hits.normal.detach().lerp(hits.normal, min(pull, 1)))
         exposure = model.calibration.exposures().index_select(0, pixels.view)

@@ -10,6 +10,8 @@ from anerf.training.losses import bend, charbonnier
 from anerf.training.objective import Scalar
 from anerf.training.schedules import ramp
 
+_EDGE_INSET = 0.04  # Pixels by which an image's edge lies inside the silhouette, as the rim is darker.
+
 
 def active(batch: Batch, small_error: float) -> Scalar:
     """On − off is as predicted. Each pixel counts by how little noise is expected in it."""
@@ -19,8 +21,8 @@ def active(batch: Batch, small_error: float) -> Scalar:
 
 
 def ambient(batch: Batch) -> Scalar:
-    """The off image is as predicted. Beside the dots, it counts twice where no exact mask helps them."""
-    weight = batch.usable if batch.model.pattern is None else batch.usable * (2 - batch.confidence)
+    """The off image is as predicted. It counts twice where its paint must place the surface."""
+    weight = batch.usable * (1 + batch.paint)
     return ((batch.off - batch.pixels.off).abs() * weight).mean() / batch.model.scene.ambient_level
 
 
@@ -81,7 +83,8 @@ def edges(batch: Batch, reach: float) -> Scalar:
     An edge that is much over `reach` pixels from the silhouette is taken for some other edge.
     """
     rays, reach = batch.edges, reach * (2.5 - 1.5 * ramp(batch.progress, 0.3, 0.6))
-    misses = (1 - rays.confidence) ** 2 * rays.gap.square() / (1 + (rays.gap / reach).square())
+    squared = (rays.gap + _EDGE_INSET).square()
+    misses = (1 - rays.confidence) ** 2 * squared / (1 + squared / reach**2)
     return _mean(misses) * rays.share * batch.prior_strength**2
 
 
