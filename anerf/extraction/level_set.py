@@ -10,6 +10,7 @@ from skimage.measure import marching_cubes
 from torch import Tensor
 
 from anerf.errors import require
+from anerf.extraction.surroundings import pieces_of
 from anerf.fields.distance import DistanceField
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
@@ -18,7 +19,10 @@ from anerf.geometry.vectors import dot, unit
 from anerf.kernels.subdivide import subdivide_and_add
 
 _SLAB = 64  # Planes of the subdivided grid that are meshed at once, which bounds the memory.
-EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, as in scoring.
+EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, and trains on no pixel.
+_SPECK = (
+    24  # Vertices at the grid's own spacing: a ball two cells wide, which is less than the field resolves.
+)
 _SMOOTHING_ROUNDS = 20
 _CHUNK = 1 << 17
 
@@ -47,7 +51,10 @@ def extract_level_set(
     support = _support(field, bounds, cameras, points, normals, enough=3 * least_support)
     seen = (_smoothed(support, faces) if least_support else support) > least_support
     require(seen.any(), "no camera sees the learned surface: check the poses and masks")
-    return mesh.with_faces(seen[faces].any(1))
+    pieces = pieces_of(faces, len(points))
+    sizes = np.bincount(pieces)
+    is_speck = sizes < min(_SPECK * 4**subdivisions, sizes.max())
+    return mesh.with_faces((seen & ~is_speck[pieces])[faces].any(1))
 
 
 def _march(field: DistanceField, subdivisions: int) -> tuple[Float[np.ndarray, "n 3"], np.ndarray]:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
-from anerf.runs.migration import former_settings, migrated_config
+from anerf.runs.migration import FORMER_HIGH_QUALITY, former_settings, migrated_config
 from anerf.runs.settings import flattened
 from anerf.runs.source import anerf_code
 
@@ -87,8 +87,10 @@ class RunFolder:
         stored = self.stored_config()
         if not stored or _BEGUN_BY in stored:
             return {}
-        flat = flattened(stored)
-        return {key: value for key, value in former_settings(stored).items() if flat[key] == value}
+        flat, former = flattened(stored), former_settings(stored)
+        if flat.get("model.size.levels") == 5 and flat["data.downscale"] == 1:  # As that preset has them.
+            former |= FORMER_HIGH_QUALITY
+        return {key: value for key, value in former.items() if flat[key] == value}
 
     def stored_metrics(self) -> dict[str, Any]:
         """Empty if there are none to read."""

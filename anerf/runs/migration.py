@@ -65,6 +65,13 @@ _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
     },
 }
 _FORMER_STEPS = {"activenerf": {"train.steps": 2000}}
+# What `quality=high` set then, and sets no more.
+FORMER_HIGH_QUALITY = {
+    "model.size.resolution": 128,
+    "model.size.feature_resolution": 64,
+    "model.weights.smoothness": 0.007,
+    "train.steps": 1600,
+}
 
 
 def former_settings(config: dict[str, Any]) -> dict[str, Any]:

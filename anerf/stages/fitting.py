@@ -127,7 +127,7 @@ class Fitting:
             with _same_parts(folder):
                 self.trainer.restore(saved.state)
 
-    def run(self, tracker: Tracker, look: Callable[[TrainedRun], Preview] | None = None) -> TrainedRun:
+    def run(self, tracker: Tracker, look: Callable[[TrainedRun], Preview | None] | None = None) -> TrainedRun:
         trainer, steps = self.trainer, self.config.train.steps
         if trainer.step:
             logger.info("resuming from step %d of %d", trainer.step, steps)
@@ -158,7 +158,9 @@ class Fitting:
         previews, steps = self.config.score.previews, self.config.train.steps
         return self.trainer.step * previews // steps > self.curves.last_step * previews // steps
 
-    def _publish(self, preview: Preview, tracker: Tracker) -> Row:
+    def _publish(self, preview: Preview | None, tracker: Tracker) -> Row:
+        if preview is None:
+            return {}
         with suppress(OSError):  # It must not cost the run. A full disk is named at the next checkpoint.
             write_png(self.folder.preview, preview.picture)
         tracker.log_preview(self.trainer.step, preview.picture)

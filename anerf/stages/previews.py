@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from anerf.capture.types import Split, View
+from anerf.capture.types import View
 from anerf.evaluation.images import psnr
 from anerf.evaluation.regions import thinned
 from anerf.geometry.camera import Camera, Intrinsics
@@ -30,9 +30,14 @@ _MOST_FACES = 50_000  # Of the truth, to aim at.
 class Previewer:
     references: References
 
-    def __call__(self, run: TrainedRun) -> Preview:
-        scene = run.model.scene
-        split, view = self._view(scene.view_names)
+    def __call__(self, run: TrainedRun) -> Preview | None:
+        """None if training left out every view that is kept for scoring."""
+        scene, views = run.model.scene, self.references.views  # Held-out ones come first.
+        if not (
+            usable := [(of, view) for of, view in views if of != "train" or view.name in scene.view_names]
+        ):
+            return None
+        split, view = usable[0]
         name, prefix = (view.name, "train_") if split == "train" else (None, "")
         view = _around_object(view, scene.bounds.corners)
         images = run.render(split, view.name, view.camera, view.projector)
@@ -57,12 +62,6 @@ class Previewer:
             return thinned(truth, _RAYS_AT_TRUTH).points
         some = Surface(truth.points, truth.faces[:: len(truth.faces) // _MOST_FACES + 1])
         return sample_surface_independently(some, _RAYS_AT_TRUTH, seed=0).points
-
-    def _view(self, trained: list[str]) -> tuple[Split, View]:
-        """A held-out one if there is any, as those come first."""
-        return next(
-            (split, view) for split, view in self.references.views if split != "train" or view.name in trained
-        )
 
 
 def _around_object(view: View, corners: Float[np.ndarray, "8 3"]) -> View:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from anerf.configs.request import Request
 from anerf.runs.folder import RunFolder
 from anerf.runs.settings import is_circumstance, plain_config
 from anerf.stages.fitting import load_run
@@ -32,3 +33,10 @@ def test_a_stored_run_renders_as_it_did_and_trains_on(stored, tmp_path):
     )
     trainer.restore(run.checkpoint.state)
     assert len(list(trainer.run())) == 2
+
+
+def test_a_run_of_the_older_high_quality_is_resumed_by_the_same_command(tmp_path):
+    shutil.copy(Path(__file__).parent / "high_quality_0.1.0.yaml", tmp_path / "config.yaml")
+    folder, command = RunFolder(tmp_path), ["data.path=/captures/gauge", f"out={tmp_path}"]
+    assert not folder.differences(Request.parse([*command, "quality=high"]).resumed().values, is_circumstance)
+    assert folder.differences(Request.parse(command).resumed().values, is_circumstance)

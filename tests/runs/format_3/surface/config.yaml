@@ -74,7 +74,7 @@ model:
     smoothness: 0.002
     fairness: 0.16
     outline: 0.03
-    edges: 0.015
+    edges: 0.008
     rig: 0.009
     shading: 0.3
   scales:
@@ -90,7 +90,7 @@ model:
     axial_weight: 0.03
     mask_slack: 4.0
     edge_reach: 0.6
-    blur: 0.65
+    blur: 0.8
     usual_noise: 0.03
     usual_flanks: 0.011
   name: surface
@@ -120,6 +120,7 @@ extract:
     threshold: 0.3
     voxels: 192
     truncation: 4.0
+    least_views: 1
   points: null
 score:
   truth: true
@@ -145,4 +146,4 @@ protocol:
   check_units: true
 logger:
   name: none
-begun_by: 0.2.0+d5eb1d7f
+begun_by: 0.2.0+d03eaba4
