@@ -17,6 +17,7 @@ _HALVINGS = 13
 _GRAZING = 0.5  # A cosine. Where the surface ends on a table, it does not turn away.
 _STEP = 0.5
 _ACROSS = np.arange(-3, 3.1, _STEP)  # Pixels, outwards.
+_ROUNDED = 0.15  # Pixels by which a body of the right size falls short of its outline, at rounded edges.
 _MASK_SLACK = 3.0  # Pixels.
 
 
@@ -65,7 +66,7 @@ def inflation(outlines: Sequence[Outline]) -> float:
     for parts in ([one.mask_gaps for one in outlines], [one.edge_gaps for one in outlines]):
         if len(gaps := np.concatenate(parts)):
             low, high = np.percentile(gaps, [25, 75])
-            sizes.append(max(low, -high, 0))
+            sizes.append(max(low, -high - _ROUNDED, 0))
     return float(min(sizes, default=0))
 
 

@@ -66,8 +66,12 @@ def _without_guesses(mesh: Surface, assessment: Assessment, most: float) -> tupl
     uncertainty, unmeasured = assessment.uncertainty_mm, assessment.unmeasured_mm
     keep = (unmeasured <= most * np.median(uncertainty))[mesh.faces].any(1)
     kept = np.unique(mesh.faces[keep])
+    share = min(float(uncertainty[kept].mean() / uncertainty.mean()), 1)
     return mesh.with_faces(keep), replace(
-        assessment, uncertainty_mm=uncertainty[kept], unmeasured_mm=unmeasured[kept]
+        assessment,
+        expected_error_mm=share * assessment.expected_error_mm,
+        uncertainty_mm=uncertainty[kept],
+        unmeasured_mm=unmeasured[kept],
     )
 
 
