@@ -17,7 +17,7 @@ from anerf.rendering.depth_maps import depth_maps
 from anerf.rendering.model import DepthMode, Model
 
 _POINTS_A_SQUARE_METRE, _FEWEST_POINTS, _MOST_POINTS = 1e6, 200_000, 2_000_000
-_LEAST_SUPPORT = 0.3  # That of one imager at 62°, or of two at 71°.
+_LEAST_SUPPORT = 0.6  # That of one imager at 40°. A pair, which measures depth by itself, needs a quarter.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def extract_mesh(model: Model, config: ExtractConfig) -> Surface:
     config.check(has_level_set=field is not None)
     if field is not None and config.method != "fusion":
         # Masks bound what the cameras only graze. Without them, that part is a guess, and is left out.
-        support = scene.unbounded * _LEAST_SUPPORT * len(scene.cameras) / len(scene.imagers)
+        support = scene.unbounded * _LEAST_SUPPORT * (len(scene.cameras) / len(scene.imagers)) ** 2
         mesh = extract_level_set(field, model.scene.bounds, model.scene.cameras, config.subdivisions, support)
     else:
         fusion = config.fusion

@@ -15,12 +15,15 @@ model:
     width: 32
     texels_per_pixel: 1.0
   rates:
-    pattern: 0.05 # each texel gets fewer rays
-  weights:
-    smoothness: 0.003 # this and the scales are for pixels of half the width
-    fairness: 0.12
+    levels: [0.5, 1.3, 1.8, 2, 1.2]
+  weights: # these and the scales are for pixels of half the width
+    smoothness: 0.003
+    fairness: 0.25
+    shading: 0.45
   scales:
-    chord: 8
-    blur: 0.65 # they are sharper
+    chord: 10
+    relief: 0.008
+    blur: 0.6
+    usual_noise: 0.043
 train:
-  steps: 1000
+  steps: 900
