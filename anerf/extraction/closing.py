@@ -27,6 +27,7 @@ _BAND = 1.5  # Cells from the surface within which that finer grid is sampled, a
 _LEAST_VALUE = 0.003  # Cells. It keeps vertices apart, since readers of STL join them by position.
 _LIFT = 0.1  # Cells above the surface at which a line of sight starts.
 _LEAST_SEEN_AREA, _LEAST_SEEN_SHARE = 6, 0.1  # Of a real piece: in square cells, and of its own area.
+_LEAST_ISLAND = 0.02  # Of the largest that is seen, to have a say in where the base is.
 _NOTHING = "no camera sees a solid in this run: check the poses and masks, and train to the end"
 
 
@@ -66,7 +67,11 @@ def closed_part(implicit: Implicit, cameras: Sequence[Camera], first_shape: Soli
     if table is not None:
         seen &= heights(table, rough.points) > cell / 2
     require(seen.any(), _NOTHING)
-    assert rough.normals is not None
+    assert rough.normals is not None and rough.faces is not None
+    # An island that is glimpsed of the free surface under the object must not prop it up.
+    islands = pieces_of(rough.faces[seen[rough.faces].all(1)], len(seen))
+    sizes = np.bincount(islands, seen)
+    seen &= sizes[islands] >= _LEAST_ISLAND * sizes.max()
     upright_from_world = standing_frame(
         Surface(rough.points[seen], None, rough.normals[seen]), cameras, table
     )

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from anerf.geometry.solid import Solid, heights
 from anerf.geometry.surface import Surface
 
-_LEVEL = 0.9  # The cosine between a normal and the table's.
+_LEVEL, _WALL = 0.9, 0.3  # Cosines between a normal and the table's.
 
 
 def without_surroundings(mesh: Surface, solid: Solid) -> Surface:
@@ -19,7 +19,9 @@ def without_surroundings(mesh: Surface, solid: Solid) -> Surface:
     if solid.table is not None:
         height = heights(solid.table, mesh.points)
         is_level = (height < 2 * solid.cell) & (mesh.normals @ solid.table[:3] > _LEVEL)
-        keep = ~((height < 0) | (is_level & is_apart))[mesh.faces].any(1)
+        # Matching cannot tell so low a ledge from the table, even at the object's foot. Walls stay.
+        is_ledge = (height < solid.cell) & (np.abs(mesh.normals @ solid.table[:3]) > _WALL)
+        keep = ~((height < 0) | is_ledge | (is_level & is_apart))[mesh.faces].any(1)
     pieces = pieces_of(mesh.faces[keep], len(mesh.points))
     return mesh.with_faces(keep & np.isin(pieces, pieces[~is_apart])[mesh.faces[:, 0]])
 
