@@ -42,7 +42,7 @@ def test_the_first_fog_fails_the_bound(run_config):
     "arguments",
     [
         "activenerf train.steps=100",
-        "activenerf train.steps=100 model.encoding=frequency model.frequencies=3",
+        "activenerf train.steps=300 model.encoding=frequency model.frequencies=3",
         "activenerf train.steps=100 experiment=passive extract.fusion.depth=threshold",
         "activenerf train.steps=100 experiment=no_brdf extract.fusion.depth=expected",
         "paper train.steps=10",

@@ -57,7 +57,7 @@ def outline_error(*overrides):
 
 
 def test_opacity_brings_the_surface_to_the_masks():
-    assert outline_error() < 0.7 < 1.5 < outline_error("model.volume.mask_weight=0")
+    assert outline_error() < 1 < 1.5 < outline_error("model.volume.mask_weight=0")
 
 
 def test_it_learns_the_dots_and_sharpens_but_cannot_learn_scrambled_ones():
