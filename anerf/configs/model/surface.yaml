@@ -34,7 +34,7 @@ model:
     stray_light: 0.01
     sheen: 5e-3
     poses: 0.06
-    projector: 0.2
+    projector: 0.5
     exposure: 3e-3
     noise: 0.05     # of the noise level and the masks' misfit
   decay:            # of every rate
