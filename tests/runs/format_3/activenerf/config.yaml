@@ -79,7 +79,7 @@ model:
     width: 8
     features: 4
     normals: true
-    feature_resolution: 40
+    feature_resolution: 4
     texels_per_pixel: 0.6
     pattern: spline
     sections: exponential
@@ -123,4 +123,4 @@ protocol:
   check_units: true
 logger:
   name: none
-begun_by: 0.2.0+9235937c
+begun_by: 0.2.0+3eb6a1f1
