@@ -20,9 +20,7 @@ from anerf.kernels.subdivide import subdivide_and_add
 
 _SLAB = 64  # Planes of the subdivided grid that are meshed at once, which bounds the memory.
 EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, and trains on no pixel.
-_SPECK = (
-    24  # Vertices at the grid's own spacing: a ball two cells wide, which is less than the field resolves.
-)
+_SPECK = 24  # Vertices at the grid's own spacing: a ball two cells wide, less than the field resolves.
 _SMOOTHING_ROUNDS = 20
 _CHUNK = 1 << 17
 

@@ -55,15 +55,14 @@ class SurfaceObjective(SumOfLosses[Batch]):
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
         pixel, rig, decayed = model.scene.pixel_size, model.calibration, self.recipe.decay.rate
         cell = model.shape.layout.cell
-        of_rig = _STEPS_PER_RIG
         parts = [
             (model.features.parameters(), rates.features, 0.0, 1),
             ([*model.ambient.parameters(), *model.reflectance.parameters()], rates.networks, 0.0, 1),
             (model.stray_light.parameters(), rates.stray_light, starts.stray_light, 1),
-            ([rig.turns, rig.shifts], rates.poses * pixel * refine.poses, starts.rig, of_rig),
-            ([rig.along_baseline], rates.projector * pixel * refine.projector, starts.rig, of_rig),
-            ([rig.across_baseline], rates.projector * pixel * refine.projector, starts.shape, of_rig),
-            ([rig.log_exposures], rates.exposure * refine.exposure, 0.0, of_rig),
+            ([rig.turns, rig.shifts], rates.poses * pixel * refine.poses, starts.rig, _STEPS_PER_RIG),
+            ([rig.along_baseline], rates.projector * pixel * refine.projector, starts.rig, _STEPS_PER_RIG),
+            ([rig.across_baseline], rates.projector * pixel * refine.projector, starts.shape, _STEPS_PER_RIG),
+            ([rig.log_exposures], rates.exposure * refine.exposure, 0.0, _STEPS_PER_RIG),
             ([model.shape.inflation], rates.inflation * pixel, starts.shape, 1),
         ]
         groups = [
