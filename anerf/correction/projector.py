@@ -21,13 +21,16 @@ _MOST_POINTS = 400_000
 _CLEAR, _LEAST = 0.25, 0.1  # Agreements: what no wrong position reaches, and what the right one must.
 _BETTER = 1.15  # More than noise makes of two equal agreements.
 _AT_CAMERA = 0.25  # Of the given baseline.
+_HULL_ERROR = 0.35  # Of it too. A hull lacks the hollows, and a longer baseline makes up for their parallax.
 _THRIFT = 0.4  # Agreement lost over the whole reach, so that a projector does not slide along its stripes.
 
 
-def find_projector(views: Sequence[View], depths: Sequence[Image], gain: float) -> Position | None:
+def find_projector(
+    views: Sequence[View], depths: Sequence[Image], gain: float, are_measured: bool
+) -> Position | None:
     """In the camera's frame; None unless the views agree `gain` times better than at the given position.
 
-    `depths` may be rough, and are 0 where unknown.
+    `depths` are 0 where unknown. Unless they `are_measured`, they are those of a hull or a rough solid.
     """
     if sum(depth.any() for depth in depths) < 2:
         return None
@@ -65,8 +68,7 @@ def find_projector(views: Sequence[View], depths: Sequence[Image], gain: float) 
     grid = [given * [1, 1, along != 0], *(np.array([x, y, along]) for x, y in product(across, across))]
     best = sorted(grid, key=lambda position: -merit(shallow, position, False))[:_FINALISTS]
     found = climbed(max(best, key=lambda position: merit(shallow, position, True)), axes=2)
-    # At the camera itself the depths' errors cease to count, so a vase that is centred agrees best there.
-    if is_known and np.linalg.norm(found) < _AT_CAMERA * np.linalg.norm(given):
+    if is_known and _depths_could_explain(found, given, are_measured):
         return None
     freed = climbed(found, axes=3)
     # A move along the axis shifts the dots little, and a hull's errors would pass for millimetres of it.
@@ -77,6 +79,13 @@ def find_projector(views: Sequence[View], depths: Sequence[Image], gain: float) 
         if lit.agreement(found, True) > max(_LEAST, gain * is_known * lit.agreement(given, True))
         else None
     )
+
+
+def _depths_could_explain(found: Position, given: Position, are_measured: bool) -> bool:
+    baseline = np.linalg.norm(given)
+    # At the camera itself the depths' errors cease to count, so a vase that is centred agrees best there.
+    is_at_camera = np.linalg.norm(found) < _AT_CAMERA * baseline
+    return bool(is_at_camera or (not are_measured and np.linalg.norm(found - given) < _HULL_ERROR * baseline))
 
 
 class _LitPoints:

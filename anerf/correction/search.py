@@ -29,7 +29,6 @@ logger = logging.getLogger(__name__)
 _FEW, _SEVERAL = 4, 12  # Views: enough to check a position by measured depths; and to find one by any.
 # How much better the views must agree on the pattern elsewhere. The fewer they are, the rougher their hull.
 _MEASURED_GAIN, _ROUGH_GAIN = 1.05, 0.4
-_HULL_ERROR = 0.35  # Of the baseline.
 
 
 @dataclass(frozen=True)
@@ -68,20 +67,12 @@ def find_corrections(
         elif len(kept) >= _FEW and (solid := ballot.hull() if ballot else find_solid([*corrected.values()])):
             chosen = [kept[i] for i in spread_order([view.camera for view in corrected.values()])[:_SEVERAL]]
             depths = rough_depths(solid, [corrected[i].camera for i in chosen])
-        position = find_projector([corrected[i] for i in chosen], depths, gain)
-        if position is not None and is_known and not stereo and _is_within_hull_error(position, views[0]):
-            position = None
+        position = find_projector([corrected[i] for i in chosen], depths, gain, are_measured=bool(stereo))
         found = _with_projector(found, views[0], position)
     for finding in found.findings:
         if finding.done or finding.is_fault:  # A note can wait for the verdict.
             logger.warning("%s: %s", "corrected" if finding.done else "warning", finding)
     return found
-
-
-def _is_within_hull_error(position: Float[np.ndarray, "3"], view: View) -> bool:
-    """A hull lacks the object's hollows, and a longer baseline makes up for the parallax that they add."""
-    given = projector_position(view.camera, view.projector)
-    return bool(np.linalg.norm(position - given) < _HULL_ERROR * np.linalg.norm(given))
 
 
 def _of_views(

@@ -168,6 +168,14 @@ def test_the_projector_is_found(given):
     np.testing.assert_allclose(found_position(with_projector(ball_views(), given)), PROJECTOR, atol=2e-3)
 
 
+def test_only_measured_depths_move_a_projector_that_is_nearly_right():
+    """A hull's missing hollows would pass for as much."""
+    true = 3 * PROJECTOR
+    assert find_corrections(with_projector(ball_views(baseline=3), 0.78 * true)).projector_shift is None
+    measured = with_projector(ball_views(12, baseline=3, stereo=True), 0.78 * true, mask=None)
+    np.testing.assert_allclose(found_position(measured), true, atol=4e-3)
+
+
 def test_a_centred_ball_does_not_draw_the_projector_to_the_camera():
     assert find_corrections(sphere_views()).projector_shift is None
 
