@@ -66,14 +66,19 @@ class Pattern(nn.Module):
     @torch.no_grad()
     def image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
         """The pattern as a projector with these intrinsics would hold it; NaN where no view saw it."""
-        tangents = lens.unproject(lens.pixel_grid())[..., :2]
-        own = self.intrinsics
-        positions = np.round(tangents * [own.fx, own.fy] + [own.cx, own.cy]).astype(int)
-        learned = (self.texels != self.first_value).cpu().numpy()
-        seen = own.contains(positions)
-        seen[seen] = learned[positions[seen][:, 1], positions[seen][:, 0]]
-        values = self(self.texels.new_tensor(tangents)).cpu().numpy()
-        return np.where(seen, values, np.nan)
+        own, image = self.intrinsics, np.full((lens.height, lens.width), np.nan, np.float32)
+        across, down = (
+            (np.arange(lens.width) - lens.cx) / lens.fx,
+            (np.arange(lens.height) - lens.cy) / lens.fy,
+        )
+        columns, rows = np.rint(across * own.fx + own.cx), np.rint(down * own.fy + own.cy)
+        learned = np.pad((self.texels != self.first_value).cpu().numpy(), 1)
+        seen = learned[rows.clip(-1, own.height).astype(int) + 1][
+            :, columns.clip(-1, own.width).astype(int) + 1
+        ]
+        row, column = seen.nonzero()
+        image[seen] = self(self.texels.new_tensor(np.stack([across[column], down[row]])).T).cpu().numpy()
+        return image
 
 
 class SplinePattern(Pattern):
