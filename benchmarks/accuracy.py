@@ -140,7 +140,7 @@ def measure(capture: CaptureFiles, case: str, out: Path, common: list[str]) -> d
     count = len(capture.splits["train"])
     for first, half in enumerate(("even", "odd")):
         metrics = train(capture.folder, out / half, f"data.views={list(range(first, count, 2))}", *overrides)
-    return metrics | json.loads(anerf("eval", f"run={out / 'even'}", f"against={out / 'odd'}")[0])
+    return metrics | json.loads(anerf("eval", f"run={out / 'even'}", f"against={out / 'odd'}").printed)
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/picture"))
     out = parser.parse_args().out.resolve()
-    capture = find_capture(Path(anerf("synth", "preset=demo")[0].strip()))
+    capture = find_capture(Path(anerf("synth", "preset=demo").printed.strip()))
     view = capture.splits["train"][VIEW]
     surfaces = {}
     for name, overrides in {"passive": ["experiment=passive"], "active": []}.items():

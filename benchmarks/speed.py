@@ -8,7 +8,6 @@ scored: `anerf eval pred=OUT/surfaces truth=CAPTURE/truth.ply data.path=CAPTURE 
 """
 
 import argparse
-import json
 import platform
 import shutil
 import subprocess
@@ -23,9 +22,7 @@ from typing import Any
 
 import torch
 
-from anerf.capture.projector import projector_position
 from anerf.capture.reading import find_capture, load_views
-from anerf.capture.types import ViewFiles
 from anerf.configs import load_config
 from anerf.evaluation import ScoringProtocol, score
 from anerf.extraction.level_set import extract_level_set
@@ -38,6 +35,7 @@ from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer
 from benchmarks.commands import ROOT, anerf, print_header, print_row, train
 from benchmarks.kernels import print_kernels
+from benchmarks.wide import print_commands
 
 CAN_SCORE = find_spec("open3d") is not None
 THRESHOLDS_MM = (0.5, 0.2, 0.15)
@@ -56,6 +54,7 @@ class Bench:
     device: str
     out: Path
     against: list[str]
+    recordings: list[Path]
 
     @property
     def capture(self) -> Path:
@@ -159,12 +158,11 @@ def command(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as cache:
         arguments = "train", f"data.path={bench.capture}", *bench.overrides, *WARM_UP
         cold, warm = (
-            anerf(*arguments, f"out={bench.out / name}", variables={"NUMBA_CACHE_DIR": cache})[1]
+            anerf(*arguments, f"out={bench.out / name}", variables={"NUMBA_CACHE_DIR": cache}).seconds
             for name in ("cold", "warm")
         )
-    print(
-        f"\nThe first run compiles for {cold - warm:.1f} s. `anerf --help` takes {anerf('--help')[1]:.2f} s."
-    )
+    helped = anerf("--help").seconds
+    print(f"\nThe first run compiles for {cold - warm:.1f} s. `anerf --help` takes {helped:.2f} s.")
     sources = {"this": ROOT} | {revision: checked_out(revision, bench.out) for revision in bench.against}
     print_header("`anerf train`", "revision", "seconds", "import, report", *STAGES, "GB", "surface_mm")
     measured: dict[tuple[object, ...], dict[str, Any]] = {}
@@ -208,44 +206,11 @@ def print_run(case: str, revision: str, metrics: dict[str, Any]) -> None:
     )
 
 
-def scaling(bench: Bench) -> None:
-    """Ten times the views, as links to the capture's own; and extraction on a grid of about 1024³."""
-    views = find_capture(bench.capture).splits["train"]
-    print_header("views", "load and set-up, s", "ms a step", "GB")
-    for copies in (1, 10):
-        folder = bench.out / f"views-{copies}"
-        write_linked_capture(folder, views * copies)
-        metrics = train(folder, bench.out / f"views-{copies}-run", *bench.overrides, "train.steps=200")
-        rows = (bench.out / f"views-{copies}-run" / "curves.csv").read_text().splitlines()
-        (first, began), (last, ended) = (map(float, row.split(",")[:2]) for row in (rows[51], rows[-1]))
-        loading = metrics["seconds"]["load"] + metrics["seconds"]["set-up"]
-        print_row(
-            [len(views) * copies, loading, 1000 * (ended - began) / (last - first), metrics["peak_memory_gb"]]
-        )
-    fine = "model.size.resolution=128", "extract.subdivisions=3", "train.steps=1", "score.truth=false"
-    metrics = train(bench.capture, bench.out / "fine", *bench.overrides, *fine)
-    seconds, gigabytes = metrics["seconds"]["extract"], metrics["peak_memory_gb"]
-    print(f"\nExtraction at 1024³ takes {seconds:.0f} s and {gigabytes:.1f} GB.")
+def wide(bench: Bench) -> None:
+    print_commands(bench.capture, bench.recordings, bench.out, bench.overrides)
 
 
-def write_linked_capture(folder: Path, views: list[ViewFiles]) -> None:
-    frames = []
-    for index, view in enumerate(views):
-        lens = view.camera.intrinsics
-        frame = {"fl_x": lens.fx, "fl_y": lens.fy, "cx": lens.cx + 0.5, "cy": lens.cy + 0.5}
-        links = {"file_path": view.off, "on_file_path": view.on, "mask_path": view.mask}
-        for key, target in links.items():
-            if target is not None:
-                (folder / key).mkdir(parents=True, exist_ok=True)
-                (folder / key / f"{index}{target.suffix}").symlink_to(target)
-        paths = {key: f"{key}/{index}{target.suffix}" for key, target in links.items() if target}
-        frames.append({**frame, **paths, "transform_matrix": view.camera.world_from_camera.tolist()})
-    position = projector_position(views[0].camera, views[0].projector).tolist()
-    transforms = {"poses": {"axes": "opencv"}, "projector_position": position, "frames": frames}
-    (folder / "transforms.json").write_text(json.dumps(transforms))
-
-
-PARTS = {part.__name__: part for part in (steps, threads, kernels, convergence, command, scaling)}
+PARTS = {part.__name__: part for part in (steps, threads, kernels, convergence, command, wide)}
 
 
 def main() -> None:
@@ -254,13 +219,14 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--against", nargs="+", default=[], help="git revisions whose command is timed too")
+    parser.add_argument("--recordings", nargs="+", type=Path, default=[], help="for `wide` to train on")
     parser.add_argument("--out", type=Path, help="a new folder for the runs and surfaces")
     options = parser.parse_args()
     out = options.out or Path("runs", time.strftime("speed-%Y%m%d-%H%M%S"))
     out.mkdir(parents=True)
-    folder = (options.folder or Path(anerf("synth", "preset=demo")[0].strip())).resolve()
+    folder = (options.folder or Path(anerf("synth", "preset=demo").printed.strip())).resolve()
     cases = [(folder / name, keys) for name, keys in CASES if (folder / name).is_dir()]
-    bench = Bench(cases or [(folder, [])], options.device, out.resolve(), options.against)
+    bench = Bench(cases or [(folder, [])], options.device, out.resolve(), options.against, options.recordings)
     on_gpu = options.device != "cpu" and torch.cuda.is_available()
     hardware = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU"
     print(f"{bench.capture.name} on {hardware}, {ALL_THREADS} threads, torch {torch.__version__}")
