@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
-from anerf.runs.migration import FORMER_HIGH_QUALITY, former_settings, migrated_config
+from anerf.runs.migration import former_defaults, migrated_config
 from anerf.runs.settings import flattened
 from anerf.runs.source import anerf_code
 
@@ -85,12 +85,9 @@ class RunFolder:
     def former_defaults(self) -> dict[str, Any]:
         """If an older anerf began this run, the settings that it has only because they were defaults then."""
         stored = self.stored_config()
-        if not stored or _BEGUN_BY in stored:
-            return {}
-        flat, former = flattened(stored), former_settings(stored)
-        if flat.get("model.size.levels") == 5 and flat["data.downscale"] == 1:  # As that preset has them.
-            former |= FORMER_HIGH_QUALITY
-        return {key: value for key, value in former.items() if flat[key] == value}
+        return (
+            former_defaults(stored, str(stored.get(_BEGUN_BY, "0.1.0")).partition("+")[0]) if stored else {}
+        )
 
     def stored_metrics(self) -> dict[str, Any]:
         """Empty if there are none to read."""

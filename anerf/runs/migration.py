@@ -7,8 +7,7 @@ import numpy as np
 
 from anerf.runs.settings import flattened
 
-# Keys that the released formats lack, each with the value under which such a run was made. A key whose
-# default has changed belongs here too, with its former one, so that the same command resumes such a run.
+# Keys that runs of 0.1.0 lack, or whose default 0.2.0 changed, each with the value of that time.
 ADDED_SETTINGS: dict[str, Any] = {
     "data.orientation": "tiffs_upright",
     "data.far_is_background": False,
@@ -65,17 +64,52 @@ _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
     },
 }
 _FORMER_STEPS = {"activenerf": {"train.steps": 2000}}
-# What `quality=high` set then, and sets no more.
-FORMER_HIGH_QUALITY = {
-    "model.size.resolution": 128,
-    "model.size.feature_resolution": 64,
-    "model.weights.smoothness": 0.007,
-    "train.steps": 1600,
+# By the last release that had them: the surface models' defaults, and then their presets' values.
+_RETIRED: dict[str, dict[str, list[Any]]] = {
+    "0.1.0": {
+        "model.size.resolution": [128],
+        "model.size.feature_resolution": [64],
+        "model.weights.smoothness": [0.007],
+        "train.steps": [1600],
+    },
+    "0.2.0": {
+        "model.decay.factor": [40.0],
+        "model.decay.start": [0.45],
+        "model.rates.features": [0.02],
+        "model.rates.inflation": [0.012],
+        "model.rates.levels": [[0.9, 1.8, 2.0, 1.2]],
+        "model.rates.networks": [0.005],
+        "model.rates.pattern": [0.035],
+        "model.rates.poses": [0.06],
+        "model.rates.shape": [0.006],
+        "model.rays_at_flanks": [0.7],
+        "model.scales.axial_weight": [0.03],
+        "model.scales.blur": [0.8],
+        "model.scales.least_incidence": [0.2],
+        "model.size.feature_resolution": [28],
+        "model.size.texels_per_pixel": [1.3],
+        "model.size.width": [24],
+        "model.starts.paint": [0.3],
+        "model.starts.plane_sweeps": [[0.1, 0.21]],
+        "model.starts.stray_light": [0.3],
+        "model.weights.ambient": [0.3],
+        "model.weights.rig": [0.009],
+        "train.steps": [400],
+    },
 }
 
 
-def former_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """The entries above that apply to this config's model, by dotted keys."""
+def former_defaults(config: dict[str, Any], release: str) -> dict[str, Any]:
+    """The settings of a run that `release` began which were defaults then, and are no longer."""
+    flat, releases = flattened(config), list(_RETIRED)
+    tables = [{key: [value] for key, value in _added(config).items()}] if release == releases[0] else []
+    if release in releases and flat.get("model.name") in ("surface", "neus"):
+        tables += [_RETIRED[later] for later in releases[releases.index(release) :]]
+    return {key: flat[key] for table in tables for key, values in table.items() if flat.get(key) in values}
+
+
+def _added(config: dict[str, Any]) -> dict[str, Any]:
+    """Those that apply to this config's model, by dotted keys."""
     name = config.get("model", {}).get("name")
     return flattened(
         ADDED_SETTINGS | _FORMER_STEPS.get(name, {}) | {"model": _ADDED_MODEL_SETTINGS.get(name, {})}
@@ -85,7 +119,7 @@ def former_settings(config: dict[str, Any]) -> dict[str, Any]:
 def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
     """Settings as they are stored in a checkpoint or in `config.yaml`, with every key of today."""
     config = deepcopy(config)
-    for key, value in former_settings(config).items():
+    for key, value in _added(config).items():
         *groups, name = key.split(".")
         group = config
         for part in groups:

@@ -35,8 +35,13 @@ def test_a_stored_run_renders_as_it_did_and_trains_on(stored, tmp_path):
     assert len(list(trainer.run())) == 2
 
 
-def test_a_run_of_the_older_high_quality_is_resumed_by_the_same_command(tmp_path):
-    shutil.copy(Path(__file__).parent / "high_quality_0.1.0.yaml", tmp_path / "config.yaml")
-    folder, command = RunFolder(tmp_path), ["data.path=/captures/gauge", f"out={tmp_path}"]
-    assert not folder.differences(Request.parse([*command, "quality=high"]).resumed().values, is_circumstance)
-    assert folder.differences(Request.parse(command).resumed().values, is_circumstance)
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("configs/*")), ids=lambda path: path.stem
+)
+@pytest.mark.parametrize("quality", ["null", "draft", "high"])
+def test_a_run_with_older_defaults_is_resumed_by_its_own_command_alone(stored, quality, tmp_path):
+    shutil.copy(stored, tmp_path / "config.yaml")
+    request = Request.parse(["data.path=/captures/gauge", f"out={tmp_path}", f"quality={quality}"]).resumed()
+    assert bool(RunFolder(tmp_path).differences(request.values, is_circumstance)) != stored.stem.endswith(
+        quality
+    )

@@ -1,0 +1,150 @@
+device: auto
+backend: numba
+threads: null
+out: /runs/gauge
+seed: 0
+data:
+  layout: null
+  poses:
+    direction: null
+    axes: null
+    units: null
+  calibration: null
+  projector:
+    intrinsics: null
+    rotation: null
+    position: null
+  markers:
+    size: null
+  masks: true
+  far_is_background: true
+  right: true
+  white_level: null
+  orientation: null
+  undo_applied_transform: true
+  path: /captures/gauge
+  views: null
+  downscale: 1
+  box: null
+  ignore_checks: []
+model:
+  rays: 16384
+  rays_at_flanks: 0.7
+  most_effort: 1.5
+  refine:
+    poses: true
+    projector: true
+    exposure: true
+  rates:
+    shape: 0.006
+    levels:
+    - 0.5
+    - 1.3
+    - 1.8
+    - 2.0
+    - 1.2
+    inflation: 0.012
+    pattern: 0.035
+    features: 0.02
+    texture: 0.03
+    networks: 0.005
+    stray_light: 0.01
+    sheen: 0.005
+    poses: 0.06
+    projector: 0.5
+    exposure: 0.003
+    noise: 0.05
+  decay:
+    start: 0.45
+    factor: 40.0
+  starts:
+    shape: 0.05
+    fine_levels:
+    - 0.36
+    - 0.23
+    plane_sweeps:
+    - 0.1
+    - 0.21
+    rig: 0.2
+    stray_light: 0.3
+    paint: 0.3
+    fairness: 0.4
+  weights:
+    ambient: 0.3
+    eikonal: 0.004
+    smoothness: 0.003
+    fairness: 0.25
+    outline: 0.03
+    edges: 0.008
+    rig: 0.009
+    shading: 0.45
+  scales:
+    least_incidence: 0.2
+    small_error: 0.05
+    crease: 0.4
+    chord: 10.0
+    kink: 0.03
+    relief: 0.008
+    ridge: 0.25
+    exact_mask: 0.25
+    exact_rig: 0.25
+    axial_weight: 0.03
+    mask_slack: 4.0
+    edge_reach: 0.6
+    blur: 0.6
+    usual_noise: 0.043
+    usual_flanks: 0.011
+  name: surface
+  active: true
+  brdf: true
+  size:
+    resolution: 144
+    levels: 5
+    cells_across_thin_parts: 8.0
+    most_refinement: 1.3
+    finest_cell: 1.3
+    feature_resolution: 40
+    texture_resolution: 64
+    width: 32
+    texels_per_pixel: 1.0
+  pattern:
+    path: null
+    fixed: false
+train:
+  steps: 900
+  checkpoints: 1
+extract:
+  method: auto
+  subdivisions: 1
+  fusion:
+    depth: heaviest
+    threshold: 0.3
+    voxels: 192
+    truncation: 4.0
+    least_views: 1
+  points: null
+score:
+  truth: true
+  train_views: 3
+  previews: 4
+protocol:
+  voxel: 0.003
+  thresholds:
+  - 0.01
+  - 0.05
+  fscore_thresholds:
+  - 0.001
+  - 0.002
+  - 0.005
+  - 0.01
+  box: null
+  align: none
+  align_scale: false
+  align_distance: null
+  min_samples: 300000
+  max_samples: 2000000
+  seed: 0
+  check_units: true
+logger:
+  name: none
+begun_by: 0.2.0+3eb6a1f1
