@@ -49,6 +49,17 @@ class Hardware:
         return device
 
 
+@contextmanager
+def sparing_a_core() -> Iterator[None]:
+    """For torch beside a busy thread. With every core it would wait, at each operation, for the busy one."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads - 1, 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 @cache
 def _best_device(backend: Backend) -> str:
     try:

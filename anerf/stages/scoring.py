@@ -36,6 +36,7 @@ from anerf.reports.results import write_metrics
 from anerf.runs.process import Stopwatch, peak_memory_gb
 from anerf.stages.config import TrainConfig
 from anerf.stages.fitting import TrainedRun
+from anerf.stages.hardware import sparing_a_core
 from anerf.stages.products import Products
 from anerf.version import __version__
 
@@ -97,7 +98,7 @@ def score_run(
     truth, errors = references.truth, None
     mesh, cloud, assessment = products.mesh, products.cloud, products.assessment
     logger.info("scoring")
-    with stopwatch("score"), ThreadPoolExecutor() as pool:
+    with stopwatch("score"), ThreadPoolExecutor() as pool, sparing_a_core():
         # A cloud has no occlusions to say what the cameras see, so it is taken whole.
         index = references.truth_index if truth else None
         true_scene = index if isinstance(index, MeshScene) else None
