@@ -4,18 +4,18 @@ model:
   active: true # use the projector's images
   brdf: true   # let reflectance depend on the angles
   rays: 8192   # a step
-  rays_at_flanks: 0.7 # the share that goes where the dots are steep; the rest are spread evenly
-  most_effort: 3      # updates that a step may take, where the images are few or poorly explained
+  rays_at_flanks: 0.75 # the share that goes where the dots are steep; the rest are spread evenly
+  most_effort: 3      # updates that a step may take, where the images are few, many or poorly explained
   size:
     resolution: 96             # the distance grid has about this many cells, cubed
     levels: 4                  # of its pyramid
     cells_across_thin_parts: 6 # the grid is refined to give them that,
     most_refinement: 1.7       # by at most this factor
     finest_cell: 1.1           # pixels: it is never finer than this
-    feature_resolution: 28     # as resolution, for the grid of material features
+    feature_resolution: 40     # as resolution, for the grid of material features
     texture_resolution: 64     # and for the fine texture of a capture without off images
-    width: 24                  # of the two small networks
-    texels_per_pixel: 1.3      # of the pattern, each way
+    width: 16                  # of the two small networks
+    texels_per_pixel: 1.2      # of the pattern, each way
   pattern:
     path: null   # an image of the pattern, or a run folder that learned it, to start from
     fixed: false # keep it as it is
@@ -24,41 +24,41 @@ model:
     projector: true # its position
     exposure: true  # of each view
   rates: # at their highest
-    shape: 6e-3
-    levels: [0.9, 1.8, 2, 1.2] # factors on that, from the finest level; the middle ones dig hollows
-    inflation: 0.012 # of the whole surface; in pixels, as are poses and projector
-    pattern: 0.035
-    features: 0.02
+    shape: 7e-3
+    levels: [0.6, 1.8, 2, 1.6] # factors on that, from the finest level; the middle ones dig hollows
+    inflation: 0.016 # of the whole surface; in pixels, as are poses and projector
+    pattern: 0.04
+    features: 0.017
     texture: 0.03
-    networks: 5e-3
+    networks: 0.012
     stray_light: 0.01
     sheen: 5e-3
-    poses: 0.06
+    poses: 0.05
     projector: 0.5
     exposure: 3e-3
     noise: 0.05     # of the noise level and the masks' misfit
   decay:            # of every rate
-    start: 0.45
-    factor: 40
+    start: 0.5
+    factor: 45
   starts:                      # as shares of the run
     shape: 0.05                # until a first pattern has formed, the dots would push the surface anywhere
     fine_levels: [0.36, 0.23]    # the finest level, the next, ...; a matched first shape does not wait
-    plane_sweeps: [0.1, 0.21] # each frees the shape where it has locked on to the wrong dot
+    plane_sweeps: [0.14]      # each frees the shape where it has locked on to the wrong dot
     rig: 0.2                   # any earlier, and it would bend to fit dents that are not yet carved
-    stray_light: 0.3           # until the dents are carved, their shading is a guide that it would explain away
-    paint: 0.3                 # from here its parallax places the surface too, if dots are noisy and masks inexact
+    stray_light: 0.35          # until the dents are carved, their shading is a guide that it would explain away
+    paint: 0.4                 # from here its parallax places the surface too, if dots are noisy and masks inexact
     fairness: 0.4              # any earlier, and it would hold back the carving
   weights: # beside the active term's 1
-    ambient: 0.3
+    ambient: 0.2
     outline: 0.03
     edges: 0.008
     eikonal: 0.004
     smoothness: 0.002
     fairness: 0.16
-    rig: 0.009
+    rig: 0.02
     shading: 0.3 # how hard shading turns the normals; 1 is its true gradient
   scales:
-    least_incidence: 0.2 # a cosine: pixels that see the surface more edge-on are left out
+    least_incidence: 0.26 # a cosine: pixels that see the surface more edge-on are left out
     small_error: 0.05    # of the mean of on − off: errors under it are squared
     crease: 0.4          # radians: a normal that turns much more has crossed a real edge
     chord: 5             # pixels over which the curvature should change little
@@ -67,11 +67,11 @@ model:
     ridge: 0.25          # a slope that falls much further short of 1 is inside a thin part
     exact_mask: 0.25     # pixels: a mask with this misfit gets half the confidence
     exact_rig: 0.25      # pixels: a correction that moves the object much further is hardly held back
-    axial_weight: 0.03   # the say of a view's shift along its axis, which images hardly fix, in keeping the world's frame
+    axial_weight: 0.02   # the say of a view's shift along its axis, which images hardly fix, in keeping the world's frame
     mask_slack: 4        # pixels by which any mask may be off
     edge_reach: 0.6      # pixels: an edge much farther from the silhouette is some other edge
-    blur: 0.8            # pixels: of the images, by the lens and the pixels' own area
+    blur: 0.88           # pixels: of the images, by the lens and the pixels' own area
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
 train:
-  steps: 400
+  steps: 300

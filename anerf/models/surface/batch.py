@@ -1,6 +1,5 @@
 """All that the model says of a training step's rays."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -215,7 +214,7 @@ class Batches:
     ) -> list[Float[Tensor, "_"]]:
         """In pixels, for each kind of silhouette ray. A mask outlines the object before any blur."""
         pixel_size, sizes = self.model.scene.pixel_size, [len(part.view) for part in places]
-        blur = math.hypot(self.recipe.scales.blur * pixel_size, _GRID_BLUR * field.layout.cell)
+        blur = max(self.recipe.scales.blur * pixel_size, _GRID_BLUR * field.layout.cell)
         masks = slice(sizes[0])
         rounded = rounding(field, points[masks], values[masks], unit(gradients.detach()[masks]), blur)
         outline, *others = (following(points, values, gradients) / pixel_size).split(sizes)

@@ -16,7 +16,10 @@ from anerf.training.schedules import is_first_step_at, ramp
 _STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of a step's work.
 _STEPS_TO_A_PATTERN = 10  # Before them, a plane sweep would match noise.
 _SETTLED_NOISE, _FIRST_NOISE = 0.09, 0.16  # What an easy capture stays under; and more, as it begins.
+_USUAL_STEPS_TO_COVER = 128  # To draw as many rays as the object has pixels.
+_WITHOUT_DOTS, _WITHOUT_MASKS = 1.5, 0.5  # Times the updates; and as many more.
 _STEPS_PER_FENCE = 20
+_SHAPE_BETAS = 0.75, 0.99  # A cell meets a ray only now and then, and more momentum would carry it too far.
 _RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
 
 
@@ -44,11 +47,15 @@ class SurfaceObjective(SumOfLosses[Batch]):
 
     @torch.no_grad()
     def effort(self, progress: float) -> float:
-        """Poorly explained images give noisy gradients, and few of them a poor first shape."""
-        if self.model.pattern is None:
-            return 1
+        """Poorly explained images give noisy gradients, and many of them take longer to read.
+
+        Few of them give a poor first shape, and so do those without masks.
+        """
+        model, batches = self.model, self.batches
         usual = _SETTLED_NOISE + _FIRST_NOISE * (1 - ramp(progress, 0.05, 0.15))
-        effort = max(float(self.model.noise(1.0)) / usual, 1) * max(self.batches.scarcity, 1) ** 0.5
+        noise = _WITHOUT_DOTS if model.pattern is None else float(model.noise(1.0)) / usual
+        amount = max(batches.scarcity, batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, 1) ** 0.5
+        effort = max(noise, 1 + _WITHOUT_MASKS * model.scene.unmasked) * amount
         return min(effort, self.recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
@@ -74,7 +81,7 @@ class SurfaceObjective(SumOfLosses[Batch]):
             # On a hull, a fine level that joined early would dig pits to the nearest dot.
             waits = [] if model.scene.is_anchored else starts.fine_levels[coarseness:]
             start = [*waits, starts.shape][0]
-            groups.append(ParameterGroup([level], decayed(rate, start)))
+            groups.append(ParameterGroup([level], decayed(rate, start), betas=_SHAPE_BETAS))
         if model.pattern is not None:
             groups.append(ParameterGroup(model.pattern.parameters(), decayed(rates.pattern)))
         if model.log_texture is not None:

@@ -37,6 +37,7 @@ class RaySource:
         ]
         self._pixels = PixelTable.of_views(imagers, chosen, device)
         require(len(self._pixels), "the object is too small in the images: lower data.downscale")
+        self.steps_to_cover = len(self._pixels) / self.count
         parts = list(zip(imagers, chosen, strict=True))
         relief = np.concatenate(each(lambda part: _relief(*part, scene.ambient_level), parts))
         self.plainness = torch.from_numpy(1 / (1 + (relief / recipe.scales.relief) ** 2)).to(device)
