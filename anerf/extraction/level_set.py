@@ -49,10 +49,11 @@ def extract_level_set(
     support = _support(field, bounds, cameras, points, normals, enough=3 * least_support)
     seen = (_smoothed(support, faces) if least_support else support) > least_support
     require(seen.any(), "no camera sees the learned surface: check the poses and masks")
-    pieces = pieces_of(faces, len(points))
+    kept = seen[faces].any(1)
+    pieces = pieces_of(faces[kept], len(points))  # A glimpse through a gap is a speck too.
     sizes = np.bincount(pieces)
     is_speck = sizes < min(_SPECK * 4**subdivisions, sizes.max())
-    return mesh.with_faces((seen & ~is_speck[pieces])[faces].any(1))
+    return mesh.with_faces(kept & ~is_speck[pieces[faces[:, 0]]])
 
 
 def _march(field: DistanceField, subdivisions: int) -> tuple[Float[np.ndarray, "n 3"], np.ndarray]:
