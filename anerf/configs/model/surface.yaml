@@ -12,7 +12,7 @@ model:
     cells_across_thin_parts: 6 # the grid is refined to give them that,
     most_refinement: 1.7       # by at most this factor
     finest_cell: 1.1           # pixels: it is never finer than this
-    feature_resolution: 40     # as resolution, for the grid of material features
+    feature_resolution: 38     # as resolution, for the grid of material features
     texture_resolution: 64     # and for the fine texture of a capture without off images
     width: 16                  # of the two small networks
     texels_per_pixel: 1.2      # of the pattern, each way
@@ -30,10 +30,10 @@ model:
     pattern: 0.04
     features: 0.017
     texture: 0.03
-    networks: 0.012
+    networks: 0.01
     stray_light: 0.01
     sheen: 5e-3
-    poses: 0.05
+    poses: 0.06
     projector: 0.5
     exposure: 3e-3
     noise: 0.05     # of the noise level and the masks' misfit
@@ -55,10 +55,10 @@ model:
     eikonal: 0.004
     smoothness: 0.002
     fairness: 0.16
-    rig: 0.02
+    rig: 0.01
     shading: 0.3 # how hard shading turns the normals; 1 is its true gradient
   scales:
-    least_incidence: 0.26 # a cosine: pixels that see the surface more edge-on are left out
+    least_incidence: 0.22 # a cosine: pixels that see the surface more edge-on are left out
     small_error: 0.05    # of the mean of on − off: errors under it are squared
     crease: 0.4          # radians: a normal that turns much more has crossed a real edge
     chord: 5             # pixels over which the curvature should change little
@@ -67,7 +67,7 @@ model:
     ridge: 0.25          # a slope that falls much further short of 1 is inside a thin part
     exact_mask: 0.25     # pixels: a mask with this misfit gets half the confidence
     exact_rig: 0.25      # pixels: a correction that moves the object much further is hardly held back
-    axial_weight: 0.02   # the say of a view's shift along its axis, which images hardly fix, in keeping the world's frame
+    axial_weight: 0.03   # the say of a view's shift along its axis, which images hardly fix, in keeping the world's frame
     mask_slack: 4        # pixels by which any mask may be off
     edge_reach: 0.6      # pixels: an edge much farther from the silhouette is some other edge
     blur: 0.88           # pixels: of the images, by the lens and the pixels' own area

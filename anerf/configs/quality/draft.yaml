@@ -11,7 +11,6 @@ model:
     most_refinement: 1.2
     feature_resolution: 20
     texture_resolution: 48
-    width: 16
 train:
   steps: 200
 extract:

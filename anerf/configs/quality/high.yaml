@@ -11,11 +11,11 @@ model:
     cells_across_thin_parts: 8
     most_refinement: 1.3
     finest_cell: 1.3
-    feature_resolution: 40
-    width: 32
+    feature_resolution: 56
+    width: 24
     texels_per_pixel: 1.0
   rates:
-    levels: [0.5, 1.3, 1.8, 2, 1.2]
+    levels: [0.25, 0.9, 1.8, 2, 1.6]
   weights: # these and the scales are for pixels of half the width
     smoothness: 0.003
     fairness: 0.25
@@ -23,7 +23,7 @@ model:
   scales:
     chord: 10
     relief: 0.008
-    blur: 0.6
+    blur: 0.75
     usual_noise: 0.043
 train:
-  steps: 900
+  steps: 1000

@@ -53,7 +53,7 @@ class SurfaceObjective(SumOfLosses[Batch]):
         """
         model, batches = self.model, self.batches
         usual = _SETTLED_NOISE + _FIRST_NOISE * (1 - ramp(progress, 0.05, 0.15))
-        noise = _WITHOUT_DOTS if model.pattern is None else float(model.noise(1.0)) / usual
+        noise = _WITHOUT_DOTS if model.pattern is None else (float(model.noise(1.0)) / usual) ** 2
         amount = max(batches.scarcity, batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, 1) ** 0.5
         effort = max(noise, 1 + _WITHOUT_MASKS * model.scene.unmasked) * amount
         return min(effort, self.recipe.most_effort)
