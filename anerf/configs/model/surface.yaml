@@ -4,7 +4,7 @@ model:
   active: true # use the projector's images
   brdf: true   # let reflectance depend on the angles
   rays: 8192   # a step
-  rays_at_flanks: 0.75 # the share that goes where the dots are steep; the rest are spread evenly
+  rays_at_flanks: 0.73 # the share that goes where the dots are steep; the rest are spread evenly
   most_effort: 3      # updates that a step may take, where the images are few, many or poorly explained
   size:
     resolution: 96             # the distance grid has about this many cells, cubed
@@ -12,7 +12,7 @@ model:
     cells_across_thin_parts: 6 # the grid is refined to give them that,
     most_refinement: 1.7       # by at most this factor
     finest_cell: 1.1           # pixels: it is never finer than this
-    feature_resolution: 38     # as resolution, for the grid of material features
+    feature_resolution: 36     # as resolution, for the grid of material features
     texture_resolution: 64     # and for the fine texture of a capture without off images
     width: 16                  # of the two small networks
     texels_per_pixel: 1.2      # of the pattern, each way
@@ -26,11 +26,11 @@ model:
   rates: # at their highest
     shape: 7e-3
     levels: [0.6, 1.8, 2, 1.6] # factors on that, from the finest level; the middle ones dig hollows
-    inflation: 0.016 # of the whole surface; in pixels, as are poses and projector
+    inflation: 0.014 # of the whole surface; in pixels, as are poses and projector
     pattern: 0.04
     features: 0.017
     texture: 0.03
-    networks: 0.01
+    networks: 0.009
     stray_light: 0.01
     sheen: 5e-3
     poses: 0.06
@@ -74,4 +74,4 @@ model:
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
 train:
-  steps: 300
+  steps: 310
