@@ -43,7 +43,7 @@ model:
   starts:                      # as shares of the run
     shape: 0.05                # until a first pattern has formed, the dots would push the surface anywhere
     fine_levels: [0.36, 0.23]    # the finest level, the next, ...; a matched first shape does not wait
-    plane_sweeps: [0.14]      # each frees the shape where it has locked on to the wrong dot
+    plane_sweeps: [0.12, 0.22] # each frees the shape where it has locked on to the wrong dot
     rig: 0.2                   # any earlier, and it would bend to fit dents that are not yet carved
     stray_light: 0.35          # until the dents are carved, their shading is a guide that it would explain away
     paint: 0.4                 # from here its parallax places the surface too, if dots are noisy and masks inexact
@@ -74,4 +74,4 @@ model:
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
 train:
-  steps: 310
+  steps: 300

@@ -16,6 +16,8 @@ model:
     texels_per_pixel: 1.0
   rates:
     levels: [0.25, 0.9, 1.8, 2, 1.6]
+  starts:
+    plane_sweeps: [0.08, 0.15, 0.22]
   weights: # these and the scales are for pixels of half the width
     smoothness: 0.003
     fairness: 0.25
