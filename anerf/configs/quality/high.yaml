@@ -15,7 +15,7 @@ model:
     width: 24
     texels_per_pixel: 1.0
   rates:
-    levels: [0.25, 0.9, 1.8, 2, 1.6]
+    levels: [0.35, 1.2, 1.8, 2, 1.6]
   starts:
     plane_sweeps: [0.08, 0.15, 0.22]
   weights: # these and the scales are for pixels of half the width
@@ -25,7 +25,7 @@ model:
   scales:
     chord: 10
     relief: 0.008
-    blur: 0.75
+    blur: 0.8
     usual_noise: 0.043
 train:
-  steps: 1000
+  steps: 800
