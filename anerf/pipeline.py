@@ -66,8 +66,9 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
         views = diagnosis.training_views
     logger.info("%d views of %s, on %s with %s kernels", len(views), capture.folder, device, config.backend)
 
-    with folder.locked():
+    with folder.locked(), ThreadPoolExecutor() as pool:
         _check_folder(folder, config, origin)
+        pool.submit(references.prepare_truth)
         with stopwatch("set-up"):
             fitting = Fitting(config, views, folder, device, origin)
         if folder.is_finished(config.train.steps):  # It has no origin, so only its checkpoint could tell.
@@ -77,7 +78,7 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
         with tracking(config.logger, folder.path, plain_config(config)) as tracker:
             run = fitting.run(tracker, Previewer(references))
             products = write_products(run, views, diagnosis.findings, folder, stopwatch)
-            results = score_run(run, products, references, config.protocol, folder.path, stopwatch)
+            results = score_run(run, products, references, folder.path, stopwatch)
             tracker.log_results(results.metrics, results.images, products.cloud.points)
     logger.info("wrote %s", folder.path)
     return unless_failed(results.metrics)
@@ -108,6 +109,7 @@ def evaluate_run(
         )
     else:
         check_out_folder_for_run(folder.path, folder.products)
+    run = replace(run, config=replace(run.config, extract=extraction, protocol=scoring))
     stopwatch = Stopwatch()
     with stopwatch("load"):
         files, data = _capture_of(run, path, capture), run.config.data
@@ -130,9 +132,9 @@ def evaluate_run(
         run.checkpoint, origin=run.checkpoint.origin and continued(run.checkpoint.origin, origin)
     )
     with folder.locked():
-        run = replace(run, config=replace(run.config, extract=extraction), checkpoint=checkpoint)
+        run = replace(run, checkpoint=checkpoint)
         products = write_products(run, diagnosis.training_views, diagnosis.findings, folder, stopwatch)
-        return score_run(run, products, references, scoring, folder.path, stopwatch).metrics
+        return score_run(run, products, references, folder.path, stopwatch).metrics
 
 
 def render_run(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,23 @@ class _Side:
     unscored_percent: float = 0.0  # What the crop leaves out: of a mesh's area, or of a cloud's points.
 
 
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """The half of a score that needs no prediction, and so can be made while a model trains."""
+
+    surface: Surface
+    protocol: ScoringProtocol
+    cameras: Sequence[Camera]
+
+    @cached_property
+    def index(self) -> SurfaceIndex:
+        return index_surface(self.surface)
+
+    @cached_property
+    def side(self) -> _Side:
+        return _side("the truth", self.surface, self.index, self.protocol, self.cameras, self.protocol.seed)
+
+
 def score(
     prediction: Surface | Float[np.ndarray, "n 3"],
     truth: Surface | Float[np.ndarray, "m 3"],
@@ -65,17 +83,25 @@ def score(
     cameras: Sequence[Camera] = (),
     cloud: Surface | None = None,
     crops_cloud: bool = False,
-    truth_index: SurfaceIndex | None = None,
 ) -> Evaluation:
     """Every metric of `prediction` against `truth`, both in metres.
 
     With `cameras`, a mesh is scored only where two of them see it. A `cloud` stands in for the
     prediction in the paper's protocol (*chamfer_mm and p_*mm), as a run's points.ply does for its mesh.
     It is taken whole, unless `crops_cloud`: then it must lie on that mesh, and have its normals.
-    A caller that has already made a `truth_index` saves building it again.
     """
-    protocol = protocol or ScoringProtocol()
-    prediction, truth = _as_surface("the prediction", prediction), _as_surface("the truth", truth)
+    truth = _as_surface("the truth", truth)
+    return score_against(prediction, Truth(truth, protocol or ScoringProtocol(), cameras), cloud, crops_cloud)
+
+
+def score_against(
+    prediction: Surface | Float[np.ndarray, "n 3"],
+    against: Truth,
+    cloud: Surface | None = None,
+    crops_cloud: bool = False,
+) -> Evaluation:
+    truth, protocol, cameras = against.surface, against.protocol, against.cameras
+    prediction = _as_surface("the prediction", prediction)
     cloud = cloud and _as_surface("the predicted cloud", cloud)
     require(
         not cameras or truth.faces is not None,
@@ -84,13 +110,12 @@ def score(
     if protocol.check_units and not protocol.align_scale:
         check_same_units(prediction, truth)
 
-    truth_index = truth_index or index_surface(truth)
     registration = None
     if protocol.align != "none":
-        registration = register(prediction, truth, truth_index, protocol)
+        registration = register(prediction, truth, against.index, protocol)
         prediction, cloud = registration.apply(prediction), cloud and registration.apply(cloud)
 
-    true = _side("the truth", truth, truth_index, protocol, cameras, protocol.seed)
+    true = against.side
     sampling = protocol if cloud is None else replace(protocol, max_samples=protocol.min_samples)
     predicted = _side(
         "the prediction", prediction, index_surface(prediction), sampling, cameras, protocol.seed + 1
@@ -128,7 +153,7 @@ def score(
         "truth_unscored_percent": true.unscored_percent,
     }
     clouds = predicted.dense.points, true.dense.points
-    del predicted, true, truth_index  # Large clouds need the trees' memory for their voxels.
+    del predicted, true, against  # Large clouds need the trees' memory for their voxels.
 
     metrics: dict[str, Any] = paper_metrics(*clouds, protocol.voxel, protocol.thresholds)
     metrics["shared_chamfer_mm"] = 1000 * shared_chamfer(

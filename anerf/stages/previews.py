@@ -45,8 +45,8 @@ class Previewer:
         pairs = image_pairs(view, images, active=run.model.pattern is not None)
         inside = compared_pixels(view, images, renders_room=scene.solid is None)
         scores = {f"{prefix}psnr_{light}": psnr(*pair, inside) for light, pair in pairs.items()}
-        if self.references.truth and len(points := _points_towards(run.model, self._targets)):
-            scores["accuracy_mm"] = 1000 * float(self.references.truth_index.distances(points).mean())
+        if (truth := self.references.truth) and len(points := _points_towards(run.model, self._targets)):
+            scores["accuracy_mm"] = 1000 * float(truth.index.distances(points).mean())
 
         captured, rendered = pairs.get("on", (view.off, images.off))
         greys = np.hstack([captured, rendered]) / bright_level(captured)
@@ -56,8 +56,8 @@ class Previewer:
 
     @cached_property
     def _targets(self) -> Float[np.ndarray, "n 3"]:
-        truth = self.references.truth
-        assert truth is not None
+        assert self.references.truth is not None
+        truth = self.references.truth.surface
         if truth.faces is None:
             return thinned(truth, _RAYS_AT_TRUTH).points
         some = Surface(truth.points, truth.faces[:: len(truth.faces) // _MOST_FACES + 1])

@@ -4,8 +4,8 @@ import json
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -21,13 +21,10 @@ from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import AnerfError, require
 from anerf.evaluation.images import depth_errors, pattern_correlation, psnr, ssim
 from anerf.evaluation.metrics import least_certain_ratio
-from anerf.evaluation.neighbours import SurfaceIndex, index_surface
-from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.raycasting import MeshScene
-from anerf.evaluation.scoring import score
+from anerf.evaluation.scoring import Truth, score_against
 from anerf.formats.reading import read_surface
 from anerf.geometry.open3d_import import require_open3d
-from anerf.geometry.surface import Surface
 from anerf.geometry.upright import standing_frame
 from anerf.rendering.images import Images
 from anerf.reports.page import write_report
@@ -53,13 +50,13 @@ class References:
 
     capture: CaptureFiles
     views: list[tuple[Split, View]]
-    truth: Surface | None
+    truth: Truth | None
     true_pattern: tuple[Image, Float[np.ndarray, "3 3"]] | None
 
-    @cached_property
-    def truth_index(self) -> SurfaceIndex:
-        assert self.truth is not None
-        return index_surface(self.truth)
+    def prepare_truth(self) -> None:
+        """What is wrong with it is said when it is scored, and so costs no run."""
+        with suppress(AnerfError):
+            _ = self.truth and self.truth.side
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +79,10 @@ def load_references(
     truth = None
     if capture.truth is not None and with_truth:
         require_open3d()
-        truth = read_surface(capture.truth)
+        surface = read_surface(capture.truth)
+        # A cloud has no occlusions to say what the cameras see, so it is taken whole.
+        cameras = [view.camera for view in capture.splits["train"] if surface.faces is not None]
+        truth = Truth(surface, config.protocol, cameras)
     return References(capture, views, truth, _read_true_pattern(capture.folder))
 
 
@@ -90,22 +90,16 @@ def score_run(
     run: TrainedRun,
     products: Products,
     references: References,
-    protocol: ScoringProtocol,
     out: Path,
     stopwatch: Stopwatch,
 ) -> Results:
-    metrics: dict[str, Any] = {"protocol": asdict(protocol) | {"anerf_version": __version__}}
+    metrics: dict[str, Any] = {"protocol": asdict(run.config.protocol) | {"anerf_version": __version__}}
     truth, errors = references.truth, None
     mesh, cloud, assessment = products.mesh, products.cloud, products.assessment
     logger.info("scoring")
     with stopwatch("score"), ThreadPoolExecutor() as pool, sparing_a_core():
-        # A cloud has no occlusions to say what the cameras see, so it is taken whole.
-        index = references.truth_index if truth else None
-        true_scene = index if isinstance(index, MeshScene) else None
-        cameras = [view.camera for view in references.capture.splits["train"] if true_scene]
-        scoring = truth and pool.submit(
-            score, mesh, truth, protocol, cameras=cameras, cloud=cloud, truth_index=index
-        )
+        true_scene = truth.index if truth and isinstance(truth.index, MeshScene) else None
+        scoring = truth and pool.submit(score_against, mesh, truth, cloud)
         per_view, comparisons = _score_views(run, references, true_scene)
         of_images = _means(per_view, held_out=True) | _means(per_view, held_out=False)
         if references.true_pattern is not None and run.model.pattern is not None:
