@@ -48,7 +48,8 @@ class Request:
         """If it carries on a run that an older anerf began, then with the defaults of that time."""
         out, asked = self.values["out"], flattened(self.values)
         for folder in self._folders():
-            former = folder.former_defaults()
+            is_same_model = flattened(folder.stored_config()).get("model.name") == asked.get("model.name")
+            former = folder.former_defaults() if is_same_model else {}
             changed = {key: value for key, value in former.items() if asked.get(key, value) != value}
             if former and (out or not folder.stored_metrics()):
                 kept = [f"{key}={json.dumps(value)}" for key, value in changed.items()]

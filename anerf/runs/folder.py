@@ -85,9 +85,8 @@ class RunFolder:
     def former_defaults(self) -> dict[str, Any]:
         """If an older anerf began this run, the settings that it has only because they were defaults then."""
         stored = self.stored_config()
-        return (
-            former_defaults(stored, str(stored.get(_BEGUN_BY, "0.1.0")).partition("+")[0]) if stored else {}
-        )
+        release = str(stored.get(_BEGUN_BY, "0.1.0")).partition("+")[0]
+        return former_defaults(stored, release) if stored else {}
 
     def stored_metrics(self) -> dict[str, Any]:
         """Empty if there are none to read."""

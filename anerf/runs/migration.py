@@ -64,46 +64,69 @@ _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
     },
 }
 _FORMER_STEPS = {"activenerf": {"train.steps": 2000}}
-# By the last release that had them: the surface models' defaults, and then their presets' values.
-_RETIRED: dict[str, dict[str, list[Any]]] = {
-    "0.1.0": {
-        "model.size.resolution": [128],
-        "model.size.feature_resolution": [64],
-        "model.weights.smoothness": [0.007],
-        "train.steps": [1600],
-    },
-    "0.2.0": {
-        "model.decay.factor": [40.0],
-        "model.decay.start": [0.45],
-        "model.rates.features": [0.02],
-        "model.rates.inflation": [0.012],
-        "model.rates.levels": [[0.9, 1.8, 2.0, 1.2], [0.5, 1.3, 1.8, 2.0, 1.2]],
-        "model.rates.networks": [0.005],
-        "model.rates.pattern": [0.035],
-        "model.rates.shape": [0.006],
-        "model.rays_at_flanks": [0.7],
-        "model.scales.blur": [0.8, 0.6],
-        "model.scales.least_incidence": [0.2],
-        "model.size.feature_resolution": [28, 40],
-        "model.size.texels_per_pixel": [1.3],
-        "model.size.width": [24, 32],
-        "model.starts.paint": [0.3],
-        "model.starts.plane_sweeps": [[0.1, 0.21]],
-        "model.starts.stray_light": [0.3],
-        "model.weights.ambient": [0.3],
-        "model.weights.rig": [0.009],
-        "train.steps": [400, 900],
-    },
+# What the surface models' defaults and presets were, last in the release that each names. When a default
+# changes, its old value goes here, and a config of that time in tests/runs/configs.
+_HIGH_0_1 = {
+    "model.size.resolution": 128,
+    "model.size.feature_resolution": 64,
+    "model.weights.smoothness": 0.007,
+    "train.steps": 1600,
+}
+_SURFACE_0_2 = {
+    "train.steps": 400,
+    "model.rays_at_flanks": 0.7,
+    "model.size.feature_resolution": 28,
+    "model.size.width": 24,
+    "model.size.texels_per_pixel": 1.3,
+    "model.rates.shape": 0.006,
+    "model.rates.levels": [0.9, 1.8, 2.0, 1.2],
+    "model.rates.inflation": 0.012,
+    "model.rates.pattern": 0.035,
+    "model.rates.features": 0.02,
+    "model.rates.networks": 0.005,
+    "model.decay.start": 0.45,
+    "model.decay.factor": 40.0,
+    "model.starts.plane_sweeps": [0.1, 0.21],
+    "model.starts.stray_light": 0.3,
+    "model.starts.paint": 0.3,
+    "model.weights.ambient": 0.3,
+    "model.weights.rig": 0.009,
+    "model.scales.least_incidence": 0.2,
+    "model.scales.blur": 0.8,
+}
+_DRAFT_0_2 = {
+    "train.steps": 200,
+    "model.size.feature_resolution": 20,
+    "model.size.width": 16,
+    "model.rates.pattern": 0.06,
+}
+_HIGH_0_2 = {
+    "train.steps": 900,
+    "model.size.feature_resolution": 40,
+    "model.size.width": 32,
+    "model.size.texels_per_pixel": 1.0,
+    "model.rates.levels": [0.5, 1.3, 1.8, 2.0, 1.2],
+    "model.scales.blur": 0.6,
 }
 
 
 def former_defaults(config: dict[str, Any], release: str) -> dict[str, Any]:
     """The settings of a run that `release` began which were defaults then, and are no longer."""
-    flat, releases = flattened(config), list(_RETIRED)
-    tables = [{key: [value] for key, value in _added(config).items()}] if release == releases[0] else []
-    if release in releases and flat.get("model.name") in ("surface", "neus"):
-        tables += [_RETIRED[later] for later in releases[releases.index(release) :]]
-    return {key: flat[key] for table in tables for key, values in table.items() if flat.get(key) in values}
+    flat = flattened(config)
+    surface = _SURFACE_0_2 if "model.rates.levels" in flat else {}  # A plugin's model may have its keys too.
+    if release == "0.1.0":
+        defaults = surface | _added(config)
+        presets = [{}, _HIGH_0_2 | _added(config) | _HIGH_0_1]
+    elif release == "0.2.0":
+        defaults, presets = surface, [{}, _DRAFT_0_2, _HIGH_0_2]
+    else:
+        return {}
+    # A config does not name its preset, so that is the one which explains most of it.
+    explained = [
+        {key: value for key, value in (defaults | preset).items() if flat.get(key) == value}
+        for preset in (presets if surface else [{}])
+    ]
+    return max(explained, key=len)
 
 
 def _added(config: dict[str, Any]) -> dict[str, Any]:

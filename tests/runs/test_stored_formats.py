@@ -15,6 +15,7 @@ from anerf.stages.hardware import Hardware
 from anerf.training.loop import Trainer
 from tests.spheres import sphere_views
 
+EXAMPLE = Path(__file__).parents[2] / "examples/minnaert.py"
 STORED = sorted(Path(__file__).parent.glob("format_*/*/"))
 
 
@@ -45,3 +46,21 @@ def test_a_run_with_older_defaults_is_resumed_by_its_own_command_alone(stored, q
     assert bool(RunFolder(tmp_path).differences(request.values, is_circumstance)) != stored.stem.endswith(
         quality
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "stored", "typed"),
+    [
+        ("steps: 400", "steps: 900", ["train.steps=900"]),
+        ("name: surface", "name: minnaert\n  exponent: 1.0", [f"plugin={EXAMPLE}", "model=minnaert"]),
+    ],
+)
+def test_an_older_run_still_needs_what_was_typed_for_it(line, stored, typed, tmp_path):
+    text = (Path(__file__).parent / "configs/0.2.0-null.yaml").read_text()
+    (tmp_path / "config.yaml").write_text(text.replace(line, stored))
+
+    def differences(*keys):
+        request = Request.parse(["data.path=/captures/gauge", f"out={tmp_path}", *keys]).resumed()
+        return RunFolder(tmp_path).differences(request.values, is_circumstance)
+
+    assert differences() and not differences(*typed)
