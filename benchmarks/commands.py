@@ -21,7 +21,7 @@ import sys
 from anerf.cli.main import main
 status = main()
 from anerf.runs.process import peak_memory_gb
-print("\\n", peak_memory_gb(), file=sys.stderr)
+print("peak GB", peak_memory_gb(), file=sys.stderr)
 sys.exit(status)
 """
 
@@ -49,7 +49,9 @@ def anerf(*arguments: str, source: Path = ROOT, variables: Mapping[str, str] | N
             raise SystemExit(f"anerf {' '.join(arguments)} failed:\n{said[-2000:].decode(errors='replace')}")
         output.seek(0)
         silence = max(later - earlier for earlier, later in pairwise(times))
-        return Command(output.read(), times[-1] - times[0], silence, float(said.split()[-1]))
+        return Command(
+            output.read(), times[-1] - times[0], silence, float(said.rpartition(b"peak GB")[2].split()[0])
+        )
 
 
 def train(capture: Path, out: Path, *overrides: str, source: Path = ROOT) -> dict[str, Any]:

@@ -207,7 +207,10 @@ def print_run(case: str, revision: str, metrics: dict[str, Any]) -> None:
 
 
 def wide(bench: Bench) -> None:
-    print_commands(bench.capture, bench.recordings, bench.out, bench.overrides)
+    if CAN_SCORE and find_spec("mitsuba"):
+        print_commands(bench.capture, bench.recordings, bench.out, bench.device)
+    else:
+        print("\nThe other commands are not timed: they need Open3D and Mitsuba.")
 
 
 PARTS = {part.__name__: part for part in (steps, threads, kernels, convergence, command, wide)}

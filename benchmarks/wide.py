@@ -10,9 +10,9 @@ from anerf.capture.types import ViewFiles
 from benchmarks.commands import anerf, print_header, print_row
 
 
-def print_commands(capture: Path, recordings: Sequence[Path], out: Path, overrides: Sequence[str]) -> None:
+def print_commands(capture: Path, recordings: Sequence[Path], out: Path, device: str) -> None:
     """The large capture has each view ten times, as links."""
-    files = find_capture(capture)
+    files, on = find_capture(capture), f"device={device}"
     views, large = files.splits["train"], out / "ten-times"
     write_linked_capture(large, views * 10)
     if files.truth:
@@ -28,19 +28,27 @@ def print_commands(capture: Path, recordings: Sequence[Path], out: Path, overrid
         size, run = f"{times * len(views)} views", out / f"wide-{times}"
         timed("check", size, "check", f"data.path={folder}", f"out={run}-check")
         for name in ("train", "train, once finished"):
-            timed(name, size, "train", f"data.path={folder}", f"out={run}", *overrides)
-        timed("eval run=", size, "eval", f"run={run}")
-        timed("render", size, "render", f"run={run}", "split=train")
-        timed("export", size, "export", f"run={run}", f"out={run}.stl")
+            timed(name, size, "train", f"data.path={folder}", f"out={run}", on)
+        timed("eval run=", size, "eval", f"run={run}", on)
+        timed("render", size, "render", f"run={run}", "split=train", on)
+        timed("export", size, "export", f"run={run}", f"out={run}.stl", on)
         keys = "seed=5", f"views.train={3 * times}", "views.val=0", "views.test=0", "variant=auto"
         command = anerf("synth", *keys, variables={"ANERF_CACHE": f"{run}-cache"})
         print_row(["synth", f"{3 * times} views", command.seconds, command.silence, command.gigabytes])
-    timed("render path=orbit", "a run", "render", f"run={run}", "path=orbit")
+    timed("render path=orbit", "a run", "render", f"run={run}", "path=orbit", on)
     timed("markers", "a page", "markers", f"out={out / 'markers.pdf'}")
     for number, recording in enumerate(recordings):
         size = f"a recording of {recording.stat().st_size / 1e9:.1f} GB"
-        timed("train", size, "train", f"data.path={recording}", f"out={out}/recorded-{number}", *overrides)
-    timed("sweep study=baseline quick=true", "", "sweep", "study=baseline", "quick=true", f"out={out}/sweep")
+        timed("train", size, "train", f"data.path={recording}", f"out={out}/recorded-{number}", on)
+    timed(
+        "sweep study=baseline quick=true",
+        "6 runs",
+        "sweep",
+        "study=baseline",
+        "quick=true",
+        f"out={out}/sweep",
+        on,
+    )
 
 
 def write_linked_capture(folder: Path, views: list[ViewFiles]) -> None:

@@ -15,4 +15,4 @@ only: null   # plan lists the runs; scenes renders them; report rebuilds the tab
 
 when_quick: # what quick=true adds, where a model has the key
   synth: [rig.width=320, rig.height=320, rig.fx=444.444, views.train=16, views.test=1]
-  train: [train.steps=400, model.rays=4096, extract.points=500000, protocol.min_samples=50000]
+  train: [train.steps=300, model.rays=4096, extract.points=500000, protocol.min_samples=50000]

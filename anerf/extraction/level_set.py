@@ -50,7 +50,7 @@ def extract_level_set(
     seen = (_smoothed(support, faces) if least_support else support) > least_support
     require(seen.any(), "no camera sees the learned surface: check the poses and masks")
     kept = seen[faces].any(1)
-    pieces = pieces_of(faces[kept], len(points))  # A glimpse through a gap is a speck too.
+    pieces = pieces_of(faces[kept], len(points))  # Of what is seen, so that glimpses go too.
     sizes = np.bincount(pieces)
     is_speck = sizes < min(_SPECK * 4**subdivisions, sizes.max())
     return mesh.with_faces(kept & ~is_speck[pieces[faces[:, 0]]])

@@ -72,6 +72,7 @@ class Pattern(nn.Module):
             (np.arange(lens.height) - lens.cy) / lens.fy,
         )
         columns, rows = np.rint(across * own.fx + own.cx), np.rint(down * own.fy + own.cy)
+        # All that falls outside the texels reads a border that is never learned.
         learned = np.pad((self.texels != self.first_value).cpu().numpy(), 1)
         seen = learned[rows.clip(-1, own.height).astype(int) + 1][
             :, columns.clip(-1, own.width).astype(int) + 1
