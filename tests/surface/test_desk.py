@@ -12,8 +12,7 @@ CASES = {
 
 
 def metrics_of(train, scene, *overrides):
-    sizes = "model.size.texture_resolution=48", "train.steps=250"
-    return train(f"data.path={scene}", "data.masks=false", *sizes, *overrides)
+    return train(f"data.path={scene}", "data.masks=false", "model.size.texture_resolution=48", *overrides)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -91,13 +91,15 @@ def test_a_speck_outside_the_masks_is_removed_and_the_object_is_not():
     assert torch.equal(shape().grid < 0, before < 0)
 
 
-def test_effort_grows_with_noise_and_with_few_views_up_to_its_limit():
+def test_effort_grows_with_noise_and_with_few_views_or_many_pixels_up_to_its_limit():
     def effort(views, noise, *overrides):
         objective = objective_on(sphere_views(views), *overrides)
         objective.model.noise.log_parts.data[:] = np.log(noise / 0.2)
         return objective.effort(0.5)
 
-    assert effort(24, 0.05) == 1 and effort(24, 0.18) == pytest.approx(2)
+    assert effort(24, 0.05) == 1 and effort(24, 0.135) == pytest.approx(1.5**2)
+    assert effort(24, 0.05, "experiment=passive") == 1.5
+    assert 1.2 < effort(24, 0.05, "model.rays=64") < 1.5
     assert effort(6, 0.05) == pytest.approx(2)
     assert effort(6, 0.5) == 3 and effort(6, 0.5, "model.most_effort=1") == 1
 
