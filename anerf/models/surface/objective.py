@@ -17,7 +17,8 @@ _STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of
 _STEPS_TO_A_PATTERN = 10  # Before them, a plane sweep would match noise.
 _SETTLED_NOISE, _FIRST_NOISE = 0.09, 0.16  # What an easy capture stays under; and more, as it begins.
 _USUAL_STEPS_TO_COVER = 128  # To draw as many rays as the object has pixels.
-_WITHOUT_DOTS, _WITHOUT_MASKS = 1.5, 1.5  # Times the updates.
+_WITHOUT_DOTS, _WITHOUT_MASKS, _ON_FINE_CELLS = 1.5, 1.5, 1.5  # Times the updates.
+_FINE_CELL = 1.2  # Pixels. So small a cell meets few rays, and is slow to settle.
 _STEPS_PER_FENCE = 20
 _SHAPE_BETAS = 0.75, 0.99  # A cell meets a ray only now and then, and more momentum would carry it too far.
 _RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
@@ -55,7 +56,8 @@ class SurfaceObjective(SumOfLosses[Batch]):
         usual = _SETTLED_NOISE + _FIRST_NOISE * (1 - ramp(progress, 0.05, 0.15))
         by_images = _WITHOUT_DOTS if model.pattern is None else (float(model.noise(1.0)) / usual) ** 2
         amount = max(batches.scarcity, batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, 1) ** 0.5
-        weakness = max(by_images, 1 + (_WITHOUT_MASKS - 1) * model.scene.unmasked)
+        by_cells = _ON_FINE_CELLS if model.shape.layout.cell < _FINE_CELL * model.scene.pixel_size else 1
+        weakness = max(by_images, by_cells, 1 + (_WITHOUT_MASKS - 1) * model.scene.unmasked)
         return min(weakness * amount, self.recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
