@@ -66,13 +66,13 @@ _ADDED_MODEL_SETTINGS: dict[str, dict[str, Any]] = {
 _FORMER_STEPS = {"activenerf": {"train.steps": 2000}}
 # What the surface models' defaults and presets were, last in the release that each names. When a default
 # changes, its old value goes here, and a config of that time in tests/runs/configs.
-_HIGH_0_1 = {
+_HIGH_0_1: dict[str, Any] = {
     "model.size.resolution": 128,
     "model.size.feature_resolution": 64,
     "model.weights.smoothness": 0.007,
     "train.steps": 1600,
 }
-_SURFACE_0_2 = {
+_SURFACE_0_2: dict[str, Any] = {
     "train.steps": 400,
     "model.rays_at_flanks": 0.7,
     "model.size.feature_resolution": 28,
@@ -94,13 +94,13 @@ _SURFACE_0_2 = {
     "model.scales.least_incidence": 0.2,
     "model.scales.blur": 0.8,
 }
-_DRAFT_0_2 = {
+_DRAFT_0_2: dict[str, Any] = {
     "train.steps": 200,
     "model.size.feature_resolution": 20,
     "model.size.width": 16,
     "model.rates.pattern": 0.06,
 }
-_HIGH_0_2 = {
+_HIGH_0_2: dict[str, Any] = {
     "train.steps": 900,
     "model.size.feature_resolution": 40,
     "model.size.width": 32,
