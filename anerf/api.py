@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from anerf.capture.arrays import Capture
 from anerf.capture.of_run import STORED_CAPTURE
-from anerf.configs.request import Request
 from anerf.errors import require
 from anerf.findings import unless_failed, verdict_text
 from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.runs.folder import RunFolder
 from anerf.runs.settings import is_circumstance, plain_config
+from anerf.stages.request import Request
 
 if TYPE_CHECKING:
-    from anerf.extraction.closing import Part
+    from anerf.results.closing import Part
 
 
 @dataclass(frozen=True, eq=False)

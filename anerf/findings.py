@@ -36,3 +36,8 @@ def unless_failed(metrics: dict[str, Any]) -> dict[str, Any]:
     if metrics.get("verdict") == "failed":
         raise FailedRun(verdict_text(metrics), metrics)
     return metrics
+
+
+def about(check: str, views: Sequence[str], message: str) -> list[Finding]:
+    """One fault for all of `views`, if there are any."""
+    return [Finding(check, views, message)] if views else []

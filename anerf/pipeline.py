@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from anerf.capture.checks import Diagnosis, diagnose_and_outvote
 from anerf.capture.fingerprint import fingerprint
 from anerf.capture.of_run import capture_location, capture_to_train_on, keep_with_run, reopen_capture
 from anerf.capture.reading import load_views
@@ -16,6 +15,7 @@ from anerf.capture.types import SPLITS, CaptureFiles, Split, View
 from anerf.errors import require
 from anerf.findings import unless_failed
 from anerf.geometry.open3d_import import require_open3d
+from anerf.preflight.checks import Diagnosis, diagnose_and_outvote
 from anerf.reports.results import check_out_folder_for_run
 from anerf.runs.folder import RunFolder
 from anerf.runs.origin import Origin, continued, require_same_capture, require_same_model
@@ -23,14 +23,12 @@ from anerf.runs.process import Stopwatch
 from anerf.runs.settings import is_circumstance, plain_config, with_changes
 from anerf.runs.tracking import tracking
 from anerf.stages.config import TrainConfig
-from anerf.stages.finished import announced, finished_metrics
 from anerf.stages.fitting import Fitting, TrainedRun, capture_digest, load_run
-from anerf.stages.hardware import Hardware
-from anerf.stages.memory import require_room_to_extract
-from anerf.stages.pictures import write_views
+from anerf.stages.hardware import Hardware, require_room_to_extract
 from anerf.stages.previews import Previewer
-from anerf.stages.products import write_products
+from anerf.stages.products import write_products, write_views
 from anerf.stages.registry import origin_of, source_digest
+from anerf.stages.request import announced, finished_metrics
 from anerf.stages.scoring import References, load_references, score_run
 
 logger = logging.getLogger(__name__)

@@ -25,14 +25,14 @@ import torch
 from anerf.capture.reading import find_capture, load_views
 from anerf.configs import load_config
 from anerf.evaluation import ScoringProtocol, score
-from anerf.extraction.level_set import extract_level_set
 from anerf.formats.reading import read_surface
 from anerf.formats.writing import write_ply
-from anerf.models.surface.model import SurfaceModel
+from anerf.results.level_set import extract_level_set
 from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import ALL_THREADS
 from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer
+from anerf.training.surface.model import SurfaceModel
 from benchmarks.commands import ROOT, anerf, print_header, print_row, train
 from benchmarks.kernels import print_kernels
 from benchmarks.wide import print_commands

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import cv2
 
-from anerf.capture.checks import diagnose
-from anerf.capture.checks.summary import find_bounds, summarise
 from anerf.capture.config import DataConfig
 from anerf.capture.reading import find_capture, load_views
 from anerf.capture.selection import select_views
 from anerf.configs import load_config
 from anerf.configs.arguments import quote_paths
 from anerf.errors import AnerfError, require
+from anerf.preflight.checks import diagnose
+from anerf.preflight.checks.summary import find_bounds, summarise
 from anerf.reports.capture import write_camera_plot, write_contact_sheet
 
 PATH_KEYS = ("data.path", "data.calibration", "out")

@@ -10,8 +10,8 @@ from omegaconf import MISSING
 
 from anerf.configs import stock_option
 from anerf.configs.arguments import last_value
-from anerf.configs.request import own_model
 from anerf.runs.settings import flattened
+from anerf.stages.request import own_model
 from anerf.sweeps.study import own_study
 
 _AT_TOP_LEVEL = "# @package _global_"

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from anerf.configs.request import Request
 from anerf.errors import FailedRun
 from anerf.findings import unless_failed, verdict_text
 from anerf.runs.process import lasting_imports
+from anerf.stages.request import Request
 
 if TYPE_CHECKING:
     from anerf.stages.config import TrainConfig

@@ -1,4 +1,4 @@
-"""Projector light that reaches a pixel indirectly, and differently in every view."""
+"""What each training image holds beside the model's own light: stray light, and noise."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from anerf.kernels.texture import sample_texture
 
 PIXELS_PER_TEXEL = 12
 PADDING = 2
+_FIRST_NOISE = 0.1
 
 
 class StrayLight(nn.Module):
@@ -32,3 +33,16 @@ class StrayLight(nn.Module):
         positions = pixels / PIXELS_PER_TEXEL + PADDING
         positions[:, 1] += views * self.rows
         return sample_texture(self.atlas, positions, self.backend)
+
+
+class NoiseLevel(nn.Module):
+    """A floor, as from the sensor, and a share of the projector's light, as from speckle."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_parts = nn.Parameter(torch.zeros(2))
+
+    def forward(self, active: Float[Tensor, "n"] | float) -> Float[Tensor, "n"]:
+        """Both relative to the mean of on − off."""
+        floor, share = _FIRST_NOISE * self.log_parts.exp()
+        return floor + share * active

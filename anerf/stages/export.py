@@ -11,14 +11,14 @@ from jaxtyping import Float
 from tqdm import tqdm
 
 from anerf.errors import AnerfError, require
-from anerf.extraction.closing import Part, closed_part
-from anerf.extraction.implicit import Implicit, from_depth_maps, from_level_set
 from anerf.findings import unless_failed, verdict_text
 from anerf.formats.solids import check_solid_path, write_solid
 from anerf.formats.writing import FLOAT32_REACH
 from anerf.geometry.open3d_import import require_open3d
-from anerf.rendering.depth_maps import depth_maps
+from anerf.rendering.images import depth_maps
 from anerf.rendering.model import Model
+from anerf.results.closing import Part, closed_part
+from anerf.results.implicit import Implicit, from_depth_maps, from_level_set
 from anerf.runs.folder import RunFolder
 from anerf.stages.fitting import load_run
 from anerf.stages.hardware import Hardware

@@ -15,9 +15,9 @@ from jaxtyping import Float
 from tqdm import tqdm
 
 from anerf.capture.types import CaptureFiles, Split, View
-from anerf.correction.corrections import Corrections
 from anerf.errors import AnerfError, require
 from anerf.geometry.camera import Camera
+from anerf.preflight.rig.corrections import Corrections
 from anerf.rendering.images import Images, render_images
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
@@ -29,8 +29,7 @@ from anerf.runs.origin import Origin, continued, require_same_capture, require_s
 from anerf.runs.settings import plain_config
 from anerf.runs.tracking import Tracker
 from anerf.stages.config import TrainConfig
-from anerf.stages.hardware import Hardware
-from anerf.stages.memory import require_room_to_extract, require_room_to_train
+from anerf.stages.hardware import Hardware, require_room_to_extract, require_room_to_train
 from anerf.stages.registry import STOCK_MODELS, source_digest, source_of
 from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer

@@ -1,4 +1,4 @@
-"""Which device, kernels and threads do the work."""
+"""Which device, kernels and threads do the work, and whether it fits in their memory."""
 
 import logging
 import re
@@ -8,18 +8,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 
 import torch
 
 from anerf.errors import AnerfError, require
 from anerf.kernels import Backend
 from anerf.kernels.cases import CASES, matches_twin
-from anerf.runs.process import available_cores, reuse_freed_memory
+from anerf.rendering.scene import Scene
+from anerf.runs.process import available_cores, reuse_freed_memory, usable_memory
+from anerf.stages.surfaces import ExtractConfig
 
 logger = logging.getLogger(__name__)
 
 # Read now, since an earlier run in this process may set fewer.
 ALL_THREADS = min(torch.get_num_threads(), len(available_cores()))
+_BYTES_A_CELL, _BYTES_A_VERTEX = 100, 700  # At their peaks, 111 and 740 were measured.
+_GPU_BYTES_A_CELL = 24  # The pyramid, its sum, their gradients, and Adam's two moments.
+_VERTICES_A_SQUARED_SIDE = 2  # A ball that fills the grid has 3.5, and a slim figure about half of that.
 
 
 @dataclass(frozen=True)
@@ -101,3 +107,25 @@ def _explained(what: str, cure: str) -> Iterator[None]:
     except Exception as error:
         cause = re.split(r"\. |\n", str(error))[0]
         raise AnerfError(f"{what} ({cause}): {cure}") from error
+
+
+def require_room_to_train(scene: Scene, device: torch.device) -> None:
+    if scene.grid is None:
+        return
+    cells, grid = prod(scene.grid.shape), f"a grid of {' × '.join(map(str, scene.grid.shape))} cells"
+    _require(grid, _BYTES_A_CELL * cells, usable_memory(), "model.size.resolution")
+    if device.type == "cuda":
+        free = torch.cuda.mem_get_info(device)[0]
+        _require(f"on the GPU, {grid}", _GPU_BYTES_A_CELL * cells, free, "model.size.resolution")
+
+
+def require_room_to_extract(scene: Scene, extract: ExtractConfig) -> None:
+    if scene.grid is not None and extract.method != "fusion":
+        vertices = _VERTICES_A_SQUARED_SIDE * prod(scene.grid.shape) ** (2 / 3) * 4**extract.subdivisions
+        _require("the mesh", _BYTES_A_VERTEX * vertices, usable_memory(), "extract.subdivisions")
+
+
+def _require(what: str, needed: float, free: float, key: str) -> None:
+    require(
+        needed <= free, f"{what} needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free: lower {key}"
+    )

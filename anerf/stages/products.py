@@ -4,16 +4,20 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+import imageio.v3 as iio
 import numpy as np
+from tqdm import tqdm
 
-from anerf.assessment.assess import Assessment, assess
 from anerf.capture.refined import write_calibration
-from anerf.capture.types import View
+from anerf.capture.types import Split, View, ViewFiles
 from anerf.findings import Finding
 from anerf.formats.writing import write_ply
 from anerf.geometry.surface import Surface
-from anerf.reports.pictures import write_png
+from anerf.rendering.images import Images
+from anerf.reports.pictures import normal_colours, write_png
+from anerf.results.assessment.assess import Assessment, assess
 from anerf.runs.folder import RunFolder
 from anerf.runs.process import Stopwatch
 from anerf.stages.fitting import TrainedRun
@@ -88,3 +92,24 @@ def _assessment(
         is_active=run.config.model.active,
         steps=run.checkpoint.state["step"],
     )
+
+
+def write_views(run: TrainedRun, views: Sequence[ViewFiles], split: Split, downscale: int, out: Path) -> None:
+    with ThreadPoolExecutor(1) as pool:  # Each view is compressed while the next is rendered.
+        writing = pool.submit(out.mkdir, parents=True, exist_ok=True)
+        for view in tqdm(views, desc="rendering", unit="view"):
+            images = run.render(split, view.name, view.camera.downscaled(downscale), view.projector)
+            writing.result()
+            writing = pool.submit(_write_view, out / view.name, images)
+        writing.result()
+
+
+def _write_view(folder: Path, images: Images) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_png(folder / "off.png", images.off)
+    write_png(folder / "on.png", images.on)
+    write_png(folder / "normal.png", normal_colours(images.normal))
+    np.save(folder / "depth.npy", images.depth)
+    # Whole millimetres, as depth cameras write them; 0, their "unknown", beyond what 16 bits hold.
+    millimetres = (1000 * images.depth).round()
+    iio.imwrite(folder / "depth.png", np.where(millimetres < 2**16, millimetres, 0).astype(np.uint16))

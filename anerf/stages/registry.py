@@ -18,10 +18,10 @@ from anerf.runs.source import Source, anerf_code
 # Each has its defaults in configs/model/NAME.yaml.
 STOCK_MODELS = {
     "surface": "anerf.training.surface.SurfaceConfig",
-    "activenerf": "anerf.models.density.activenerf_config.ActiveNerfConfig",
-    "neus": "anerf.models.neus.config.NeusConfig",
-    "paper": "anerf.models.density.paper_config.PaperConfig",
-    "stereo": "anerf.models.stereo.config.StereoConfig",
+    "activenerf": "anerf.models.activenerf.config.ActiveNerfConfig",
+    "neus": "anerf.models.baselines.neus.NeusConfig",
+    "paper": "anerf.models.paper.config.PaperConfig",
+    "stereo": "anerf.models.baselines.stereo.StereoConfig",
 }
 
 

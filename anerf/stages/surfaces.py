@@ -7,14 +7,14 @@ import torch
 from tqdm import tqdm
 
 from anerf.errors import require
-from anerf.extraction.fusion import fuse_depth_maps
-from anerf.extraction.level_set import extract_level_set
-from anerf.extraction.surroundings import without_surroundings
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.sampling import sample_surface, surface_area
 from anerf.geometry.surface import Surface
-from anerf.rendering.depth_maps import depth_maps
+from anerf.rendering.images import depth_maps
 from anerf.rendering.model import DepthMode, Model
+from anerf.results.fusion import fuse_depth_maps
+from anerf.results.level_set import extract_level_set
+from anerf.results.surroundings import without_surroundings
 
 _POINTS_A_SQUARE_METRE, _FEWEST_POINTS, _MOST_POINTS = 1e6, 200_000, 2_000_000
 _LEAST_SUPPORT = 0.6  # That of one imager at 40°. A pair, which measures depth by itself, needs a quarter.

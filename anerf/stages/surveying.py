@@ -9,10 +9,10 @@ import torch
 
 from anerf.capture.refined import read_calibration
 from anerf.capture.types import View
-from anerf.correction.corrections import Corrections
-from anerf.correction.search import Allowed, find_corrections
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.solid import Solid
+from anerf.preflight.rig.corrections import Corrections
+from anerf.preflight.rig.search import Allowed, find_corrections
 from anerf.rendering.scene import Scene
 from anerf.stages.config import TrainConfig
 

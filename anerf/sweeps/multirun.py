@@ -9,9 +9,9 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from anerf.configs import swept_values
 from anerf.configs.arguments import key_of, last_value, split_off, value_of
 from anerf.configs.recipes import DEMO
-from anerf.configs.request import PATH_KEYS
 from anerf.errors import require
 from anerf.runs.settings import as_path
+from anerf.stages.request import PATH_KEYS
 from anerf.sweeps.jobs import Job
 from anerf.sweeps.plan import Plan, SweepFolder
 from anerf.sweeps.planning import config_of, distinct, job_for

@@ -15,11 +15,11 @@ from anerf.capture.fingerprint import fingerprint
 from anerf.capture.reading import captures_in, find_capture
 from anerf.configs.arguments import key_of, split_off
 from anerf.configs.recipes import synth_recipe
-from anerf.configs.request import Request
 from anerf.errors import AnerfError, require
 from anerf.runs.files import content_hash, short_hash
 from anerf.runs.settings import flattened, is_circumstance, plain_config, typed_config
 from anerf.stages.config import TrainConfig
+from anerf.stages.request import Request
 from anerf.sweeps.jobs import Job
 from anerf.sweeps.outside import OutsideMesh, find_meshes, score_mesh
 from anerf.sweeps.plan import Plan, Row

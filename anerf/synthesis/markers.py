@@ -8,8 +8,7 @@ from jaxtyping import Float, UInt8
 from scipy.spatial.transform import Rotation
 
 from anerf.errors import require
-from anerf.synthesis.recipe import Markers
-from anerf.synthesis.seeds import random_stream
+from anerf.synthesis.recipe import Markers, random_stream
 from anerf.synthesis.truth import box_centre
 
 _PAPER_THICKNESS = 0.002  # Of the black square's side.

@@ -10,8 +10,7 @@ from skimage.transform import resize
 
 from anerf.errors import AnerfError, require
 from anerf.geometry.camera import Intrinsics
-from anerf.synthesis.recipe import Pattern
-from anerf.synthesis.seeds import random_stream
+from anerf.synthesis.recipe import Pattern, random_stream
 
 TEXELS_PER_PIXEL = 2
 DIMMEST_DOT = 0.7  # Real dots differ in brightness, which helps to tell them apart.

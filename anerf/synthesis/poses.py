@@ -7,8 +7,7 @@ from jaxtyping import Float
 
 from anerf.capture.types import SPLITS, Split
 from anerf.geometry.camera import Camera, look_at
-from anerf.synthesis.recipe import Recipe
-from anerf.synthesis.seeds import random_stream
+from anerf.synthesis.recipe import Recipe, random_stream
 
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 

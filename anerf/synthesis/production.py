@@ -23,9 +23,8 @@ from anerf.synthesis.markers import scattered_markers
 from anerf.synthesis.outlines import OutlineCaster
 from anerf.synthesis.patterns import make_slide
 from anerf.synthesis.poses import Station, stations
-from anerf.synthesis.recipe import Recipe
+from anerf.synthesis.recipe import Recipe, random_stream
 from anerf.synthesis.scenery import TABLE_HALF_SIDE
-from anerf.synthesis.seeds import random_stream
 from anerf.synthesis.sensor import Radiance, automatic_gain, blurred, recorded, speckled
 from anerf.synthesis.tracer import Tracer
 from anerf.synthesis.truth import box_centre, true_surface

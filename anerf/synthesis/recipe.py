@@ -1,13 +1,19 @@
 """All that decides a rendered capture. `configs/synth.yaml` explains the keys and holds defaults."""
 
 import math
-from dataclasses import astuple, dataclass
+import zlib
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Literal
+
+import numpy as np
 
 from anerf.errors import require
 from anerf.geometry.camera import Intrinsics
 from anerf.synthesis.shapes import SHAPES
+
+MITSUBA_VARIANTS = {"scalar": "scalar_rgb", "llvm": "llvm_ad_mono"}
+_OLDEST_LLVM = 19  # With 14 and 15, path tracing aborts the process.
 
 
 @dataclass(frozen=True)
@@ -227,3 +233,20 @@ def _file_if_wanted(group: str, file_kind: str, kind: str, path: Path | None) ->
     else:
         require(kind == file_kind, f"{group}.path is read only with {group}={file_kind}: add that")
         require(path.is_file(), f"{group}.path: there is no file {path}")
+
+
+def with_variant_chosen(recipe: Recipe) -> Recipe:
+    if recipe.variant == "scalar":
+        return recipe
+    import drjit
+
+    works = drjit.has_backend(drjit.JitBackend.LLVM) and drjit.detail.llvm_version()[0] >= _OLDEST_LLVM
+    require(
+        works or recipe.variant == "auto",
+        f"variant=llvm needs LLVM {_OLDEST_LLVM} or later: install it (libllvm19), or use variant=scalar",
+    )
+    return replace(recipe, variant="llvm" if works else "scalar")
+
+
+def random_stream(seed: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode())])

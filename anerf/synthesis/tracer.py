@@ -15,10 +15,8 @@ from anerf.synthesis import scenery
 from anerf.synthesis.markers import Marker
 from anerf.synthesis.patterns import Slide
 from anerf.synthesis.poses import Station
-from anerf.synthesis.recipe import Recipe
-from anerf.synthesis.seeds import random_stream
+from anerf.synthesis.recipe import MITSUBA_VARIANTS, Recipe, random_stream
 from anerf.synthesis.truth import box_centre
-from anerf.synthesis.variants import MITSUBA_VARIANTS
 from anerf.synthesis.window import Window, object_window, whole_window
 
 OPENCV_FROM_MITSUBA = np.diag([-1.0, -1.0, 1.0, 1.0])

@@ -7,9 +7,8 @@ from skimage.measure import marching_cubes
 from anerf.errors import require
 from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
-from anerf.synthesis.recipe import Shape
+from anerf.synthesis.recipe import Shape, random_stream
 from anerf.synthesis.sdf import Solid
-from anerf.synthesis.seeds import random_stream
 from anerf.synthesis.shapes import SHAPES
 
 Z_UP_FROM_Y_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])

@@ -8,7 +8,7 @@ import torch
 from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.kernels import Backend
-from anerf.matching.finding import find_object
+from anerf.preflight.shape.finding import find_object
 from anerf.rendering.scene import Scene
 from anerf.training.rough import rough_depths
 from anerf.training.survey import survey_scene

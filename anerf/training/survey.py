@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds, bounds_from_cameras
 from anerf.geometry.solid import Solid
 from anerf.light.pattern import pattern_window
+from anerf.preflight.shape.hull import VisualHull
 from anerf.rendering.scene import Scene
 
 _LEAST_SHARE = 0.1  # Of the on image, for either light: keeps relative errors finite in a dark room.

@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anerf.capture.checks import diagnose, diagnose_and_outvote
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.exposure import on_off_exposure
 from anerf.capture.projector import projector_beside
 from anerf.capture.types import View
 from anerf.geometry.camera import Camera, look_at
+from anerf.preflight.checks import diagnose, diagnose_and_outvote
 from anerf.reports.capture import write_camera_plot, write_contact_sheet
 from tests.capture.desk import POSES, picture, rigid, scattered
 from tests.capture.scenes import (

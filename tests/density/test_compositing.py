@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from anerf.models.density.compositing import accumulate, composite, composite_between, surface_distance
-from anerf.models.density.paper import inverse_distribution
+from anerf.models.paper.compositing import accumulate, composite, composite_between, surface_distance
+from anerf.models.paper.model import inverse_distribution
 from anerf.training.losses import distortion
 
 STEP = 1e-3

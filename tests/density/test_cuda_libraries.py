@@ -13,9 +13,9 @@ from torch.testing import assert_close
 from anerf.errors import AnerfError
 from anerf.geometry.rays import Rig
 from anerf.kernels.hash_grid import hash_encode_torch, hash_levels
-from anerf.models.density.cuda_libraries import CudaLibraries
-from anerf.models.density.encodings import HashEncoding, HashGridShape
-from anerf.models.density.occupancy import OccupancyGrid
+from anerf.models.activenerf.cuda_libraries import CudaLibraries
+from anerf.models.activenerf.field import HashEncoding, HashGridShape
+from anerf.models.activenerf.occupancy import OccupancyGrid
 
 SHAPE = HashGridShape(levels=4, coarsest=4, growth=1.7, log2_size=9)
 CUDA = torch.device("cuda")

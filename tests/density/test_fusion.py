@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from anerf.errors import AnerfError
-from anerf.extraction.fusion import fuse_depth_maps
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
+from anerf.results.fusion import fuse_depth_maps
 
 LENS = Intrinsics(100.0, 120.0, 41.3, 28.6, 80, 60)
 # Tilted so that slips along the rows and along the columns add up.

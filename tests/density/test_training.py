@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from anerf.configs import load_config
 from anerf.errors import AnerfError
 from anerf.geometry.rays import Rig
-from anerf.models.density.bilinear_pattern import BilinearPattern
+from anerf.models.paper.model import BilinearPattern
 from anerf.rendering.images import render_images
 from anerf.stages.config import TrainConfig
 from anerf.training.survey import survey_scene

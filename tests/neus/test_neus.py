@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from anerf.configs import load_config
 from anerf.errors import AnerfError
-from anerf.models.neus.model import section_weights
+from anerf.models.baselines.neus import section_weights
 from anerf.rendering.images import render_images
 from anerf.stages.config import TrainConfig
 from anerf.training.loop import Trainer

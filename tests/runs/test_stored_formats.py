@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from anerf.configs.request import Request
 from anerf.runs.folder import RunFolder
 from anerf.runs.settings import is_circumstance, plain_config
 from anerf.stages.fitting import load_run
 from anerf.stages.hardware import Hardware
+from anerf.stages.request import Request
 from anerf.training.loop import Trainer
 from tests.spheres import sphere_views
 

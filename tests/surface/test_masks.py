@@ -10,8 +10,8 @@ import torch
 from anerf.capture.outlines import outline_points, thin_width
 from anerf.capture.reading import find_capture, load_views
 from anerf.configs import load_config
-from anerf.models.surface.silhouettes import Silhouettes
 from anerf.stages.config import TrainConfig
+from anerf.training.surface.silhouettes import Silhouettes
 from anerf.training.survey import survey_scene
 from tests.spheres import sphere_views
 

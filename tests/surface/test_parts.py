@@ -10,25 +10,25 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter, map_coordinates
 from torch.testing import assert_close
 
-from anerf.capture.checks import diagnose
 from anerf.capture.conventions import PoseConvention
-from anerf.capture.hull import VisualHull
 from anerf.capture.types import View
 from anerf.configs import load_config
-from anerf.extraction.level_set import extract_level_set
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.rays import Rig
 from anerf.geometry.sampling import face_vectors
-from anerf.matching.sweep import search_depths
-from anerf.models.surface.silhouettes import find_edges
+from anerf.preflight.checks import diagnose
+from anerf.preflight.shape.hull import VisualHull
+from anerf.preflight.shape.sweep import search_depths
 from anerf.rendering.images import render_images
 from anerf.rendering.scene import Scene
+from anerf.results.level_set import extract_level_set
 from anerf.stages.config import TrainConfig
 from anerf.training.adam import Adam
 from anerf.training.loop import Trainer
 from anerf.training.objective import ParameterGroup
 from anerf.training.pixels import PixelTable
+from anerf.training.surface.silhouettes import find_edges
 from anerf.training.survey import survey_scene
 from tests.spheres import sphere_views
 

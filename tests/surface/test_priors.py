@@ -8,13 +8,13 @@ import torch
 
 from anerf.configs import load_config
 from anerf.geometry.vectors import unit
-from anerf.matching.sweep import patch_for
-from anerf.models.surface.batch import Chords
-from anerf.models.surface.losses import fairness
-from anerf.models.surface.silhouettes import rounding
+from anerf.preflight.shape.sweep import patch_for
 from anerf.stages.config import TrainConfig
 from anerf.training.loop import Trainer
 from anerf.training.objective import ParameterGroup
+from anerf.training.surface.batch import Chords
+from anerf.training.surface.losses import fairness
+from anerf.training.surface.silhouettes import rounding
 from tests.spheres import sphere_views
 
 CPU = torch.device("cpu")

@@ -7,11 +7,9 @@ from skimage.measure import marching_cubes
 from anerf.configs import load_config
 from anerf.errors import AnerfError
 from anerf.synthesis.cache import rendered_capture
-from anerf.synthesis.recipe import Recipe
-from anerf.synthesis.seeds import random_stream
+from anerf.synthesis.recipe import Recipe, random_stream, with_variant_chosen
 from anerf.synthesis.shapes import SHAPES
 from anerf.synthesis.truth import meshed
-from anerf.synthesis.variants import with_variant_chosen
 
 SCENES = ["basins", "plant", "bracket", "relief", "gourd", "chair", "kettle", "still_life"]
 

@@ -1,1 +1,0 @@
-"""From a field or from depth maps to a surface."""

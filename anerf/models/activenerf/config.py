@@ -1,0 +1,107 @@
+"""`model=activenerf`: its settings, and how they become a model and its training."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from anerf.capture.types import View
+from anerf.errors import require
+from anerf.geometry.bounds import Bounds
+from anerf.kernels import Backend
+from anerf.models.activenerf import losses
+from anerf.models.activenerf.cuda_libraries import CudaLibraries
+from anerf.models.activenerf.field import FrequencyEncoding, HashEncoding, HashGridShape
+from anerf.models.activenerf.losses import Batch
+from anerf.models.activenerf.model import ActiveNerfModel, VolumeShape
+from anerf.models.activenerf.objective import HULL_MARGIN, ActiveNerfObjective, Recipe
+from anerf.preflight.shape.hull import VisualHull
+from anerf.rendering.scene import Scene
+from anerf.training.finding import survey_object
+from anerf.training.objective import Loss, Method
+
+logger = logging.getLogger(__name__)
+
+_FOG = 3.0  # The first density, per normalised unit: thin enough for a ray to try the pattern at every depth.
+_HEADROOM = 1.3  # Of radiance, over the brightest pixels.
+
+
+@dataclass(frozen=True)
+class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
+    name: Literal["activenerf"]
+    active: bool
+    brdf: bool
+    encoding: Literal["hashgrid", "frequency"]
+    hashgrid: HashGridShape
+    frequencies: int
+    size: VolumeShape
+    cuda: CudaLibraries
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 <= self.frequencies <= 20, "model.frequencies must be from 0 to 20")
+        require(
+            self.encoding == "hashgrid" or self.cuda.tinycudann != "always",
+            "model.cuda.tinycudann=always needs model.encoding=hashgrid: change one of them",
+        )
+
+    def survey(
+        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
+    ) -> Scene:
+        return survey_object(views, box, self.active, seed, backend, device)
+
+    def build(self, scene: Scene, backend: Backend, device: torch.device) -> ActiveNerfModel:
+        encoding: HashEncoding | FrequencyEncoding
+        if self.encoding == "hashgrid":
+            tinycudann = self.cuda.load_tinycudann(device)
+            encoding = HashEncoding(self.hashgrid, backend, tinycudann)
+            encoder = "tinycudann" if tinycudann else backend
+        else:
+            encoding, encoder = FrequencyEncoding(self.frequencies), "torch"
+        use_nerfacc = self.cuda.has_nerfacc_kernels(device)
+        sampler = "nerfacc" if use_nerfacc else backend
+        logger.info(
+            "%s encoding: %s; occupancy grid: %s; compositing: nerfacc", self.encoding, encoder, sampler
+        )
+        return ActiveNerfModel(scene, encoding, self.size, self.active, self.brdf, backend, use_nerfacc).to(
+            device
+        )
+
+    @torch.no_grad()
+    def initialise(self, model: ActiveNerfModel, views: Sequence[View]) -> None:
+        model.keep_masks(views)
+        scene, layout = model.scene, model.occupancy.layout
+        box, cell = layout.world_bounds(scene.bounds), layout.cell * scene.bounds.scale
+        allowed = (scene.solid or VisualHull(views)).signed_distance(box, layout.shape) < HULL_MARGIN * cell
+        model.occupancy.allowed.copy_(torch.from_numpy(allowed))
+        model.field.start_as_fog(_FOG)
+        shown = (view.room_light[scene.silhouette(view) > 0] for view in views)
+        highlights = [np.percentile(pixels, 99.9) for pixels in shown if len(pixels)]
+        model.brightest.fill_(_HEADROOM * max(float(np.median(highlights)) / scene.ambient_level, 1))
+        if unmasked := [imager for view in views for imager in view.imagers if imager.mask is None]:
+            off = np.median([np.median(view.off) for view in unmasked]) / scene.ambient_level
+            active = np.median([np.median(view.on - view.off) for view in unmasked]) / scene.active_level
+            model.backdrop.log_values.copy_(torch.tensor([off, active]).clamp(min=0.01).log())
+
+    def losses(self, model: ActiveNerfModel) -> list[Loss[Batch]]:
+        """Extend this list to add a loss."""
+        weights = self.weights
+        ambient_weight = weights.ambient * model.scene.has_off if self.active else 1
+        scales: dict[str, Any] = {"small_error": self.small_error, "large_error": self.large_error}
+        return [
+            Loss("ambient", partial(losses.ambient, **scales), ambient_weight),
+            Loss("active", partial(losses.active, **scales), self.active),
+            Loss("mask", losses.mask, weights.mask),
+            Loss("outline", losses.outline, weights.outline),
+            Loss("haze", losses.haze, weights.haze),
+            Loss("distortion", losses.distortion, weights.distortion),
+            Loss("smooth", losses.smoothness, weights.smoothness),
+        ]
+
+    def objective(self, model: ActiveNerfModel, views: Sequence[View], seed: int) -> ActiveNerfObjective:
+        self.cuda.require_demanded(model.has_mask.device)
+        return ActiveNerfObjective(model, views, self, self.losses(model), seed)

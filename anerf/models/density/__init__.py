@@ -1,1 +1,0 @@
-"""The paper's density field: `model=paper` as published, and `model=activenerf` made fast."""

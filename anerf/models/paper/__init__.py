@@ -1,0 +1,1 @@
+"""`model=paper`: ActiveNeRF as published. Start at `model.py`; `config.py` has its losses and schedule."""

@@ -1,1 +1,0 @@
-"""`model=stereo`: what a depth camera itself offers. Its two imagers are matched, and the depths fused."""

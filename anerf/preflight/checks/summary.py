@@ -1,0 +1,79 @@
+"""What a capture holds, in figures that its owner can hold against the real rig."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from anerf.capture.config import DataConfig
+from anerf.capture.projector import projector_position
+from anerf.capture.types import CaptureFiles, View
+from anerf.errors import AnerfError
+from anerf.geometry.bounds import Bounds, bounds_from_cameras
+from anerf.preflight.checks import Diagnosis
+from anerf.preflight.checks.rig import working_distance
+from anerf.preflight.shape.hull import VisualHull
+
+
+def find_bounds(diagnosis: Diagnosis, box: list[float] | None) -> tuple[Bounds, str] | None:
+    """The box around the object and where it comes from, unless a fault would make it meaningless."""
+    if box is not None:
+        return Bounds.between(np.array(box[:3]), np.array(box[3:])), "data.box"
+    if diagnosis.faults:
+        return None
+    views = diagnosis.training_views
+    if len(masked := [view for view in views if view.mask is not None]) >= 2:
+        return _bounds_of_masks(masked)
+    if diagnosis.centre is None:
+        return None
+    return bounds_from_cameras([view.camera for view in views]), "the cameras"
+
+
+def _bounds_of_masks(views: list[View]) -> tuple[Bounds, str]:
+    """One mask of something else leaves no hull at all, but it spoils only one of several groups of views."""
+    try:
+        return VisualHull(views).bounds(), "the masks"
+    except AnerfError:
+        groups = min(4, len(views) // 3)
+        for group in range(groups):
+            with suppress(AnerfError):
+                return VisualHull(
+                    views[group::groups]
+                ).bounds(), "some masks; others disagree, and training outvotes them"
+        raise
+
+
+def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -> dict[str, str]:
+    views, first = list(diagnosis.views.values()), capture.splits["train"][0]
+    lens = first.camera.intrinsics
+    counts = ", ".join(f"{len(files)} {split}" for split, files in capture.splits.items() if files)
+    sizes = dict.fromkeys(f"{v.camera.intrinsics.width}×{v.camera.intrinsics.height}" for v in capture.views)
+    position = projector_position(first.camera, first.projector)
+    baseline = float(np.linalg.norm(position))
+    saturated = np.mean([np.average(view.saturated, weights=view.mask) for view in views])
+    origin = f"{capture.frames.total} frames of a recording" if capture.frames else f"{capture.layout} layout"
+    rows = {
+        "capture": f"{capture.folder} ({origin})",
+        "views": f"{counts}; {sum(view.mask is not None for view in capture.views)} with masks"
+        + ("; both imagers" if first.right else "")
+        + ("" if first.off else "; on images only"),
+        "images": f"{', '.join(sizes)}, downscaled by {config.downscale}; {saturated:.1%} saturated",
+        "intrinsics": f"fx {lens.fx:.1f}, fy {lens.fy:.1f}, cx {lens.cx:.1f}, cy {lens.cy:.1f}"
+        + ("; distortion is removed" if any(view.distortion for view in capture.views) else ""),
+        "poses": str(capture.markers or capture.convention),
+        "baseline": f"{1000 * baseline:.2f} mm; the projector is at {(position.round(5) + 0.0).tolist()} m"
+        + ("" if first.projector_is_known else ", as a first guess"),
+    }
+    if first.right:
+        rows["imagers"] = (
+            f"{1000 * np.linalg.norm(first.right.camera.position - first.camera.position):.2f} mm apart"
+        )
+    if diagnosis.centre is not None and not diagnosis.faults:
+        distance = working_distance(diagnosis.views, diagnosis.centre)
+        rows["distance"] = f"{distance:.3f} m, where a pixel is {1000 * distance / lens.focal:.2f} mm wide"
+        sideways = float(np.linalg.norm(position[:2]))
+        rows["depth"] = (
+            f"{1000 * distance**2 / (lens.focal * sideways):.2f} mm per full-size pixel of dot shift"
+            if sideways > 1e-6 * distance
+            else "the dots do not shift with depth"
+        )
+    return rows

@@ -1,0 +1,81 @@
+"""The table's plane, from measured points."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Float
+
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.solid import Plane, heights
+from anerf.preflight.shape.fusion import Evidence, Points, deviation
+
+MARKERS_PLANE = np.array([0.0, 0, 1, 0])  # Where poses come from markers. It may be a small turntable.
+
+_POINTS_A_MAP = 15_000
+_TRIALS, _TRIAL_POINTS = 300, 2000
+_LEAST_SHARE = 0.2  # Of the points around the target.
+_SECTORS, _LEAST_SECTORS = 8, 5
+
+
+def with_table(evidence: Evidence, target: Bounds) -> Evidence:
+    """With the table, if there is one, and with the error that its roughness shows, if that is larger."""
+    points = np.vstack(
+        [view.points(int(np.sqrt(view.depth.size / _POINTS_A_MAP)) + 1) for view in evidence.maps]
+    )
+    points = points[np.linalg.norm(points - target.centre, axis=1) < 2 * target.scale]
+    if evidence.outlined:
+        points = points[~evidence.outlined.holds(points)]
+    reach = np.linalg.norm(points - target.centre, axis=1) / target.scale
+    table = _surrounding(points[(reach > 0.6) & (reach < 1.2)], evidence, target, MARKERS_PLANE)
+    if table is None:
+        table = _surrounding(points[reach > 1], evidence, target)
+    if table is None:
+        return evidence
+    table, roughness = _fitted(table, points, target, evidence.error)
+    return replace(evidence, table=table, error=max(evidence.error, roughness)).cleaned(target)
+
+
+def _surrounding(
+    points: Points, evidence: Evidence, target: Bounds, only: Plane | None = None
+) -> Plane | None:
+    """The plane under all the cameras that runs on around `target`, as no face or plinth does."""
+    if len(points) < _TRIAL_POINTS // 10:
+        return None
+    generator = np.random.default_rng(0)
+    points = points[generator.integers(len(points), size=_TRIAL_POINTS)]
+    positions = np.array([view.camera.position for view in evidence.maps])
+    a, b, c = points[generator.integers(_TRIAL_POINTS, size=(3, _TRIALS))]
+    normals = np.cross(b - a, c - a)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+    normals *= np.sign(((positions.mean(0) - a) * normals).sum(1, keepdims=True))
+    planes = np.c_[normals, -(a * normals).sum(1)].T if only is None else only[:, None]
+    is_on = (np.abs(heights(planes, points)) < 3 * evidence.error) & (heights(planes, positions) > 0).all(0)
+    best = is_on.sum(0).argmax()
+    if is_on[:, best].mean() < _LEAST_SHARE:
+        return None
+    across = (points[is_on[:, best]] - target.centre) @ level_axes(planes[:3, best]).T
+    sectors = np.histogram(np.arctan2(*across.T), _SECTORS, (-np.pi, np.pi))[0]
+    return planes[:, best] if (sectors > 0.02 * len(across)).sum() >= _LEAST_SECTORS else None
+
+
+def _fitted(table: Plane, points: Points, target: Bounds, error: float) -> tuple[Plane, float]:
+    """The plane settled on the points near the object, and their deviation. Outliers have no say."""
+    offsets = points - target.centre
+    reach = np.linalg.norm(offsets @ level_axes(table[:3]).T, axis=1) / target.scale
+    offsets = offsets[(reach > 0.5) & (reach < 1.5) & (np.abs(heights(table, points)) < 8 * error)]
+    if not len(offsets):
+        return table, error
+    normal, height = table[:3], heights(table, target.centre)
+    for limit in error * np.array([8, 6, 4, 3, 3, 3]):
+        axes, misses = level_axes(normal), offsets @ normal + height
+        terms = np.c_[offsets @ axes.T, np.ones(len(offsets))]
+        weighted = terms.T * (1 - (misses / limit) ** 2).clip(min=0) ** 2
+        step = np.linalg.lstsq(weighted @ terms, weighted @ misses)[0]
+        normal, height = normal - step[:2] @ axes, height - step[2]
+        normal /= np.linalg.norm(normal)
+    return np.append(normal, height - normal @ target.centre), deviation(misses)
+
+
+def level_axes(normal: Float[np.ndarray, "3"]) -> Float[np.ndarray, "2 3"]:
+    """Two unit vectors at right angles to `normal` and to each other."""
+    return np.linalg.svd(normal[None])[2][1:]

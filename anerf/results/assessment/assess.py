@@ -1,0 +1,142 @@
+"""The whole assessment of a trained model and its mesh."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
+
+from anerf.capture.types import View
+from anerf.findings import Finding, Verdict
+from anerf.geometry.camera import Camera
+from anerf.geometry.surface import Surface
+from anerf.rendering.model import Model
+from anerf.results.assessment.advice import advised_views
+from anerf.results.assessment.borrowed_pattern import with_borrowed_pattern
+from anerf.results.assessment.outlines import Outline, inflation, measure_outlines, shortfall
+from anerf.results.assessment.patches import Patches, measure_patches
+from anerf.results.assessment.sites import incidences, sites_of
+from anerf.results.assessment.uncertainty import vertex_uncertainty
+from anerf.results.assessment.verdict import Evidence, judge
+from anerf.results.assessment.viewing import Viewer, calibrated_view
+
+_LEAST_PATCHES = 10  # To judge a view by.
+_FAR, _ALIKE = 4.0, 0.25  # Of a pose's correction: pixels; a share of itself.
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    verdict: Verdict
+    findings: list[Finding]
+    expected_error_mm: float
+    uncertainty_mm: Float[np.ndarray, "vertices"]
+    unmeasured_mm: Float[np.ndarray, "vertices"]  # The part of that which is for want of a measurement.
+    view_fits: list[dict[str, Any]]
+    advised_views: list[dict[str, Any]]
+
+    def summary(self) -> dict[str, Any]:
+        """The head of `metrics.json`."""
+        kinds = ("" if one.is_fault else "corrected: " if one.done else "note: " for one in self.findings)
+        findings = [f"{kind}{finding}" for kind, finding in zip(kinds, self.findings, strict=True)]
+        return {"verdict": self.verdict, "findings": findings, "expected_error_mm": self.expected_error_mm}
+
+
+@torch.no_grad()
+def assess(
+    model: Model,
+    mesh: Surface,
+    views: Sequence[View],
+    earlier: Sequence[Finding] = (),
+    *,
+    given: Sequence[Camera] = (),
+    is_active: bool = True,
+    steps: int | None = None,
+) -> Assessment:
+    """`views` are those that the model was trained on, and `earlier` what was found before that.
+
+    `given` are their cameras as the capture had them, if those were corrected.
+    """
+    given = given or [view.camera for view in views]
+    scene, views = model.scene, [calibrated_view(model, view) for view in views]
+    viewer = Viewer(model, model.renderer(), [one.camera for one in views], [one.projector for one in views])
+    sites = sites_of(mesh, viewer.pixel)
+    incidence = incidences(viewer, sites.points, sites.normals)
+    lit = viewer if model.pattern else replace(viewer, render=with_borrowed_pattern(viewer, views))
+    patches = measure_patches(lit, views, sites, incidence)
+    outlines = measure_outlines(viewer, views, sites)
+
+    field = model.level_set()
+    resolution = max(viewer.pixel, field.layout.cell * scene.bounds.scale if field else 0)
+    uncertainty, unmeasured = vertex_uncertainty(mesh, sites, patches, incidence, viewer.pixel, resolution)
+    uncertainty += inflation(outlines) * viewer.pixel
+    uncertainty = np.hypot(uncertainty, _scale_error(given, viewer, sites.points))
+    seen_by = (incidence > 0).sum(0)
+    # As in surface_mm, a fringe that one view glimpses hardly counts. It does if it is most of the surface.
+    weights = np.where(seen_by > 1, 1, seen_by * (sites.shares @ (seen_by == 1)) + 1e-9)[sites.of_vertex]
+    missing, pixels_short = shortfall(outlines)
+    error = float(np.average(uncertainty, weights=weights)) + pixels_short * viewer.pixel / 2
+
+    rows = [
+        _view_row(before, view, patches[patches.view == index], outline)
+        for index, (before, view, outline) in enumerate(zip(given, views, outlines, strict=True))
+    ]
+    baseline = np.median([np.linalg.norm(view.projector.position - view.camera.position) for view in views])
+    evidence = Evidence(
+        labels=[f"train/{view.name}" for view in views],
+        lit=float(patches.is_lit.sum() / max(len(patches.view), 1)),
+        fit=patches.fit(),
+        view_fits=np.array([row["dots_explained_percent"] for row in rows], float) / 100,
+        thinly_seen=float(sites.shares @ ((seen_by > 0) & (seen_by < 3))),
+        moved_together=_moved_together(given, viewer),
+        missing=missing,
+        error=error / viewer.pixel,
+        parallax=float(2 * baseline / viewer.pixel / scene.camera_distance),
+        is_active=is_active,
+        steps=steps if model.pattern else None,
+    )
+    at_sites = np.bincount(sites.of_vertex, uncertainty)
+    advice = advised_views(viewer, [view.name for view in views], sites, at_sites, (incidence**2).sum(0))
+    verdict, findings = judge(evidence, earlier)
+    return Assessment(verdict, findings, 1000 * error, 1000 * uncertainty, 1000 * unmeasured, rows, advice)
+
+
+def _scale_error(given: Sequence[Camera], viewer: Viewer, points: Float[np.ndarray, "n 3"]) -> float:
+    """Metres. The object's size is taken from the cameras' spread, which their errors change a little."""
+    before, after = (np.array([one.position for one in each]) for each in (given, viewer.cameras))
+    moves = after - before
+    # Nearly the median distance of normal errors in three axes, over their deviation in one.
+    deviation = np.median(np.linalg.norm(moves - np.median(moves, 0), axis=1)) / 1.54
+    spread = np.linalg.norm(after - after.mean(0)) + viewer.pixel
+    return float(deviation / spread * np.linalg.norm(points - points.mean(0), axis=1).mean())
+
+
+def _moved_together(given: Sequence[Camera], viewer: Viewer) -> Bool[np.ndarray, "views"]:
+    """Some views, but not all, whose poses needed one and the same large correction."""
+    before, after = (np.array([one.world_from_camera for one in each]) for each in (given, viewer.cameras))
+    corners = np.column_stack([viewer.model.scene.bounds.corners, np.ones(8)]).T
+    shifts = (after @ np.linalg.inv(before) @ corners - corners).reshape(len(given), -1) / np.sqrt(8)
+    sizes = np.linalg.norm(shifts, axis=1)[:, None]
+    alike = (cdist(shifts, shifts) < _ALIKE * sizes) & (sizes > _FAR * viewer.pixel)
+    group = alike[alike.sum(1).argmax()]
+    return group & (max(3, len(group) / 8) <= group.sum() < len(group))
+
+
+def _view_row(given: Camera, view: View, patches: Patches, outline: Outline) -> dict[str, Any]:
+    def median(values: Float[np.ndarray, "n"]) -> float | None:
+        return float(np.median(values)) if len(values) >= _LEAST_PATCHES else None
+
+    lit, turn = patches[patches.is_lit], Rotation.from_matrix(view.camera.rotation @ given.rotation.T)
+    return {
+        "view": view.name,
+        "dots_explained_percent": 100 * patches.fit() if len(lit.view) >= _LEAST_PATCHES else None,
+        "correlation": median(lit.match),
+        "residual_over_noise": median(np.sqrt(patches.residual / patches.noise)),
+        "depth_offset_mm": median(1000 * lit.offset),
+        "mask_misfit_pixels": median(np.abs(outline.mask_gaps)),
+        "moved_mm": 1000 * float(np.linalg.norm(view.camera.position - given.position)),
+        "turned_degrees": float(np.degrees(turn.magnitude())),
+    }

@@ -1,0 +1,163 @@
+"""One closed solid for each piece that the cameras saw, cut flat where it stands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from skimage.measure import marching_cubes
+from torch.nn.functional import interpolate
+
+from anerf.errors import require
+from anerf.formats.writing import vertex_normals
+from anerf.geometry.camera import Camera
+from anerf.geometry.sampling import face_vectors, lengths
+from anerf.geometry.solid import Solid, heights
+from anerf.geometry.surface import Surface
+from anerf.geometry.upright import standing_frame
+from anerf.geometry.voxels import Volume
+from anerf.results.implicit import Distances, Implicit, Points
+from anerf.results.sight import Sight
+from anerf.results.surroundings import pieces_of
+from anerf.results.unseen import believed_space
+
+_MOST_NODES = 3_000_000  # The mesh is made on a grid with eight times as many.
+_BAND = 1.5  # Cells from the surface within which that finer grid is sampled, and not interpolated.
+_LEAST_VALUE = 0.003  # Cells. It keeps vertices apart, since readers of STL join them by position.
+_LIFT = 0.1  # Cells above the surface at which a line of sight starts.
+_LEAST_SEEN_AREA, _LEAST_SEEN_SHARE = 6, 0.1  # Of a real piece: in square cells, and of its own area.
+_LEAST_ISLAND = 0.02  # Of the largest that is seen, to have a say in where the base is.
+_NOTHING = "no camera sees a solid in this run: check the poses and masks, and train to the end"
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    mesh: Surface  # In metres, standing on z = 0.
+    world_from_upright: Float[np.ndarray, "4 4"]
+    seen: Bool[np.ndarray, "n"]  # By some training camera, for each vertex.
+    pieces: int
+    volume: float  # In cubic metres.
+    unseen_share: float  # Of the area, the base included.
+
+    @property
+    def size(self) -> Float[np.ndarray, "3"]:
+        return np.ptp(self.mesh.points, axis=0)
+
+    @property
+    def mesh_in_world(self) -> Surface:
+        assert self.mesh.normals is not None
+        normals = self.mesh.normals @ self.world_from_upright[:3, :3].T
+        return Surface(_moved(self.mesh.points, self.world_from_upright), self.mesh.faces, normals)
+
+
+def closed_part(implicit: Implicit, cameras: Sequence[Camera], first_shape: Solid | None) -> Part:
+    """A first look finds how the object stands. The grid then stands likewise, so its floor is the cut.
+
+    `first_shape` may know the table. A piece that does not reach it belongs to the surroundings.
+    """
+    table = None if first_shape is None else first_shape.table
+    bounds = implicit.bounds
+    cell = max(implicit.cell, float(np.prod(2 * bounds.half_size) / _MOST_NODES) ** (1 / 3))
+    nodes = _grid(bounds.centre - bounds.half_size - cell / 2, bounds.centre + bounds.half_size + cell, cell)
+    distances = implicit(nodes.reshape(-1, 3)).reshape(nodes.shape[:3])
+    rough = _meshed(distances / cell, nodes[0, 0, 0], cell)
+    sight = Sight(rough, cameras)
+    seen = _seen_vertices(rough, sight, cell) & implicit.is_measured(rough.points)
+    if table is not None:
+        seen &= heights(table, rough.points) > cell / 2
+    require(seen.any(), _NOTHING)
+    assert rough.normals is not None and rough.faces is not None
+    # An island that is glimpsed of the free surface under the object must not prop it up.
+    islands = pieces_of(rough.faces[seen[rough.faces].all(1)], len(seen))
+    sizes = np.bincount(islands, seen)
+    seen &= sizes[islands] >= _LEAST_ISLAND * sizes.max()
+    upright_from_world = standing_frame(
+        Surface(rough.points[seen], None, rough.normals[seen]), cameras, table
+    )
+    world_from_upright = np.linalg.inv(upright_from_world)
+
+    def in_cells(points: Points) -> Distances:
+        # Just above a table the field cannot tell it from the object, so walls go straight down from there.
+        lifted = points if table is None else np.maximum(points, [-np.inf, -np.inf, cell / 2])
+        return implicit(_moved(lifted, world_from_upright)) / cell
+
+    near = _moved(nodes[distances < cell], upright_from_world)
+    near = near[near[:, 2] > -cell]
+    corner = np.append(near.min(0)[:2] - 2 * cell, 0)
+    nodes = _grid(corner, near.max(0) + 3 * cell, cell)
+    coarse = in_cells(nodes.reshape(-1, 3)).reshape(nodes.shape[:3])
+    require((coarse < 0).any(), _NOTHING)
+    believed = believed_space(
+        coarse > 0, lambda at: sight.sees(_moved(corner + cell * at, world_from_upright))
+    )
+    fine = _doubled(coarse.clip(-_BAND - 0.5, _BAND + 0.5))
+    band = np.nonzero(np.abs(fine) < _BAND)
+    fine[band] = in_cells(corner + cell / 2 * np.stack(band, 1))
+    mesh = _meshed(np.minimum(fine, _doubled(believed), out=fine), corner, cell / 2)
+    mesh.points[:, 2] = mesh.points[:, 2].clip(min=0)
+    mesh = replace(mesh, normals=vertex_normals(mesh))
+    sight = Sight(mesh, [camera.moved(upright_from_world) for camera in cameras])
+    in_world = _moved(mesh.points, world_from_upright)
+    seen = _seen_vertices(mesh, sight, cell) & implicit.is_measured(in_world)
+    own = seen if first_shape is None else first_shape.distance_at(in_world) <= first_shape.cell / 2
+    return _real_pieces(mesh, seen, own, cell, world_from_upright)
+
+
+def _real_pieces(
+    mesh: Surface,
+    seen: Bool[np.ndarray, "n"],
+    own: Bool[np.ndarray, "n"],
+    cell: float,
+    world_from_upright: Float[np.ndarray, "4 4"],
+) -> Part:
+    """Without cavities, whose volume is negative, or the specks and lumps that the cameras hardly saw."""
+    assert mesh.faces is not None
+    faces, of_vertex = mesh.faces, pieces_of(mesh.faces, len(mesh.points))
+    of_face, vectors = of_vertex[faces[:, 0]], face_vectors(mesh)
+    volumes = np.bincount(of_face, np.einsum("ij,ij->i", vectors, mesh.points[faces[:, 0]]) / 3)
+    areas, seen_areas = (np.bincount(of_face, lengths(vectors) * share) for share in (1, seen[faces].mean(1)))
+    real = (volumes > 0) & (seen_areas > np.maximum(_LEAST_SEEN_AREA * cell**2, _LEAST_SEEN_SHARE * areas))
+    real &= np.bincount(of_vertex, own) > 0
+    require(real.any(), _NOTHING)
+    return Part(
+        mesh.with_faces(real[of_face]),
+        world_from_upright,
+        seen[real[of_vertex]],
+        int(real.sum()),
+        float(volumes[real].sum()),
+        float(1 - seen_areas[real].sum() / areas[real].sum()),
+    )
+
+
+def _meshed(volume: Volume, corner: Float[np.ndarray, "3"], spacing: float) -> Surface:
+    """The zero set, closed within one step around the grid."""
+    require((volume < 0).any(), _NOTHING)
+    padded = np.pad(volume.clip(-_BAND - 1, _BAND + 1), 1, constant_values=1)
+    padded[(padded > -_LEAST_VALUE) & (padded < _LEAST_VALUE)] = _LEAST_VALUE
+    # Lorensen's tables put no vertex inside a cell, so the floor can be flattened without folding it.
+    points, faces, _, _ = marching_cubes(padded, 0, method="lorensen")
+    mesh = Surface(corner + spacing * (points.astype(float) - 1), faces)
+    return replace(mesh, normals=vertex_normals(mesh))
+
+
+def _seen_vertices(mesh: Surface, sight: Sight, cell: float) -> Bool[np.ndarray, "n"]:
+    assert mesh.normals is not None
+    return sight.sees(mesh.points + _LIFT * cell * mesh.normals, mesh.normals)
+
+
+def _grid(
+    low: Float[np.ndarray, "3"], high: Float[np.ndarray, "3"], cell: float
+) -> Float[np.ndarray, "x y z 3"]:
+    axes = [np.arange(start, stop, cell) for start, stop in zip(low, high, strict=True)]
+    return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), -1)
+
+
+def _doubled(volume: Volume) -> Volume:
+    size = [2 * count - 1 for count in volume.shape]
+    batch = torch.tensor(volume, dtype=torch.float32)[None, None]
+    return interpolate(batch, size, mode="trilinear", align_corners=True)[0, 0].numpy()
+
+
+def _moved(points: Points, pose: Float[np.ndarray, "4 4"]) -> Points:
+    return points @ pose[:3, :3].T + pose[:3, 3]

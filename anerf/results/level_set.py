@@ -1,0 +1,127 @@
+"""A mesh of a signed distance field's zero set."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from scipy.sparse import csr_array
+from skimage.measure import marching_cubes
+from torch import Tensor
+
+from anerf.errors import require
+from anerf.fields.distance import DistanceField
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.camera import Camera
+from anerf.geometry.surface import Surface
+from anerf.geometry.vectors import dot, unit
+from anerf.kernels.subdivide import subdivide_and_add
+from anerf.results.surroundings import pieces_of
+
+_SLAB = 64  # Planes of the subdivided grid that are meshed at once, which bounds the memory.
+EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, and trains on no pixel.
+_SPECK = 24  # Vertices at the grid's own spacing: a ball two cells wide, less than the field resolves.
+_SMOOTHING_ROUNDS = 20
+_CHUNK = 1 << 17
+
+
+@torch.no_grad()
+def extract_level_set(
+    field: DistanceField,
+    bounds: Bounds,
+    cameras: Sequence[Camera],
+    subdivisions: int,
+    least_support: float = 0.0,
+) -> Surface:
+    """The zero set, in world metres, wherever `cameras` see it with more than `least_support`.
+
+    Each camera supports a point by the amount that its incidence exceeds edge-on. Marching cubes runs on the
+    field's grid, halved `subdivisions` times.
+    """
+    cells, faces = _march(field, subdivisions)
+    points, normals = field.grid.new_empty(2, len(cells), 3)
+    for start in range(0, len(cells), _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        centred = (cells[chunk] - (np.array(field.layout.shape) - 1) / 2) * field.layout.cell
+        points[chunk], normals[chunk] = _settle(field, field.grid.new_tensor(centred))
+    del cells
+    mesh = Surface(bounds.to_world(points.cpu().numpy()), faces, normals.cpu().numpy())
+    support = _support(field, bounds, cameras, points, normals, enough=3 * least_support)
+    seen = (_smoothed(support, faces) if least_support else support) > least_support
+    require(seen.any(), "no camera sees the learned surface: check the poses and masks")
+    kept = seen[faces].any(1)
+    pieces = pieces_of(faces[kept], len(points))  # Of what is seen, so that glimpses go too.
+    sizes = np.bincount(pieces)
+    is_speck = sizes < min(_SPECK * 4**subdivisions, sizes.max())
+    return mesh.with_faces(kept & ~is_speck[pieces[faces[:, 0]]])
+
+
+def _march(field: DistanceField, subdivisions: int) -> tuple[Float[np.ndarray, "n 3"], np.ndarray]:
+    """Vertices in the field's cells, and faces wound outwards."""
+    factor, rows = 2**subdivisions, field.layout.shape[0]
+    vertices, faces, count = [], [], 0
+    for start in range(1, rows - 1, _SLAB // factor):
+        # One more cell on each side, where subdivision has no neighbours to go by, is cut off again.
+        end = min(start + _SLAB // factor, rows - 1)
+        slab = field.grid[start - 1 : end + 2].contiguous()
+        for _ in range(subdivisions):
+            slab = subdivide_and_add(slab, slab.new_zeros([2 * size for size in slab.shape]), field.backend)
+        shared_plane = end < rows - 1
+        volume = slab[factor : factor * (end - start + 1) + shared_plane, factor:-factor, factor:-factor]
+        if len(volume) > 1 and volume.min() < 0 < volume.max():
+            points, triangles, _, _ = marching_cubes(volume.contiguous().cpu().numpy(), 0.0)
+            vertices.append((points.astype(float) + 0.5) / factor - 0.5 + [start, 1, 1])
+            faces.append(triangles + count)
+            count += len(points)
+    require(vertices, "training left no surface: check the poses and masks")
+    points = np.concatenate(vertices)
+    seams = np.flatnonzero(((points[:, 0] + 0.5) * factor - 0.5 - factor) % _SLAB == 0)
+    _, first, inverse = np.unique(points[seams], axis=0, return_index=True, return_inverse=True)
+    welded = np.arange(count, dtype=np.int32)
+    welded[seams] = seams[first][inverse]
+    return points, welded[np.concatenate(faces)]
+
+
+def _settle(
+    field: DistanceField, points: Float[Tensor, "n 3"]
+) -> tuple[Float[Tensor, "n 3"], Float[Tensor, "n 3"]]:
+    """Moves points onto the spline's own zero set: marching cubes only interpolates its coefficients."""
+    reach = field.layout.cell / 4
+    for _ in range(2):
+        values, gradients = field(points)
+        steps = (values * (dot(gradients, gradients) + 1e-6).rsqrt()).clamp(-reach, reach)
+        points = points - steps[:, None] * unit(gradients)
+    return points, unit(field(points)[1])
+
+
+def _support(
+    field: DistanceField,
+    bounds: Bounds,
+    cameras: Sequence[Camera],
+    points: Float[Tensor, "n 3"],
+    normals: Float[Tensor, "n 3"],
+    enough: float,
+) -> Float[np.ndarray, "n"]:
+    """Cameras stop adding to a point that has more than `enough`."""
+    support, open_ = points.new_zeros(len(points)), torch.arange(len(points), device=points.device)
+    for camera in cameras:
+        open_ = open_[support[open_] <= enough]
+        towards = unit(points.new_tensor(bounds.to_normalised(camera.position)) - points[open_])
+        excess = dot(normals[open_], towards) - EDGE_ON
+        facing = (excess > 0).nonzero()[:, 0]
+        asked = open_[facing]
+        pixels, _ = camera.project(bounds.to_world(points[asked].cpu().numpy()))
+        framed = torch.from_numpy(camera.intrinsics.contains(pixels)).to(asked.device)
+        hidden = field.is_hidden(points[asked], normals[asked], towards[facing], framed)
+        support[asked] += excess[facing] * (framed & ~hidden)
+    return support.cpu().numpy()
+
+
+def _smoothed(values: Float[np.ndarray, "n"], faces: np.ndarray) -> Float[np.ndarray, "n"]:
+    """Over a few edges of the mesh, so that a bump that happens to face a camera is not kept for it."""
+    ends = faces.ravel(), np.roll(faces, 1, 1).ravel()
+    links = csr_array((np.ones(faces.size, np.float32), ends), (len(values), len(values)))
+    neighbours = links.sum(1).clip(min=1)
+    for _ in range(_SMOOTHING_ROUNDS):
+        values = links @ values / neighbours
+    return values

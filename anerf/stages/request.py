@@ -1,0 +1,159 @@
+"""From the arguments of `anerf train` to its config. Until a model is needed, this loads no torch."""
+
+import glob
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from omegaconf import OmegaConf
+
+from anerf.capture.config import DataConfig
+from anerf.capture.fingerprint import fingerprint
+from anerf.capture.of_run import capture_to_train_on
+from anerf.configs import composed, stock_option
+from anerf.configs.arguments import last_value, quote_paths, split_off
+from anerf.errors import AnerfError, require
+from anerf.runs.folder import RunFolder
+from anerf.runs.origin import UNRECORDED
+from anerf.runs.process import lasting_imports
+from anerf.runs.settings import (
+    UnknownKeyError,
+    as_path,
+    flattened,
+    is_circumstance,
+    plain_config,
+    typed_config,
+)
+from anerf.runs.source import anerf_code
+from anerf.stages.registry import STOCK_MODELS, model_class, own_defaults, source_digest, stock_parent
+
+if TYPE_CHECKING:
+    from anerf.stages.config import TrainConfig
+
+logger = logging.getLogger(__name__)
+
+PATH_KEYS = ("data.path", "data.calibration", "model.pattern.path", "out", "plugin")
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    arguments: Sequence[str]
+    values: dict[str, Any]  # Composed, and not yet checked.
+    plugin: Path | None  # It is no setting, so that no stored config can name code to import.
+
+    @classmethod
+    def parse(cls, arguments: Sequence[str]) -> Self:
+        # Hydra shows an unset group as null, but does not take that back.
+        arguments = [word for word in arguments if word not in ("experiment=null", "quality=null")]
+        overrides = quote_paths(split_off(arguments, ["plugin"])[1], PATH_KEYS)
+        values = composed("train", overrides, own_model(arguments))
+        require(
+            {"out", "data", "model", "train"} <= values.keys(), "a key cannot be removed: leave out the ~"
+        )
+        return cls(arguments, _with_absolute_paths(values), _plugin(arguments))
+
+    def resumed(self) -> Self:
+        """If it carries on a run that an older anerf began, then with the defaults of that time."""
+        out, asked = self.values["out"], flattened(self.values)
+        for folder in self._folders():
+            is_same_model = flattened(folder.stored_config()).get("model.name") == asked.get("model.name")
+            former = folder.former_defaults() if is_same_model else {}
+            changed = {key: value for key, value in former.items() if asked.get(key, value) != value}
+            if former and (out or not folder.stored_metrics()):
+                kept = [f"{key}={json.dumps(value)}" for key, value in changed.items()]
+                older = self.parse([*kept, *self.arguments, f"out={folder.path}"])
+                if out or not folder.differences(older.values, is_circumstance):
+                    logger.info("%s keeps %d of an older anerf's defaults", folder.path, len(kept))
+                    return older
+        return self
+
+    def finished_metrics(self) -> dict[str, Any] | None:
+        name = self.values["model"]["name"]
+        source = None if name in STOCK_MODELS else source_digest(model_class(name, self.plugin))
+        folders = self._folders() if self.values["data"]["path"] else []
+        return next(filter(None, (finished_metrics(folder, self.values, source) for folder in folders)), None)
+
+    def config(self) -> "TrainConfig":
+        with lasting_imports():
+            from anerf.stages.config import TrainConfig
+        try:
+            return TrainConfig.from_plain(self.values, self.plugin)
+        except UnknownKeyError as error:
+            presets, others = split_off(self.arguments, ["quality", "experiment"])
+            if not presets:
+                raise
+            name = self.parse(others).config().model.name  # This raises if the key is not a preset's.
+            cure = "leave that out, and set the model's own keys or train.steps"
+            raise AnerfError(f"{' with '.join(presets)} sets keys that model={name} lacks: {cure}") from error
+
+    def _folders(self) -> list[RunFolder]:
+        """That of `out=`, or else each default folder of this capture."""
+        out, capture = self.values["out"], self.values["data"]["path"]
+        if out or not capture:
+            return [RunFolder(Path(str(out)))] if out else []
+        name = glob.escape(Path(str(capture)).name)
+        found = map(RunFolder, Path("runs").resolve().glob(f"{name}-{'?' * 8}/"))
+        return [folder for folder in found if flattened(folder.stored_config()).get("data.path") == capture]
+
+
+def own_model(arguments: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """For a plugin's model, what stands in for its file in configs/model/."""
+    name, plugin = last_value(arguments, "model"), _plugin(arguments)
+    require(name or not plugin, f"say which model of {plugin} to train, with model=NAME")
+    if name is None or stock_option("model", name):
+        return {}
+    with lasting_imports():
+        model = model_class(name, plugin)
+    option = OmegaConf.create({"defaults": list(filter(None, [stock_parent(model), "_self_"]))})
+    for key, value in plain_config(own_defaults(model)).items():
+        OmegaConf.update(option, key, value)
+    return {"model": plain_config(OmegaConf.to_container(option))}
+
+
+def _with_absolute_paths(value: Any, key: str = "") -> Any:
+    """As a run stores them."""
+    if isinstance(value, dict):
+        return {name: _with_absolute_paths(inner, f"{key}.{name}") for name, inner in value.items()}
+    return str(as_path(value)) if key[1:] in PATH_KEYS and isinstance(value, str) else value
+
+
+def _plugin(arguments: Sequence[str]) -> Path | None:
+    typed = last_value(arguments, "plugin")
+    path = None if typed is None else as_path(typed)
+    require(path is None or path.is_file(), f"{path} is missing: give plugin= a Python file")
+    return path
+
+
+def finished_metrics(folder: RunFolder, config: dict[str, Any], source: str | None) -> dict[str, Any] | None:
+    """The results in `folder`, if they are of this config, model and capture. If not, training says why."""
+    metrics = folder.stored_metrics()
+    origin = metrics.get("origin")
+    if not origin or origin["source"] != source or not folder.is_finished(config["train"]["steps"]):
+        return None
+    if folder.differences(config, is_circumstance):
+        return None
+    data = typed_config(DataConfig, config["data"], "data.")
+    assert data.path is not None
+    capture = capture_to_train_on(folder.path, data.path, data, needs_on=config["model"]["active"])
+    if fingerprint(capture) != origin["capture"]:
+        return None
+    with folder.locked():
+        return announced(folder)
+
+
+def announced(folder: RunFolder) -> dict[str, Any]:
+    """A finished run's metrics, with a line that says that they are not new."""
+    metrics = folder.stored_metrics()
+    versions = metrics["origin"]["anerf"] if metrics.get("origin") else [UNRECORDED]
+    logger.info("%s is finished; `anerf eval run=` scores it again", folder.path)
+    if versions != [anerf_code()]:
+        logger.warning(
+            "anerf %s made it, and this is %s: give another out= to train with this code",
+            " and ".join(versions),
+            anerf_code(),
+        )
+    return metrics

@@ -1,0 +1,72 @@
+"""`model=surface`: a signed distance, traced to one point a ray. Start at `model.py`, then `losses.py`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Literal
+
+import torch
+
+from anerf.capture.outlines import thin_width
+from anerf.capture.types import View
+from anerf.geometry.bounds import Bounds
+from anerf.kernels import Backend
+from anerf.light.given import GivenPattern
+from anerf.rendering.scene import Scene
+from anerf.training.finding import survey_object
+from anerf.training.objective import Loss, Method
+from anerf.training.surface import losses
+from anerf.training.surface.batch import Batch
+from anerf.training.surface.first_shape import first_distances, typical_depth
+from anerf.training.surface.model import SurfaceModel
+from anerf.training.surface.objective import SurfaceObjective
+from anerf.training.surface.settings import SurfaceRecipe, SurfaceShape
+
+
+@dataclass(frozen=True)
+class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
+    has_level_set: ClassVar[bool] = True
+
+    name: Literal["surface"]
+    active: bool
+    brdf: bool
+    size: SurfaceShape
+    pattern: GivenPattern
+
+    def survey(
+        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
+    ) -> Scene:
+        scene = survey_object(views, box, self.active, seed, backend, device)
+        shapes = [scene.silhouette(view) for view in views]
+        return replace(scene, grid=self.size.grid(scene, thin_width(shapes)))
+
+    def build(self, scene: Scene, backend: Backend, device: torch.device) -> SurfaceModel:
+        parts = self.size, self.active, self.brdf, self.pattern.fixed, self.scales.axial_weight
+        return SurfaceModel(scene, *parts, backend).to(device)
+
+    @torch.no_grad()
+    def initialise(self, model: SurfaceModel, views: Sequence[View]) -> None:
+        scene = model.scene
+        model.shape.reset(torch.from_numpy(first_distances(scene, model.shape.layout, views)))
+        model.calibration.distance.fill_(typical_depth(scene, model.shape()))
+        if model.pattern is not None and self.pattern.path is not None:
+            projector, focal = scene.projectors[0].intrinsics, scene.pattern_window.focal
+            model.pattern.start_from(self.pattern.resampled(projector, model.pattern.intrinsics, focal))
+
+    def losses(self, model: SurfaceModel) -> list[Loss[Batch]]:
+        """Extend this list to add a loss."""
+        weights, scales, starts = self.weights, self.scales, self.starts
+        return [
+            Loss("active", partial(losses.active, small_error=scales.small_error), self.active),
+            Loss("ambient", losses.ambient, weights.ambient * model.scene.has_off if self.active else 1),
+            Loss("smoothness", partial(losses.smoothness, crease=scales.crease), weights.smoothness),
+            Loss("fairness", partial(losses.fairness, kink=scales.kink), weights.fairness, starts.fairness),
+            Loss("eikonal", partial(losses.eikonal, ridge=scales.ridge), weights.eikonal),
+            Loss("outline", partial(losses.outline, slack=scales.mask_slack), weights.outline),
+            Loss("edges", partial(losses.edges, reach=scales.edge_reach), weights.edges),
+            Loss("rig", partial(losses.rig, exact=scales.exact_rig), weights.rig),
+            Loss("noise", losses.noise),
+        ]
+
+    def objective(self, model: SurfaceModel, views: Sequence[View], seed: int) -> SurfaceObjective:
+        return SurfaceObjective(model, views, self, self.losses(model), seed)

@@ -1,0 +1,235 @@
+"""All that the model says of a training step's rays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from anerf.capture.types import View, imagers_of
+from anerf.fields.distance import DistanceField
+from anerf.geometry.rays import Rays, Rig
+from anerf.geometry.vectors import dot, one_after_another, unit
+from anerf.training.losses import active_error
+from anerf.training.pixels import Pixels, derived_seed
+from anerf.training.surface.model import Captured, Hits, SurfaceModel, following
+from anerf.training.surface.rays import RaySource
+from anerf.training.surface.settings import SurfaceRecipe
+from anerf.training.surface.silhouettes import rounding
+
+_SILHOUETTE_STEP = 1.2  # Cells. The field's least value along a ray takes fewer steps to find than a hit.
+_GRID_BLUR = 0.25  # Cells by which the spline rounds an edge.
+_CLEAN = 1.3  # Times the usual noise. Paint has its full say from half as much again.
+_LEAST_NEED = 0.1  # With less, it is not worth its time.
+_USUAL_IMAGERS = 24
+_HITS_PER_PAIR = 4
+_FAR_CELLS = 4.0  # From its hit to a far jittered sample. A near one lies about a cell away.
+_JITTERS = 1 << 16  # They are drawn once, and each step takes its own stretch of them.
+
+
+@dataclass(frozen=True)
+class SilhouetteRays:
+    """Rays that should just graze the surface."""
+
+    view: Int[Tensor, "n"]
+    gap: Float[Tensor, "n"]  # Pixels by which each clears the surface; negative if it cuts in.
+    confidence: Float[Tensor, "n"]  # In its view's mask, from 0 to 1.
+    share: float  # How many such places the images have, for the object's area, against a round one's 1.
+
+
+@dataclass(frozen=True)
+class Chords:
+    """From a hit to a point several pixels from it, along the surface."""
+
+    offset: Float[Tensor, "n 3"]
+    rise: Float[Tensor, "n"]  # Of the field, from the one end to the other.
+    mean_gradient: Float[Tensor, "n 3"]  # Of those at the two ends.
+    plainness: Float[Tensor, "n"]  # 1 where the room's light shows no relief at all, and 0 off the surface.
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What a loss may use. Lengths are in the normalised frame, unless they are in pixels."""
+
+    model: SurfaceModel
+    field: DistanceField
+    progress: float
+    pixels: Pixels
+    hits: Hits
+    found: Bool[Tensor, "n"]  # The ray met the surface. If not, its hit is its closest approach.
+    usable: Bool[Tensor, "n"]  # It met the object, and not edge-on.
+    confidence: Float[Tensor, "n"]  # In its view's mask, from 0 to 1.
+    paint: (
+        Float[Tensor, "n"] | float
+    )  # How far the parallax of its paint must place the surface, from 0 to 1.
+    clearance: Float[Tensor, "n"]  # The field at the hit, in pixels.
+    off: Float[Tensor, "n"]  # Predicted, in the images' units.
+    active: Float[Tensor, "n"]  # Predicted on − off.
+    error: Float[Tensor, "n"]  # Of that, over its mean level.
+    noise: Float[Tensor, "n"]  # The error to expect.
+    prior_strength: Float[Tensor, ""] | float  # The noisier the images, the more all else must count.
+    scarcity: float  # The fewer they are, the more smoothing must. It is 1 for 24 of them.
+    normal_pairs: tuple[Float[Tensor, "m 3"], Float[Tensor, "m 3"]]  # At a hit, and about a cell from it.
+    chords: Chords
+    gradients: Float[Tensor, "k 3"]  # Of the field, at every point that was read.
+    outline: SilhouetteRays  # Through the masks' outlines.
+    background: SilhouetteRays  # Through the pixels just outside them.
+    edges: SilhouetteRays  # Through the images' edges.
+
+
+class Batches:
+    def __init__(self, model: SurfaceModel, views: Sequence[View], recipe: SurfaceRecipe, seed: int) -> None:
+        self.model, self.recipe, self.seed = model, recipe, seed
+        scene, device = model.scene, model.log_mask_misfit.device
+        imagers = imagers_of(views)
+        self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
+        self.source = RaySource(imagers, scene, recipe, model.pattern is not None, device)
+        self.scarcity = max(_USUAL_IMAGERS / len(imagers), 0.5)
+        jitters = torch.randn(3, _JITTERS + recipe.rays, generator=torch.Generator().manual_seed(seed))
+        self._jitters = jitters.to(device).T
+
+    def render(self, step: int, progress: float) -> Batch:
+        model, scales, pixel_size = self.model, self.recipe.scales, self.model.scene.pixel_size
+        pixels, *places = drawn = self.source.draw(step, self.seed)
+        views, positions = torch.cat([part.view for part in drawn]), [part.position for part in drawn]
+        every_ray = self.rig.rays(views, one_after_another(positions), model.calibration.motion())
+        rays, grazing = every_ray.split(len(pixels.view))
+
+        field = model.shape()
+        traced, found = model.trace(field, rays)
+        closest, _ = model.trace(field, grazing, -(scales.mask_slack + 1) * pixel_size, _SILHOUETTE_STEP)
+        points, grazed = rays.points_at(traced), grazing.points_at(closest)
+        paired = slice(step % _HITS_PER_PAIR, None, _HITS_PER_PAIR)
+        starts = points.detach().T[:, paired].contiguous().T
+        offsets = self._jittered(field, starts, step)
+        # One query for all, because each one's backward pass fills a whole grid.
+        queries = [points.detach(), grazed.detach(), *(starts + offset for offset in offsets)]
+        all_values, all_gradients = field(one_after_another(queries))
+        sizes = list(map(len, queries))
+        values, gradients = all_values.split(sizes), [part.T for part in all_gradients.T.split(sizes, 1)]
+        at_starts = gradients[0].T[:, paired].contiguous().T
+
+        hits = lit = model.hits(field, rays, traced, points, values[0], gradients[0])
+        usable = found
+        if self.source.uses_table:
+            lit, usable = hits.where(found, model.table_hits(rays)), found | pixels.coverage.isnan()
+        confidence = self.source.silhouettes.confidence(
+            model.log_mask_misfit.detach().exp(), scales.exact_mask
+        )
+        paint = self._need_of_paint(confidence, pixels)
+        off, active = self._predicted(field, rays, lit, pixels, paint, progress)
+        noise = model.noise(active.detach().relu() / model.scene.active_level)
+
+        gaps = self._gaps(field, grazed, values[1], gradients[1], places)
+        outline, background, edges = (
+            SilhouetteRays(part.view, gap, confidence.index_select(0, part.view), share)
+            for part, gap, share in zip(places, gaps, self.source.shares, strict=True)
+        )
+        return Batch(
+            model=model,
+            field=field,
+            progress=progress,
+            pixels=pixels,
+            hits=hits,
+            found=found,
+            usable=usable & (lit.incidence > scales.least_incidence),
+            confidence=confidence.index_select(0, pixels.view),
+            paint=0.0 if paint is None else paint,
+            clearance=values[0] / pixel_size,
+            off=off,
+            active=active,
+            error=active_error(off, active, pixels, model.scene),
+            noise=noise,
+            prior_strength=1.0
+            if model.pattern is None
+            else (noise.detach().mean() / scales.usual_noise).sqrt(),
+            scarcity=self.scarcity,
+            normal_pairs=(unit(at_starts), unit(gradients[2])),
+            chords=Chords(
+                offsets[1],
+                values[3] - values[0][paired],
+                (gradients[3] + at_starts) / 2,
+                self.source.plainness.index_select(0, pixels.row[paired]) * found[paired],
+            ),
+            gradients=all_gradients,
+            outline=outline,
+            background=background,
+            edges=edges,
+        )
+
+    @torch.no_grad()
+    def _need_of_paint(
+        self, confidence: Float[Tensor, "imagers"], pixels: Pixels
+    ) -> Float[Tensor, "n"] | None:
+        """Clean dots fix the shape's slow waves, and so do exact masks. Failing both, its paint must."""
+        if self.model.pattern is None or not self.model.scene.has_off:
+            return None
+        need = (1 - confidence) * (self.model.noise(1.0) / (_CLEAN * self.recipe.scales.usual_noise) - 1).mul(
+            2
+        ).clamp(0, 1)
+        return need.index_select(0, pixels.view) if need.max() > _LEAST_NEED else None
+
+    def _predicted(
+        self,
+        field: DistanceField,
+        rays: Rays,
+        hits: Hits,
+        pixels: Pixels,
+        paint: Float[Tensor, "n"] | None,
+        progress: float,
+    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+        """Off and on − off, with what belongs to each training view: its exposure and its stray light."""
+        model = self.model
+        if model.pattern is not None:
+            # Shading shows relief that the dots are too sparse for, but at full strength it biases the shape.
+            # It keeps pace with strong dots, which would otherwise lock on to their nearest likeness.
+            pull = (
+                self.recipe.weights.shading
+                * max(1, self.source.dot_strength / self.recipe.scales.usual_flanks) ** 1.5
+            )
+            point = hits.point.detach()
+            if paint is not None and progress >= self.recipe.starts.paint:
+                # It lies on the surface, so only a slide along that changes it.
+                point = point + paint[:, None] * _along_surface(hits.point - point, hits.normal.detach())
+            hits = replace(hits, point=point, normal=hits.normal.detach().lerp(hits.normal, min(pull, 1)))
+        exposure = model.calibration.exposures().index_select(0, pixels.view)
+        captured = Captured(pixels.off / exposure.detach(), pixels.on / exposure.detach())
+        off, active = (exposure * light for light in model.shade(field, rays, hits, captured))
+        if model.pattern is None:
+            return off, active
+        if paint is not None:  # A view's own gloss would pass for parallax.
+            off = off * model.log_sheen(pixels.view, pixels.position).exp()
+        return off, active.add(
+            model.stray_light(pixels.view, pixels.position), alpha=model.scene.active_level
+        )
+
+    def _gaps(
+        self,
+        field: DistanceField,
+        points: Float[Tensor, "n 3"],
+        values: Float[Tensor, "n"],
+        gradients: Float[Tensor, "n 3"],
+        places: list[Pixels],
+    ) -> list[Float[Tensor, "_"]]:
+        """In pixels, for each kind of silhouette ray. A mask outlines the object before any blur."""
+        pixel_size, sizes = self.model.scene.pixel_size, [len(part.view) for part in places]
+        blur = max(self.recipe.scales.blur * pixel_size, _GRID_BLUR * field.layout.cell)
+        masks = slice(sizes[0])
+        rounded = rounding(field, points[masks], values[masks], unit(gradients.detach()[masks]), blur)
+        outline, *others = (following(points, values, gradients) / pixel_size).split(sizes)
+        return [outline - rounded / pixel_size, *others]
+
+    @torch.no_grad()
+    def _jittered(
+        self, field: DistanceField, points: Float[Tensor, "n 3"], step: int
+    ) -> list[Float[Tensor, "n 3"]]:
+        """Offsets: near ones smooth the normals, chords the curvature, and far ones keep a distance."""
+        jitters, cell = self._jitters[derived_seed(self.seed, step) % _JITTERS :], field.layout.cell
+        near, far = jitters[: len(points)], jitters[len(points) : 2 * len(points)]
+        chord = self.recipe.scales.chord * self.model.scene.pixel_size
+        return [cell * near, chord * _along_surface(far, unit(field(points)[1])), _FAR_CELLS * cell * far]
+
+
+def _along_surface(vectors: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
+    return torch.addcmul(vectors, normals, dot(vectors, normals)[:, None], value=-1)

@@ -1,0 +1,239 @@
+"""How the signed-distance model forms an image: each ray is traced to one surface point, which is then lit.
+
+off = texture(x) × ambient(x, n, view)
+on  = off + (pattern(project(x)) × reflectance(x, n, view, light) × unshadowed + bounce(x)) / r²
+
+Training and rendering both go through `shade`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+
+from anerf.fields.ambient import AmbientRadiance
+from anerf.fields.distance import DistanceField, DistancePyramid
+from anerf.fields.features import FeatureGrid
+from anerf.fields.grid import GridLayout
+from anerf.geometry.camera import Camera, Intrinsics
+from anerf.geometry.rays import Rays, distance_to_plane
+from anerf.geometry.vectors import dot, side_by_side, unit
+from anerf.kernels import Backend
+from anerf.kernels.trace import SHORTEST_STEP
+from anerf.light.pattern import SplinePattern
+from anerf.light.reflectance import Reflectance
+from anerf.light.stray import NoiseLevel, StrayLight
+from anerf.rendering.calibration import Calibration
+from anerf.rendering.model import Model, Rendering
+from anerf.rendering.scene import Scene
+from anerf.training.surface.settings import SurfaceShape
+
+_FEATURES_PER_HEAD = 2
+_LEAST_SLOPE = 0.25  # Caps how far a grazing hit slides when the field changes.
+_DARK = 0.1  # Of the ambient level. Darker pixels say little about the surface's texture.
+_DIM = 0.6  # Of the direct light. A pixel that was captured brighter is in no shadow, and is spared the test.
+
+
+@dataclass(frozen=True)
+class Hits:
+    distance: Float[Tensor, "n"]  # Differentiable in the field and in the rays.
+    point: Float[Tensor, "n 3"]  # Likewise.
+    normal: Float[Tensor, "n 3"]
+    incidence: Float[Tensor, "n"]  # The cosine between the normal and the way back to the camera.
+
+    def where(self, chosen: Bool[Tensor, "n"], others: "Hits") -> "Hits":
+        pairs = zip(vars(self).values(), vars(others).values(), strict=True)
+        return type(self)(
+            *(own.where(chosen if own.ndim == 1 else chosen[:, None], other) for own, other in pairs)
+        )
+
+
+@dataclass(frozen=True)
+class Captured:
+    """What a training view's own pixels add, at unit exposure. A new view does without."""
+
+    off: Float[Tensor, "n"]
+    on: Float[Tensor, "n"]
+
+
+def differentiable_hits(
+    rays: Rays,
+    traced: Float[Tensor, "n"],
+    points: Float[Tensor, "n 3"],
+    values: Float[Tensor, "n"],
+    gradients: Float[Tensor, "n 3"],
+) -> Hits:
+    """One Newton step from the traced `points`, given the field's `values` and `gradients` there.
+
+    It hardly moves them. But its derivative is that of the true intersection, which is the sharp limit of
+    volume rendering at one sample a ray.
+    """
+    directions, normal = rays.directions.detach(), unit(gradients)
+    slope = -dot(gradients.detach(), directions)
+    step = following(points, values, gradients) / slope.clamp(min=_LEAST_SLOPE)
+    point = torch.addcmul(points, directions, step[:, None])
+    return Hits(traced + step, point, normal, -dot(normal.detach(), directions))
+
+
+def following(
+    points: Float[Tensor, "n 3"], values: Float[Tensor, "n"], gradients: Float[Tensor, "n 3"]
+) -> Float[Tensor, "n"]:
+    """The field's `values`, made differentiable in the `points` at which they were read."""
+    return values + dot(gradients.detach(), points - points.detach()) if points.requires_grad else values
+
+
+class SurfaceModel(Model):
+    rays_at_once = 32768
+    pattern: SplinePattern | None
+
+    def __init__(
+        self,
+        scene: Scene,
+        size: SurfaceShape,
+        active: bool,
+        brdf: bool,
+        fixed_pattern: bool,
+        axial_weight: float,
+        backend: Backend,
+    ) -> None:
+        super().__init__()
+        self.scene = scene
+        self.shape = DistancePyramid(scene.grid or size.grid(scene), size.levels, backend)
+        feature_layout = GridLayout.covering(scene.bounds, size.feature_resolution)
+        self.features = FeatureGrid(feature_layout, 2 * _FEATURES_PER_HEAD, backend)
+        self.log_texture = None
+        if not scene.has_off:  # Otherwise each pixel's own off value shows the texture.
+            self.log_texture = FeatureGrid(
+                GridLayout.covering(scene.bounds, size.texture_resolution), 1, backend
+            )
+        self.ambient = AmbientRadiance(_FEATURES_PER_HEAD, size.width)
+        self.pattern = (
+            SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend)
+            if active
+            else None
+        )
+        self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
+        self.calibration = Calibration(scene, axial_weight)
+        self.stray_light = StrayLight(scene.imagers, backend)
+        self.log_sheen = StrayLight(scene.imagers, backend)  # On the off image: gloss and vignetting.
+        self.noise = NoiseLevel()
+        # How far each view's mask usually lies from the surface's silhouette, in pixels.
+        self.log_mask_misfit = nn.Parameter(torch.zeros(len(scene.imagers)))
+
+    def shade(
+        self, field: DistanceField, rays: Rays, hits: Hits, captured: Captured | None = None
+    ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+        """The off image, and what the projector adds to it."""
+        features = self.features(hits.point)
+        ambient = self.ambient(features[:, :_FEATURES_PER_HEAD], hits.normal, rays.directions.detach())
+        texture = (
+            torch.zeros_like(ambient)
+            if self.log_texture is None
+            else self.log_texture(hits.point.detach())[:, 0]
+        )
+        off = self.scene.ambient_level * ambient * texture.exp()
+        if self.pattern is None:
+            return off, torch.zeros_like(off)
+
+        texture = texture.detach()
+        if captured is not None and self.scene.has_off:
+            dark = _DARK * self.scene.ambient_level
+            texture = texture + ((captured.off.relu() + dark) / (off.detach() + dark)).log()
+        material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
+        to_light = rays.light_positions - hits.point.detach()
+        falloff = self.scene.active_level * self.scene.camera_distance**2 / dot(to_light, to_light)
+        to_light = unit(to_light)
+        gain, bounce = self.reflectance(material, hits.normal, to_light, -rays.directions.detach())
+        direct = gain * self.pattern_seen(rays, hits)
+        with torch.no_grad():
+            may_be_shadowed = falloff > 0
+            if captured is not None:
+                added = captured.on - (captured.off if self.scene.has_off else off)
+                may_be_shadowed = added < falloff * (_DIM * direct + bounce)
+            unshadowed = ~field.is_hidden(hits.point, hits.normal, to_light, may_be_shadowed)
+        return off, falloff * (direct * unshadowed + bounce)
+
+    def pattern_seen(self, rays: Rays, hits: Hits) -> Float[Tensor, "n"]:
+        return self.pattern_at(rays, hits.distance)
+
+    def pattern_at(self, rays: Rays, distances: Float[Tensor, "n *samples"]) -> Float[Tensor, "n *samples"]:
+        assert self.pattern is not None
+        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
+        return self.pattern(rays.seen_from_projector(distances) * scale + offset)
+
+    def hits(
+        self,
+        field: DistanceField,
+        rays: Rays,
+        traced: Float[Tensor, "n"],
+        points: Float[Tensor, "n 3"],
+        values: Float[Tensor, "n"],
+        gradients: Float[Tensor, "n 3"],
+    ) -> Hits:
+        """Where training rays end, given what the tracer found and the field there."""
+        return differentiable_hits(rays, traced, points, values, gradients)
+
+    def trace(
+        self, field: DistanceField, rays: Rays, level: float = 0.0, shortest_step: float = SHORTEST_STEP
+    ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
+        """As `DistanceField.trace`, but rays end at the table: below it the field means nothing."""
+        traced, found = field.trace(rays.origins, rays.directions, level, shortest_step)
+        if self.scene.table is None:
+            return traced, found
+        to_table = distance_to_plane(rays, self.scene.table).detach()
+        return traced.minimum(to_table), found & (traced < to_table)
+
+    def table_hits(self, rays: Rays) -> Hits:
+        assert self.scene.table is not None
+        normal = rays.origins.new_tensor(self.scene.table[:3]).expand(len(rays), 3)
+        distance = distance_to_plane(rays, self.scene.table)
+        return Hits(distance, rays.points_at(distance), normal, -dot(rays.directions.detach(), normal))
+
+    def renderer(self) -> Callable[[Rays], Rendering]:
+        field = self.shape()
+
+        def render(rays: Rays) -> Rendering:
+            traced, found = self.trace(field, rays)
+            seen = found.nonzero()[:, 0]
+            rays = rays[seen]
+            points = rays.points_at(traced[seen])
+            hits = differentiable_hits(rays, traced[seen], points, *field(points))
+            off, active = self.shade(field, rays, hits)
+            channels = traced.new_zeros(len(traced), 5)
+            channels[seen] = side_by_side([off, off + active, hits.normal])
+            distance = traced.index_copy(0, seen, hits.distance)
+            return Rendering(channels[:, 0], channels[:, 1], distance, channels[:, 2:], found.float())
+
+        return render
+
+    def level_set(self) -> DistanceField:
+        return self.shape()
+
+    @torch.no_grad()
+    def albedo(self, points: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
+        """What the projector's light shows, from straight above each point; failing that, the room's."""
+        features = self.features(points)
+        texture = (
+            points.new_zeros(len(points)) if self.log_texture is None else self.log_texture(points)[:, 0]
+        )
+        if self.pattern is None:
+            return self.ambient(features[:, :_FEATURES_PER_HEAD], normals, -normals) * texture.exp()
+        # The camera stands aside, clear of any highlight.
+        aside = unit(
+            normals + unit(torch.linalg.cross(normals, normals.roll(1, 1) - normals.roll(2, 1) + 0.1))
+        )
+        material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
+        return self.reflectance(material, normals, aside, aside)[0]
+
+    @torch.no_grad()
+    def pattern_image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
+        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
+        fx, fy, (x, y) = lens.fx / float(scale), lens.fy / float(scale), offset.tolist()
+        return super().pattern_image(replace(lens, fx=fx, fy=fy, cx=lens.cx - fx * x, cy=lens.cy - fy * y))
+
+    def calibrated(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
+        view = None if name is None else self.scene.view_names.index(name)
+        return self.calibration.refined(view, camera, projector)

@@ -1,0 +1,108 @@
+"""When each part of the signed-distance model learns, and how fast."""
+
+from collections.abc import Sequence
+
+import torch
+
+from anerf.capture.types import View
+from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
+from anerf.training.schedules import is_first_step_at, ramp
+from anerf.training.surface.batch import Batch, Batches
+from anerf.training.surface.first_shape import first_distances
+from anerf.training.surface.model import SurfaceModel
+from anerf.training.surface.plane_sweep import recut_by_search
+from anerf.training.surface.settings import SurfaceRecipe
+
+_STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of a step's work.
+_STEPS_TO_A_PATTERN = 10  # Before them, a plane sweep would match noise.
+_SETTLED_NOISE, _FIRST_NOISE = 0.09, 0.16  # What an easy capture stays under; and more, as it begins.
+_USUAL_STEPS_TO_COVER = 128  # To draw as many rays as the object has pixels.
+_WITHOUT_DOTS, _WITHOUT_MASKS, _ON_FINE_CELLS = 1.5, 1.5, 1.5  # Times the updates.
+_FINE_CELL = 1.2  # Pixels. So small a cell meets few rays, and is slow to settle.
+_STEPS_PER_FENCE = 20
+_SHAPE_BETAS = 0.75, 0.99  # A cell meets a ray only now and then, and more momentum would carry it too far.
+_RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
+
+
+class SurfaceObjective(SumOfLosses[Batch]):
+    def __init__(
+        self,
+        model: SurfaceModel,
+        views: Sequence[View],
+        recipe: SurfaceRecipe,
+        terms: list[Loss[Batch]],
+        seed: int,
+    ) -> None:
+        self.model, self.views, self.recipe, self.terms = model, views, recipe, terms
+        self.batches = Batches(model, views, recipe, seed)
+        # An anchored scene's first shape was matched already.
+        self.hooks = [] if model.pattern is None or model.scene.is_anchored else [self._sweep_planes]
+        if model.scene.solid is None:
+            hull = first_distances(model.scene, model.shape.layout, views)
+            fence = (hull - recipe.scales.mask_slack * model.scene.pixel_size) / model.shape.layout.cell
+            self._fence = torch.from_numpy(fence).to(model.shape.inflation)
+            self.hooks.append(self._keep_within_fence)
+
+    def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
+        return self.batches.render(step, progress)
+
+    @torch.no_grad()
+    def effort(self, progress: float) -> float:
+        """Poorly explained images give noisy gradients, and many of them take longer to read.
+
+        Few of them give a poor first shape, and so do those without masks.
+        """
+        model, batches = self.model, self.batches
+        usual = _SETTLED_NOISE + _FIRST_NOISE * (1 - ramp(progress, 0.05, 0.15))
+        by_images = _WITHOUT_DOTS if model.pattern is None else (float(model.noise(1.0)) / usual) ** 2
+        amount = max(batches.scarcity, batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, 1) ** 0.5
+        by_cells = _ON_FINE_CELLS if model.shape.layout.cell < _FINE_CELL * model.scene.pixel_size else 1
+        weakness = max(by_images, by_cells, 1 + (_WITHOUT_MASKS - 1) * model.scene.unmasked)
+        return min(weakness * amount, self.recipe.most_effort)
+
+    def parameter_groups(self) -> list[ParameterGroup]:
+        model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
+        pixel, rig, decayed = model.scene.pixel_size, model.calibration, self.recipe.decay.rate
+        cell = model.shape.layout.cell
+        parts = [
+            (model.features.parameters(), rates.features, 0.0, 1),
+            ([*model.ambient.parameters(), *model.reflectance.parameters()], rates.networks, 0.0, 1),
+            (model.stray_light.parameters(), rates.stray_light, starts.stray_light, 1),
+            ([rig.turns, rig.shifts], rates.poses * pixel * refine.poses, starts.rig, _STEPS_PER_RIG),
+            ([rig.along_baseline], rates.projector * pixel * refine.projector, starts.rig, _STEPS_PER_RIG),
+            ([rig.across_baseline], rates.projector * pixel * refine.projector, starts.shape, _STEPS_PER_RIG),
+            ([rig.log_exposures], rates.exposure * refine.exposure, 0.0, _STEPS_PER_RIG),
+            ([model.shape.inflation], rates.inflation * pixel, starts.shape, 1),
+        ]
+        groups = [
+            ParameterGroup(part, decayed(rate, start), every=every) for part, rate, start, every in parts
+        ]
+        for coarseness, level in enumerate(reversed(model.shape.levels)):
+            share = rates.levels[min(coarseness, len(rates.levels) - 1)]
+            rate = share * rates.shape * (cell * 2**coarseness) ** _RATE_BY_CELL / cell
+            # On a hull, a fine level that joined early would dig pits to the nearest dot.
+            waits = [] if model.scene.is_anchored else starts.fine_levels[coarseness:]
+            start = [*waits, starts.shape][0]
+            groups.append(ParameterGroup([level], decayed(rate, start), betas=_SHAPE_BETAS))
+        if model.pattern is not None:
+            groups.append(ParameterGroup(model.pattern.parameters(), decayed(rates.pattern)))
+        if model.log_texture is not None:
+            groups.append(ParameterGroup(model.log_texture.parameters(), decayed(rates.texture)))
+        return [
+            *groups,
+            ParameterGroup([*model.noise.parameters(), model.log_mask_misfit], decayed(rates.noise)),
+            ParameterGroup(model.log_sheen.parameters(), decayed(rates.sheen, starts.shape)),
+        ]
+
+    @torch.no_grad()
+    def _keep_within_fence(self, step: int, progress: float) -> None:
+        """No ray goes far outside the masks' hull, so there the field drifts, and would leave specks."""
+        if step % _STEPS_PER_FENCE == 0:
+            shape = self.model.shape
+            shape.levels[-1].add_((self._fence - shape().grid).relu() * (self._fence > -1))
+
+    def _sweep_planes(self, step: int, progress: float) -> None:
+        is_due = any(is_first_step_at(time, step, progress) for time in self.recipe.starts.plane_sweeps)
+        if is_due and step >= _STEPS_TO_A_PATTERN:
+            regions = [distance < 0 for distance in self.batches.source.silhouettes.distances]
+            recut_by_search(self.model, self.views, regions)

@@ -1,0 +1,188 @@
+"""Against a model with nothing to learn, whose mistakes are therefore known: a ball under random dots."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+import trimesh
+
+from anerf.capture.types import View
+from anerf.findings import Finding
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.camera import Camera, Intrinsics, look_at
+from anerf.geometry.surface import Surface
+from anerf.light.pattern import SplinePattern, pattern_window
+from anerf.rendering.images import render_images
+from anerf.rendering.model import Model, Rendering
+from anerf.rendering.scene import Scene
+from anerf.results.assessment.assess import assess
+
+RADIUS, PIXEL_MM = 0.05, 1.5
+LENS = Intrinsics(200.0, 200.0, 47.5, 47.5, 96, 96)
+BOX = Bounds(np.zeros(3), np.full(3, 0.06))
+SPHERE = trimesh.creation.icosphere(4)
+TOP = SPHERE.vertices[:, 2] > 0.9
+
+
+class Ball(Model):
+    rays_at_once = 32768
+
+    def __init__(self, scene, radius=RADIUS, hollow=0.0):
+        super().__init__()
+        self.scene, self.radius, self.hollow = scene, radius, hollow
+        self.pattern = self.dots = SplinePattern(scene.pattern_window, 1, False, "torch")
+        speckle = np.random.default_rng(0).normal(size=self.dots.texels.shape)
+        self.dots.texels.data = torch.tensor(2.5 * cv2.GaussianBlur(speckle, (0, 0), 1.0)).float()
+
+    def renderer(self):
+        def render(rays):
+            along = -(rays.origins * rays.directions).sum(1)
+            inside = (self.radius / BOX.scale) ** 2 - rays.origins.square().sum(1) + along**2
+            distance = along - inside.relu().sqrt()
+            normal = torch.nn.functional.normalize(rays.points_at(distance))
+            incidence = -(normal * rays.directions).sum(1).clamp(max=-0.2)
+            distance = distance + self.hollow / BOX.scale * (normal[:, 2] > 0.85) / incidence
+            seen = (inside > 0).float()
+            active = 0.1 * self.dots(rays.seen_from_projector(distance))
+            return Rendering(0.2 * seen, (0.2 + active) * seen, distance, normal, seen)
+
+        return render
+
+
+def aside(camera, metres):
+    motion = np.eye(4)
+    motion[:3, 3] = metres * camera.rotation[:, 0]
+    return camera.moved(motion)
+
+
+def capture(count=16, baseline=0.06, noise=0.005, hollow=0.0, arc=2 * np.pi, stereo=False):
+    turns, tilts = arc * np.arange(count) / count, np.resize([0.0, 0.9], count)
+    places = 0.3 * np.stack([np.cos(turns) * np.cos(tilts), np.sin(turns) * np.cos(tilts), np.sin(tilts)], 1)
+    cameras = [Camera(LENS, look_at(place, BOX.centre)) for place in places]
+    projectors = [aside(camera, baseline) for camera in cameras]
+    window = pattern_window(cameras, projectors, BOX)
+    scene = Scene(BOX, list(map(str, range(count))), cameras, projectors, window, 0.2, 0.1)
+    true, generator = Ball(scene, hollow=hollow), np.random.default_rng(1)
+
+    def view(name, camera, projector):
+        images = render_images(true, camera, projector)
+        on, off = np.float32(np.stack([images.on, images.off]) + generator.normal(0, noise, (2, 96, 96)))
+        return View(name, camera, projector, on, off, on > 1, np.float32(images.depth > 0))
+
+    views = list(map(view, scene.view_names, cameras, projectors))
+    if stereo:
+        views = [replace(one, right=view(one.name, aside(one.camera, 0.01), one.projector)) for one in views]
+    return scene, views
+
+
+def assessed(scene, views, *earlier, radius=RADIUS, has_pattern=True, **options):
+    model = Ball(scene, radius)
+    model.pattern = model.pattern if has_pattern else None
+    mesh = Surface(radius * SPHERE.vertices, np.array(SPHERE.faces), np.array(SPHERE.vertices))
+    return assess(model, mesh, views, earlier, **options)
+
+
+def checks(assessment):
+    return assessment.verdict, [finding.check for finding in assessment.findings]
+
+
+@pytest.fixture(scope="module")
+def sound():
+    return capture()
+
+
+def test_a_right_surface_is_good_and_as_uncertain_as_its_images_are_noisy(sound):
+    quiet, noisy = assessed(*sound), assessed(*capture(noise=0.015))
+    assert checks(quiet) == checks(noisy) == ("good", [])
+    assert quiet.expected_error_mm < 0.1 * PIXEL_MM
+    assert noisy.expected_error_mm > 2 * quiet.expected_error_mm
+    for assessment in (quiet, noisy):
+        assert [row["residual_over_noise"] for row in assessment.view_fits] == pytest.approx(
+            [1] * 16, abs=0.4
+        )
+
+
+@pytest.mark.parametrize("has_pattern", [True, False])
+@pytest.mark.parametrize("depth_mm", [1.0, 8.0])
+def test_a_lid_over_a_hollow_shows(depth_mm, has_pattern):
+    """The dots measure the shallow one. The deep one's lid they only fail to confirm."""
+    uncertainty = assessed(*capture(hollow=depth_mm / 1000), has_pattern=has_pattern).uncertainty_mm
+    assert depth_mm / 3 < np.median(uncertainty[TOP]) < 3 * depth_mm
+    assert np.median(uncertainty[TOP]) > 3 * np.median(uncertainty[~TOP])
+
+
+def test_a_fat_surface_is_blamed_but_fat_masks_are_not(sound):
+    scene, views = sound
+    fat_masks = [replace(view, mask=cv2.dilate(view.mask, np.ones((5, 5)))) for view in views]
+    assert assessed(scene, fat_masks).expected_error_mm < 0.1 * PIXEL_MM
+    # Without a baseline, only the silhouettes can tell.
+    right, fat = (assessed(*capture(baseline=0), radius=RADIUS + more) for more in (0, 0.003))
+    assert fat.expected_error_mm - right.expected_error_mm == pytest.approx(3, rel=0.3)
+
+
+def test_only_a_finished_active_run_can_fail(sound):
+    scene, views = sound
+    flipped = [replace(view, projector=aside(view.camera, -0.06)) for view in views]
+    assert checks(assessed(scene, flipped, steps=800)) == ("failed", ["fit"])
+    assert checks(assessed(scene, flipped, steps=20)) == ("doubtful", ["steps"])
+    assert checks(assessed(scene, flipped, is_active=False)) == ("doubtful", ["passive"])
+    assert checks(assessed(*capture(baseline=0))) == ("doubtful", ["baseline"])
+    assert checks(assessed(*capture(noise=0.2))) == ("doubtful", ["pattern"])
+
+
+def test_a_view_that_disagrees_is_named(sound):
+    scene, views = sound
+    moved = replace(views[5], camera=aside(views[5].camera, 0.02))
+    assessment = assessed(scene, [*views[:5], moved, *views[6:]])
+    assert assessment.verdict == "doubtful"
+    assert [finding.views for finding in assessment.findings] == [["train/5"]]
+
+
+def test_views_that_were_corrected_alike_show_a_scene_that_moved(sound):
+    scene, views = sound
+    nudge = np.eye(4)
+    nudge[0, 3] = 0.012
+    cameras = [view.camera for view in views]
+    moved = assessed(scene, views, given=[*cameras[:10], *(one.moved(nudge) for one in cameras[10:])])
+    assert checks(moved) == ("doubtful", ["moved"])
+    assert [row["moved_mm"] for row in moved.view_fits] == pytest.approx([0] * 10 + [12] * 6)
+    assert assessed(scene, views, given=[aside(one, 0.012) for one in cameras]).verdict == "good"
+
+
+def test_few_views_are_doubtful_and_more_are_advised_where_there_are_none():
+    assert checks(assessed(*capture(count=4))) == ("doubtful", ["coverage"])
+    one_sided = assessed(*capture(count=8, arc=np.pi))  # All from y ≥ 0.
+    assert all(view["position"][1] < 0 for view in one_sided.advised_views[:2])
+
+
+def test_a_missing_part_counts(sound):
+    scene, views = sound
+    with_handle = [
+        replace(view, mask=cv2.rectangle(view.mask.copy(), (40, 0), (60, 20), 1, -1)) for view in views
+    ]
+    assessment = assessed(scene, with_handle)
+    assert checks(assessment) == ("doubtful", ["masks"])
+    assert assessment.expected_error_mm > 2 * assessed(*sound).expected_error_mm
+
+
+def test_a_corrected_mistake_is_listed_and_only_an_uncorrected_one_spoils_the_verdict(sound):
+    cured = Finding("poses", ["train/2"], "is off", is_fault=False, done="moved")
+    summary = assessed(*sound, cured).summary()
+    assert (summary["verdict"], summary["findings"]) == (
+        "good",
+        ["corrected: [poses] train/2 (moved): is off"],
+    )
+    assert checks(assessed(*sound, cured, Finding("lens", [], "is off"))) == ("doubtful", ["lens", "poses"])
+
+
+def test_on_images_alone_and_the_right_imager_are_judged():
+    def on_only(view):
+        return view and replace(view, off=0 * view.off, has_off=False, right=on_only(view.right))
+
+    scene, views = capture(stereo=True)
+    views = list(map(on_only, views))
+    assert checks(assessed(scene, views)) == ("good", [])
+    spoiled = [replace(view, right=replace(view.right, on=view.right.on[::-1])) for view in views]
+    assert assessed(scene, spoiled).verdict != "good"
