@@ -1,33 +1,35 @@
 """One closed solid for each piece that the cameras saw, cut flat where it stands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
+from scipy.ndimage import binary_dilation, distance_transform_edt
 from skimage.measure import marching_cubes
 from torch.nn.functional import interpolate
 
 from anerf.errors import require
 from anerf.formats.writing import vertex_normals
 from anerf.geometry.camera import Camera
+from anerf.geometry.pieces import pieces_of, supported
 from anerf.geometry.sampling import face_vectors, lengths
 from anerf.geometry.solid import Solid, heights
 from anerf.geometry.surface import Surface
 from anerf.geometry.upright import standing_frame
 from anerf.geometry.voxels import Volume
 from anerf.results.implicit import Distances, Implicit, Points
-from anerf.results.sight import Sight
-from anerf.results.surroundings import pieces_of
-from anerf.results.unseen import believed_space
+from anerf.results.visibility import MeshOcclusion, view_support
 
 _MOST_NODES = 3_000_000  # The mesh is made on a grid with eight times as many.
 _BAND = 1.5  # Cells from the surface within which that finer grid is sampled, and not interpolated.
 _LEAST_VALUE = 0.003  # Cells. It keeps vertices apart, since readers of STL join them by position.
 _LIFT = 0.1  # Cells above the surface at which a line of sight starts.
 _LEAST_SEEN_AREA, _LEAST_SEEN_SHARE = 6, 0.1  # Of a real piece: in square cells, and of its own area.
-_LEAST_ISLAND = 0.02  # Of the largest that is seen, to have a say in where the base is.
+_LEAST_ISLAND = 0.02  # Of all that is seen, to have a say in where the base is.
+_WIDEST_BALL = 10  # Cells in radius.
+_SLACK = 1.5  # Cells by which a ball reaches into the solid, so that it leaves the surface as it is.
 _NOTHING = "no camera sees a solid in this run: check the poses and masks, and train to the end"
 
 
@@ -62,16 +64,16 @@ def closed_part(implicit: Implicit, cameras: Sequence[Camera], first_shape: Soli
     nodes = _grid(bounds.centre - bounds.half_size - cell / 2, bounds.centre + bounds.half_size + cell, cell)
     distances = implicit(nodes.reshape(-1, 3)).reshape(nodes.shape[:3])
     rough = _meshed(distances / cell, nodes[0, 0, 0], cell)
-    sight = Sight(rough, cameras)
-    seen = _seen_vertices(rough, sight, cell) & implicit.is_measured(rough.points)
+    assert rough.normals is not None and rough.faces is not None
+    occlusion = MeshOcclusion(rough, _LIFT * cell)
+    seen = view_support(cameras, rough.points, rough.normals, occlusion) > 0
+    seen &= implicit.is_measured(rough.points)
     if table is not None:
         seen &= heights(table, rough.points) > cell / 2
     require(seen.any(), _NOTHING)
-    assert rough.normals is not None and rough.faces is not None
     # An island that is glimpsed of the free surface under the object must not prop it up.
     islands = pieces_of(rough.faces[seen[rough.faces].all(1)], len(seen))
-    sizes = np.bincount(islands, seen)
-    seen &= sizes[islands] >= _LEAST_ISLAND * sizes.max()
+    seen &= supported(islands, seen, _LEAST_ISLAND * seen.sum())
     upright_from_world = standing_frame(
         Surface(rough.points[seen], None, rough.normals[seen]), cameras, table
     )
@@ -88,46 +90,74 @@ def closed_part(implicit: Implicit, cameras: Sequence[Camera], first_shape: Soli
     nodes = _grid(corner, near.max(0) + 3 * cell, cell)
     coarse = in_cells(nodes.reshape(-1, 3)).reshape(nodes.shape[:3])
     require((coarse < 0).any(), _NOTHING)
-    believed = believed_space(
-        coarse > 0, lambda at: sight.sees(_moved(corner + cell * at, world_from_upright))
+    believed = _believed_space(
+        coarse > 0, lambda at: occlusion.is_in_sight(cameras, _moved(corner + cell * at, world_from_upright))
     )
     fine = _doubled(coarse.clip(-_BAND - 0.5, _BAND + 0.5))
     band = np.nonzero(np.abs(fine) < _BAND)
     fine[band] = in_cells(corner + cell / 2 * np.stack(band, 1))
     mesh = _meshed(np.minimum(fine, _doubled(believed), out=fine), corner, cell / 2)
     mesh.points[:, 2] = mesh.points[:, 2].clip(min=0)
-    mesh = replace(mesh, normals=vertex_normals(mesh))
-    sight = Sight(mesh, [camera.moved(upright_from_world) for camera in cameras])
+    normals = vertex_normals(mesh)
+    cameras = [camera.moved(upright_from_world) for camera in cameras]
     in_world = _moved(mesh.points, world_from_upright)
-    seen = _seen_vertices(mesh, sight, cell) & implicit.is_measured(in_world)
-    own = seen if first_shape is None else first_shape.distance_at(in_world) <= first_shape.cell / 2
-    return _real_pieces(mesh, seen, own, cell, world_from_upright)
+    seen = view_support(cameras, mesh.points, normals, MeshOcclusion(mesh, _LIFT * cell)) > 0
+    seen &= implicit.is_measured(in_world)
+    within = seen if first_shape is None else first_shape.distance_at(in_world) <= first_shape.cell / 2
+    return _supported_part(replace(mesh, normals=normals), seen, within, cell, world_from_upright)
 
 
-def _real_pieces(
+def _supported_part(
     mesh: Surface,
     seen: Bool[np.ndarray, "n"],
-    own: Bool[np.ndarray, "n"],
+    within: Bool[np.ndarray, "n"],
     cell: float,
     world_from_upright: Float[np.ndarray, "4 4"],
 ) -> Part:
-    """Without cavities, whose volume is negative, or the specks and lumps that the cameras hardly saw."""
+    """Without clutter, which is nowhere `within` the first shape, or what was hardly seen, as a cavity."""
     assert mesh.faces is not None
-    faces, of_vertex = mesh.faces, pieces_of(mesh.faces, len(mesh.points))
-    of_face, vectors = of_vertex[faces[:, 0]], face_vectors(mesh)
-    volumes = np.bincount(of_face, np.einsum("ij,ij->i", vectors, mesh.points[faces[:, 0]]) / 3)
-    areas, seen_areas = (np.bincount(of_face, lengths(vectors) * share) for share in (1, seen[faces].mean(1)))
-    real = (volumes > 0) & (seen_areas > np.maximum(_LEAST_SEEN_AREA * cell**2, _LEAST_SEEN_SHARE * areas))
-    real &= np.bincount(of_vertex, own) > 0
-    require(real.any(), _NOTHING)
+    first, pieces = mesh.faces[:, 0], pieces_of(mesh.faces, len(mesh.points))
+    vectors, shares_seen = face_vectors(mesh), seen[mesh.faces].mean(1)
+    areas = lengths(vectors)
+    support = supported(pieces, within, 1)[first] * areas * (shares_seen - _LEAST_SEEN_SHARE)
+    keep = supported(pieces[first], support, _LEAST_SEEN_AREA * cell**2)
+    require(keep.any(), _NOTHING)
+    kept = np.unique(pieces[first[keep]])
     return Part(
-        mesh.with_faces(real[of_face]),
+        mesh.with_faces(keep),
         world_from_upright,
-        seen[real[of_vertex]],
-        int(real.sum()),
-        float(volumes[real].sum()),
-        float(1 - seen_areas[real].sum() / areas[real].sum()),
+        seen[np.isin(pieces, kept)],
+        len(kept),
+        float(np.einsum("ij,ij->i", vectors, mesh.points[first]) @ keep / 3),
+        float(1 - np.average(shares_seen, weights=areas * keep)),
     )
+
+
+def _believed_space(
+    empty: Bool[np.ndarray, "x y z"], is_seen: Callable[[Int[np.ndarray, "n 3"]], Bool[np.ndarray, "n"]]
+) -> Volume:
+    """Positive in every largest empty ball whose centre, or else whose nearest wall, a camera saw.
+
+    Nothing constrains a model where no camera saw, so it may be hollow there.
+    Such balls fill a bore whose walls were seen, and none gets far into a tunnel or a cavity that was not.
+    """
+    skin = empty & binary_dilation(~empty)
+    clearance, nearest = distance_transform_edt(~skin, return_indices=True)
+    vouched = np.zeros_like(empty)
+    vouched[skin] = is_seen(np.argwhere(skin))
+    vouched = empty & vouched[tuple(nearest)]
+    unknown = empty & ~vouched & ~skin
+    vouched[unknown] = is_seen(np.argwhere(unknown))
+    # The most of radius² − distance² over all the balls, which can be found one axis at a time.
+    radii = clearance.clip(max=_WIDEST_BALL).astype(np.float32) + _SLACK
+    power = np.where(vouched, radii**2, -np.float32(_WIDEST_BALL**2))
+    for _ in range(3):
+        before = np.ascontiguousarray(np.moveaxis(power, 0, -1))
+        power = before.copy()
+        for step in range(1, int(_WIDEST_BALL + _SLACK) + 3):
+            np.maximum(power[step:], before[:-step] - step**2, out=power[step:])
+            np.maximum(power[:-step], before[step:] - step**2, out=power[:-step])
+    return power
 
 
 def _meshed(volume: Volume, corner: Float[np.ndarray, "3"], spacing: float) -> Surface:
@@ -139,11 +169,6 @@ def _meshed(volume: Volume, corner: Float[np.ndarray, "3"], spacing: float) -> S
     points, faces, _, _ = marching_cubes(padded, 0, method="lorensen")
     mesh = Surface(corner + spacing * (points.astype(float) - 1), faces)
     return replace(mesh, normals=vertex_normals(mesh))
-
-
-def _seen_vertices(mesh: Surface, sight: Sight, cell: float) -> Bool[np.ndarray, "n"]:
-    assert mesh.normals is not None
-    return sight.sees(mesh.points + _LIFT * cell * mesh.normals, mesh.normals)
 
 
 def _grid(

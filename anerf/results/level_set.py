@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.sparse import csr_array
 from skimage.measure import marching_cubes
 from torch import Tensor
@@ -16,11 +16,9 @@ from anerf.geometry.camera import Camera
 from anerf.geometry.surface import Surface
 from anerf.geometry.vectors import dot, unit
 from anerf.kernels.subdivide import subdivide_and_add
-from anerf.results.surroundings import pieces_of
+from anerf.results.visibility import Vectors, view_support
 
 _SLAB = 64  # Planes of the subdivided grid that are meshed at once, which bounds the memory.
-EDGE_ON = 0.17  # The cosine of 80 degrees. Beyond it a camera sees only an outline, and trains on no pixel.
-_SPECK = 24  # Vertices at the grid's own spacing: a ball two cells wide, less than the field resolves.
 _SMOOTHING_ROUNDS = 20
 _CHUNK = 1 << 17
 
@@ -33,10 +31,9 @@ def extract_level_set(
     subdivisions: int,
     least_support: float = 0.0,
 ) -> Surface:
-    """The zero set, in world metres, wherever `cameras` see it with more than `least_support`.
+    """The zero set, in world metres, wherever `cameras` give it a `view_support` over `least_support`.
 
-    Each camera supports a point by the amount that its incidence exceeds edge-on. Marching cubes runs on the
-    field's grid, halved `subdivisions` times.
+    Marching cubes runs on the field's grid, halved `subdivisions` times.
     """
     cells, faces = _march(field, subdivisions)
     points, normals = field.grid.new_empty(2, len(cells), 3)
@@ -45,15 +42,17 @@ def extract_level_set(
         centred = (cells[chunk] - (np.array(field.layout.shape) - 1) / 2) * field.layout.cell
         points[chunk], normals[chunk] = _settle(field, field.grid.new_tensor(centred))
     del cells
-    mesh = Surface(bounds.to_world(points.cpu().numpy()), faces, normals.cpu().numpy())
-    support = _support(field, bounds, cameras, points, normals, enough=3 * least_support)
+    world, outwards = bounds.to_world(points.cpu().numpy()), normals.cpu().numpy()
+
+    def is_occluded(camera: Camera, points: Vectors, normals: Vectors) -> Bool[np.ndarray, "n"]:
+        eye, at = (field.grid.new_tensor(bounds.to_normalised(one)) for one in (camera.position, points))
+        every = at.new_ones(len(at), dtype=torch.bool)
+        return field.is_hidden(at, at.new_tensor(normals), unit(eye - at), every).cpu().numpy()
+
+    support = view_support(cameras, world, outwards, is_occluded, enough=3 * least_support)
     seen = (_smoothed(support, faces) if least_support else support) > least_support
     require(seen.any(), "no camera sees the learned surface: check the poses and masks")
-    kept = seen[faces].any(1)
-    pieces = pieces_of(faces[kept], len(points))  # Of what is seen, so that glimpses go too.
-    sizes = np.bincount(pieces)
-    is_speck = sizes < min(_SPECK * 4**subdivisions, sizes.max())
-    return mesh.with_faces(kept & ~is_speck[pieces[faces[:, 0]]])
+    return Surface(world, faces, outwards).with_faces(seen[faces].any(1))
 
 
 def _march(field: DistanceField, subdivisions: int) -> tuple[Float[np.ndarray, "n 3"], np.ndarray]:
@@ -92,29 +91,6 @@ def _settle(
         steps = (values * (dot(gradients, gradients) + 1e-6).rsqrt()).clamp(-reach, reach)
         points = points - steps[:, None] * unit(gradients)
     return points, unit(field(points)[1])
-
-
-def _support(
-    field: DistanceField,
-    bounds: Bounds,
-    cameras: Sequence[Camera],
-    points: Float[Tensor, "n 3"],
-    normals: Float[Tensor, "n 3"],
-    enough: float,
-) -> Float[np.ndarray, "n"]:
-    """Cameras stop adding to a point that has more than `enough`."""
-    support, open_ = points.new_zeros(len(points)), torch.arange(len(points), device=points.device)
-    for camera in cameras:
-        open_ = open_[support[open_] <= enough]
-        towards = unit(points.new_tensor(bounds.to_normalised(camera.position)) - points[open_])
-        excess = dot(normals[open_], towards) - EDGE_ON
-        facing = (excess > 0).nonzero()[:, 0]
-        asked = open_[facing]
-        pixels, _ = camera.project(bounds.to_world(points[asked].cpu().numpy()))
-        framed = torch.from_numpy(camera.intrinsics.contains(pixels)).to(asked.device)
-        hidden = field.is_hidden(points[asked], normals[asked], towards[facing], framed)
-        support[asked] += excess[facing] * (framed & ~hidden)
-    return support.cpu().numpy()
 
 
 def _smoothed(values: Float[np.ndarray, "n"], faces: np.ndarray) -> Float[np.ndarray, "n"]:

@@ -14,10 +14,11 @@ from anerf.rendering.images import depth_maps
 from anerf.rendering.model import DepthMode, Model
 from anerf.results.fusion import fuse_depth_maps
 from anerf.results.level_set import extract_level_set
-from anerf.results.surroundings import without_surroundings
+from anerf.results.trimming import trimmed
 
 _POINTS_A_SQUARE_METRE, _FEWEST_POINTS, _MOST_POINTS = 1e6, 200_000, 2_000_000
 _LEAST_SUPPORT = 0.6  # That of one imager at 40°. A pair, which measures depth by itself, needs a quarter.
+_SPECK = 24  # Vertices at the grid's own spacing: a ball two cells wide, less than the field resolves.
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,14 @@ def extract_mesh(model: Model, config: ExtractConfig) -> Surface:
     if field is not None and config.method != "fusion":
         # Masks bound what the cameras only graze. Without them, that part is a guess, and is left out.
         support = scene.unbounded * _LEAST_SUPPORT * (len(scene.cameras) / len(scene.imagers)) ** 2
-        mesh = extract_level_set(field, model.scene.bounds, model.scene.cameras, config.subdivisions, support)
-    else:
-        fusion = config.fusion
-        maps = depth_maps(model, fusion.depth, fusion.threshold)
-        shown = tqdm(maps, desc="fusing", total=len(model.scene.cameras), unit="view", mininterval=0.5)
-        least_views = min(fusion.least_views, len(scene.cameras))
-        mesh = fuse_depth_maps(shown, model.scene.bounds, fusion.voxels, fusion.truncation, least_views)
-    return mesh if scene.solid is None else without_surroundings(mesh, scene.solid)
+        mesh = extract_level_set(field, scene.bounds, scene.cameras, config.subdivisions, support)
+        return trimmed(mesh, scene.solid, _SPECK * 4**config.subdivisions)
+    fusion = config.fusion
+    maps = depth_maps(model, fusion.depth, fusion.threshold)
+    shown = tqdm(maps, desc="fusing", total=len(scene.cameras), unit="view", mininterval=0.5)
+    least_views = min(fusion.least_views, len(scene.cameras))
+    mesh = fuse_depth_maps(shown, scene.bounds, fusion.voxels, fusion.truncation, least_views)
+    return trimmed(mesh, scene.solid, least_vertices=1)  # `least_views` has vouched for its smallest pieces.
 
 
 def cloud_of(mesh: Surface, config: ExtractConfig) -> Surface:

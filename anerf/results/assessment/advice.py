@@ -10,7 +10,7 @@ from jaxtyping import Float
 from anerf.geometry.camera import Camera, look_at
 from anerf.geometry.sampling import GOLDEN_RATIO, unit
 from anerf.geometry.upright import up_from
-from anerf.results.assessment.sites import Sites, incidences
+from anerf.results.assessment.sites import Sites
 from anerf.results.assessment.viewing import Viewer
 
 _ADVISED, _DIRECTIONS, _SITES = 3, 100, 300
@@ -37,7 +37,7 @@ def advised_views(
     burden = burden.cumsum()
     drawn = burden.searchsorted((np.arange(_SITES) + 0.5) / _SITES * burden[-1])
     elsewhere = replace(viewer, cameras=cameras, projectors=cameras)
-    added = incidences(elsewhere, sites.points[drawn], sites.normals[drawn]) ** 2
+    added = elsewhere.incidences(sites.points[drawn], sites.normals[drawn]) ** 2
     first = coverage = coverage[drawn] + 0.1
     advice = []
     for _ in range(_ADVISED):

@@ -19,7 +19,7 @@ from anerf.results.assessment.advice import advised_views
 from anerf.results.assessment.borrowed_pattern import with_borrowed_pattern
 from anerf.results.assessment.outlines import Outline, inflation, measure_outlines, shortfall
 from anerf.results.assessment.patches import Patches, measure_patches
-from anerf.results.assessment.sites import incidences, sites_of
+from anerf.results.assessment.sites import sites_of
 from anerf.results.assessment.uncertainty import vertex_uncertainty
 from anerf.results.assessment.verdict import Evidence, judge
 from anerf.results.assessment.viewing import Viewer, calibrated_view
@@ -64,7 +64,7 @@ def assess(
     scene, views = model.scene, [calibrated_view(model, view) for view in views]
     viewer = Viewer(model, model.renderer(), [one.camera for one in views], [one.projector for one in views])
     sites = sites_of(mesh, viewer.pixel)
-    incidence = incidences(viewer, sites.points, sites.normals)
+    incidence = viewer.incidences(sites.points, sites.normals)
     lit = viewer if model.pattern else replace(viewer, render=with_borrowed_pattern(viewer, views))
     patches = measure_patches(lit, views, sites, incidence)
     outlines = measure_outlines(viewer, views, sites)

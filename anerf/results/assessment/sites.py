@@ -7,13 +7,10 @@ from jaxtyping import Float, Int
 
 from anerf.geometry.sampling import lengths, surface_area
 from anerf.geometry.surface import Surface
-from anerf.results.assessment.viewing import Viewer
-from anerf.results.level_set import EDGE_ON
 
 _MOST_SITES = 3500
 _LEAST_WIDTH = 3.0  # Pixels.
 _FACES_FOR_AREA = 5000
-_OWN_SURFACE = 3.0  # Pixels: a hit this little in front of a site does not hide it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +38,3 @@ def sites_of(mesh: Surface, pixel: float) -> Sites:
     central, nearest = np.empty(len(counts), int), np.flatnonzero(aside == least[of_vertex])
     central[of_vertex[nearest]] = nearest
     return Sites(mesh.points[central], mesh.normals[central], counts / counts.sum(), width, of_vertex)
-
-
-def incidences(
-    viewer: Viewer, points: Float[np.ndarray, "n 3"], normals: Float[np.ndarray, "n 3"]
-) -> Float[np.ndarray, "cameras n"]:
-    """The cosine at which each camera sees each point; 0 where it is hidden, edge-on or out of frame."""
-    cameras = viewer.cameras
-    towards = np.array([camera.position for camera in cameras])[:, None] - points
-    distances = np.sqrt(np.einsum("vsi,vsi->vs", towards, towards))
-    cosines = np.einsum("vsi,si->vs", towards, normals) / distances
-    pixels = np.array([camera.project(points)[0] for camera in cameras])
-    framed = [camera.intrinsics.contains(own) for camera, own in zip(cameras, pixels, strict=True)]
-    seen = (cosines > EDGE_ON) & framed
-    hits = viewer.hits(seen.nonzero()[0], pixels[seen])[0]
-    seen[seen] = hits > distances[seen] - _OWN_SURFACE * viewer.pixel / cosines[seen]
-    return cosines * seen

@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from anerf.capture.types import View
 from anerf.geometry.camera import Camera
 from anerf.geometry.rays import Rays, Rig
+from anerf.geometry.sampling import lengths
 from anerf.rendering.model import Model, Rendering
+from anerf.results.visibility import Vectors, incidence
+
+_OWN_SURFACE = 3.0  # Pixels: a hit this little in front of a point does not hide it.
 
 Indices = Int[np.ndarray, "n"]
 Pixels = Float[np.ndarray, "n 2"]
@@ -55,6 +59,14 @@ class Viewer:
             chunks.append(torch.column_stack([self._metres(seen), seen.normal]).cpu())
         found = torch.cat(chunks).numpy()
         return found[:, 0], found[:, 1:]
+
+    def incidences(self, points: Vectors, normals: Vectors) -> Float[np.ndarray, "cameras n"]:
+        return np.array([incidence(camera, points, normals, self._is_occluded) for camera in self.cameras])
+
+    def _is_occluded(self, camera: Camera, points: Vectors, normals: Vectors) -> Bool[np.ndarray, "n"]:
+        hits = self.hits(np.full(len(points), self.cameras.index(camera)), camera.project(points)[0])[0]
+        ways = camera.position - points
+        return (1 - hits / lengths(ways)) * np.einsum("ij,ij->i", ways, normals) >= _OWN_SURFACE * self.pixel
 
     @torch.enable_grad()
     def predicted(self, cameras: Indices, pixels: Pixels) -> Predicted:

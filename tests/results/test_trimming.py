@@ -4,20 +4,21 @@ from skimage.measure import marching_cubes
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.solid import Solid
 from anerf.geometry.surface import Surface
-from anerf.results.surroundings import without_surroundings
+from anerf.results.trimming import trimmed
 from tests.preflight.desk import Ball, Box
 
 
-def test_the_table_and_specks_are_cut_but_neither_a_thin_plate_nor_a_crumb():
+def test_the_table_clutter_and_specks_are_cut_but_neither_a_thin_plate_nor_a_crumb():
     bounds = Bounds(np.zeros(3), np.full(3, 32.0))
     points = bounds.cell_centres((64, 64, 64))
     plate, crumb = Box((-28, -28, -3), (10, 10, 1.4)), Ball((20, 20, 9), 1.5)
-    first = np.minimum(plate.distance(points), crumb.distance(points))
+    speck = Ball((20.5, -20.5, 9.5), 0.8)
+    first = np.min([part.distance(points) for part in (plate, crumb, speck)], 0)
     solid = Solid(bounds, first < 0, np.array([0.0, 0, 1, 0]), first.astype(np.float16))
     rebuilt = np.min([first, points[..., 2] - 0.2, Ball((-20, 20, 20), 4).distance(points)], 0)
     vertices, faces, normals, _ = marching_cubes(rebuilt, 0)
 
-    kept = without_surroundings(Surface(vertices - 31.5, faces, -normals), solid).points
+    kept = trimmed(Surface(vertices - 31.5, faces, -normals), solid, 24).points
     on_plate, on_crumb = (abs(part.distance(kept)) < 0.6 for part in (plate, crumb))
     assert (on_plate | on_crumb).all() and on_crumb.any()
     assert (kept[on_plate, 2] > 1.3).sum() >= 38 * 38

@@ -1,0 +1,29 @@
+"""Cuts from a mesh the table, the clutter and the specks that were rebuilt with the object."""
+
+import numpy as np
+
+from anerf.errors import require
+from anerf.geometry.pieces import pieces_of, supported
+from anerf.geometry.solid import Solid, heights
+from anerf.geometry.surface import Surface
+
+_LEVEL, _WALL = 0.9, 0.3  # Cosines between a normal and the table's.
+
+
+def trimmed(mesh: Surface, first_shape: Solid | None, least_vertices: int) -> Surface:
+    """What is above the table, in those pieces that have `least_vertices` within the first shape."""
+    assert mesh.faces is not None and mesh.normals is not None
+    within, keep = np.ones(len(mesh.points), bool), np.ones(len(mesh.faces), bool)
+    if first_shape is not None:
+        cell, table = first_shape.cell, first_shape.table
+        within = first_shape.distance_at(mesh.points) <= cell / 2
+        if table is not None:
+            height, upwards = heights(table, mesh.points), mesh.normals @ table[:3]
+            is_table = (height < 2 * cell) & (upwards > _LEVEL) & ~within
+            # Matching cannot tell so low a ledge from the table, even at the object's foot. Walls stay.
+            is_ledge = (height < cell) & (np.abs(upwards) > _WALL)
+            keep = ~((height < 0) | is_ledge | is_table)[mesh.faces].any(1)
+    pieces = pieces_of(mesh.faces[keep], len(mesh.points))
+    keep &= supported(pieces, within, least_vertices)[mesh.faces[:, 0]]
+    require(keep.any(), "no surface is left where the object was found: check the poses and masks")
+    return mesh.with_faces(keep)
