@@ -17,7 +17,7 @@ from anerf.formats.writing import write_ply
 from anerf.geometry.surface import Surface
 from anerf.rendering.images import Images
 from anerf.reports.pictures import normal_colours, write_png
-from anerf.results.assessment.assess import Assessment, assess
+from anerf.results.assessment import Assessment, assess
 from anerf.runs.folder import RunFolder
 from anerf.runs.process import Stopwatch
 from anerf.stages.fitting import TrainedRun

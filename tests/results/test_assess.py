@@ -17,21 +17,22 @@ from anerf.light.pattern import SplinePattern, pattern_window
 from anerf.rendering.images import render_images
 from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
-from anerf.results.assessment.assess import assess
+from anerf.results.assessment import assess
 
 RADIUS, PIXEL_MM = 0.05, 1.5
 LENS = Intrinsics(200.0, 200.0, 47.5, 47.5, 96, 96)
 BOX = Bounds(np.zeros(3), np.full(3, 0.06))
 SPHERE = trimesh.creation.icosphere(4)
 TOP = SPHERE.vertices[:, 2] > 0.9
+WAVES = 18 * torch.randn(3, 12, generator=torch.Generator().manual_seed(0))
 
 
 class Ball(Model):
     rays_at_once = 32768
 
-    def __init__(self, scene, radius=RADIUS, hollow=0.0):
+    def __init__(self, scene, radius=RADIUS, hollow=0.0, texture=False):
         super().__init__()
-        self.scene, self.radius, self.hollow = scene, radius, hollow
+        self.scene, self.radius, self.hollow, self.texture = scene, radius, hollow, texture
         self.pattern = self.dots = SplinePattern(scene.pattern_window, 1, False, "torch")
         speckle = np.random.default_rng(0).normal(size=self.dots.texels.shape)
         self.dots.texels.data = torch.tensor(2.5 * cv2.GaussianBlur(speckle, (0, 0), 1.0)).float()
@@ -46,7 +47,8 @@ class Ball(Model):
             distance = distance + self.hollow / BOX.scale * (normal[:, 2] > 0.85) / incidence
             seen = (inside > 0).float()
             active = 0.1 * self.dots(rays.seen_from_projector(distance))
-            return Rendering(0.2 * seen, (0.2 + active) * seen, distance, normal, seen)
+            off = 0.2 + 0.02 * self.texture * (rays.points_at(distance) @ WAVES).sin().sum(1)
+            return Rendering(off * seen, (off + active) * seen, distance, normal, seen)
 
         return render
 
@@ -57,14 +59,14 @@ def aside(camera, metres):
     return camera.moved(motion)
 
 
-def capture(count=16, baseline=0.06, noise=0.005, hollow=0.0, arc=2 * np.pi, stereo=False):
+def capture(count=16, baseline=0.06, noise=0.005, hollow=0.0, arc=2 * np.pi, stereo=0.0, texture=False):
     turns, tilts = arc * np.arange(count) / count, np.resize([0.0, 0.9], count)
     places = 0.3 * np.stack([np.cos(turns) * np.cos(tilts), np.sin(turns) * np.cos(tilts), np.sin(tilts)], 1)
     cameras = [Camera(LENS, look_at(place, BOX.centre)) for place in places]
     projectors = [aside(camera, baseline) for camera in cameras]
     window = pattern_window(cameras, projectors, BOX)
     scene = Scene(BOX, list(map(str, range(count))), cameras, projectors, window, 0.2, 0.1)
-    true, generator = Ball(scene, hollow=hollow), np.random.default_rng(1)
+    true, generator = Ball(scene, hollow=hollow, texture=texture), np.random.default_rng(1)
 
     def view(name, camera, projector):
         images = render_images(true, camera, projector)
@@ -73,7 +75,9 @@ def capture(count=16, baseline=0.06, noise=0.005, hollow=0.0, arc=2 * np.pi, ste
 
     views = list(map(view, scene.view_names, cameras, projectors))
     if stereo:
-        views = [replace(one, right=view(one.name, aside(one.camera, 0.01), one.projector)) for one in views]
+        views = [
+            replace(one, right=view(one.name, aside(one.camera, stereo), one.projector)) for one in views
+        ]
     return scene, views
 
 
@@ -104,11 +108,16 @@ def test_a_right_surface_is_good_and_as_uncertain_as_its_images_are_noisy(sound)
         )
 
 
-@pytest.mark.parametrize("has_pattern", [True, False])
+@pytest.mark.parametrize("predictor", ["pattern", "stereo", "views"])
 @pytest.mark.parametrize("depth_mm", [1.0, 8.0])
-def test_a_lid_over_a_hollow_shows(depth_mm, has_pattern):
-    """The dots measure the shallow one. The deep one's lid they only fail to confirm."""
-    uncertainty = assessed(*capture(hollow=depth_mm / 1000), has_pattern=has_pattern).uncertainty_mm
+def test_a_lid_over_a_hollow_shows(depth_mm, predictor):
+    """The images measure the shallow one. The deep one's lid they only fail to confirm."""
+    shots = capture(
+        hollow=depth_mm / 1000, stereo=0.08 * (predictor == "stereo"), texture=predictor == "views"
+    )
+    # Every view has the top on its outline or near it, and masks that know no hollow would vouch for it.
+    views = [replace(view, mask=None) for view in shots[1]]
+    uncertainty = assessed(shots[0], views, has_pattern=predictor == "pattern").uncertainty_mm
     assert depth_mm / 3 < np.median(uncertainty[TOP]) < 3 * depth_mm
     assert np.median(uncertainty[TOP]) > 3 * np.median(uncertainty[~TOP])
 
@@ -127,9 +136,40 @@ def test_only_a_finished_active_run_can_fail(sound):
     flipped = [replace(view, projector=aside(view.camera, -0.06)) for view in views]
     assert checks(assessed(scene, flipped, steps=800)) == ("failed", ["fit"])
     assert checks(assessed(scene, flipped, steps=20)) == ("doubtful", ["steps"])
-    assert checks(assessed(scene, flipped, is_active=False)) == ("doubtful", ["passive"])
     assert checks(assessed(*capture(baseline=0))) == ("doubtful", ["baseline"])
     assert checks(assessed(*capture(noise=0.2))) == ("doubtful", ["pattern"])
+
+
+def test_a_passive_run_is_confirmed_by_texture_or_outlines_and_never_fails(sound):
+    def passive(scene, views, **fields):
+        return checks(assessed(scene, [replace(view, **fields) for view in views], is_active=False))
+
+    scene, views = capture(texture=True)
+    assert passive(scene, views, mask=None) == ("good", [])
+    assert passive(*sound, mask=None) == ("doubtful", ["texture"])
+    scrambled = [replace(view, off=view.off[::-1]) for view in views]
+    assert passive(scene, scrambled, mask=None) == ("doubtful", ["texture"])
+    masked, bare = (
+        assessed(sound[0], [replace(view, **fields) for view in sound[1]], is_active=False).uncertainty_mm
+        for fields in ({}, {"mask": None})
+    )
+    assert np.median(masked) < PIXEL_MM < np.median(bare)
+
+
+@pytest.mark.parametrize("texture", [True, False])
+def test_a_passive_run_knows_nothing_of_the_on_images_or_the_projector(texture):
+    def unlit(view):
+        return view and replace(
+            view, on=1 + 0 * view.on, saturated=view.on > -1, projector=view.camera, right=unlit(view.right)
+        )
+
+    scene, views = capture(stereo=0.01, texture=texture)
+    first, second = (
+        assessed(scene, shown, has_pattern=False, is_active=False)
+        for shown in (views, list(map(unlit, views)))
+    )
+    np.testing.assert_equal(vars(first), vars(second))
+    assert "dots" not in str(first.findings)
 
 
 def test_a_view_that_disagrees_is_named(sound):
@@ -181,7 +221,7 @@ def test_on_images_alone_and_the_right_imager_are_judged():
     def on_only(view):
         return view and replace(view, off=0 * view.off, has_off=False, right=on_only(view.right))
 
-    scene, views = capture(stereo=True)
+    scene, views = capture(stereo=0.01)
     views = list(map(on_only, views))
     assert checks(assessed(scene, views)) == ("good", [])
     spoiled = [replace(view, right=replace(view.right, on=view.right.on[::-1])) for view in views]

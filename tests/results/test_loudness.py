@@ -11,7 +11,7 @@ from tests.tiny import RUN, write_ball
 
 
 def test_a_failed_run_keeps_its_files_and_says_so_every_way(tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr("anerf.results.assessment.verdict._TRIAL_STEPS", 0)
+    monkeypatch.setattr("anerf.results.verdict._TRIAL_STEPS", 0)
     monkeypatch.chdir(tmp_path)
     scene, out, generator = write_ball(tmp_path / "ball"), tmp_path / "run0", np.random.default_rng(0)
     for view in (scene / "train").iterdir():  # Other dots in every view.

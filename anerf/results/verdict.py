@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from anerf.findings import Finding, Verdict
+from anerf.results.patches import Predictor
 
 _FAILED_FIT, _POOR_FIT = 0.5, 0.7
-_LEAST_LIT = 0.25
+_LEAST_WITH_CONTRAST = 0.25
 _MOST_THINLY_SEEN, _MOST_MISSING = 0.3, 0.02
 _MOST_ERROR = 1.5  # Pixels.
 _LEAST_PARALLAX = 2.0  # Pixels.
@@ -20,13 +21,14 @@ _POOR = "the surface explains only {fit:.0%} of the dots that stand clear of the
 _MESSAGES = {
     "baseline": "the dots hardly move with depth, so nothing confirms the surface: "
     "move the projector further from the camera, or correct data.projector.position",
-    "pattern": "only {lit:.0%} of the surface shows dots above the noise, so the rest is a guess: "
+    "pattern": "only {with_contrast:.0%} of the surface shows dots above the noise, so the rest is a guess: "
     "raise the projector's power or the exposure, or dim the room",
-    "passive": _POOR + ", as it was trained without them: leave out experiment=passive",
+    "texture": "the views agree on texture at only {confirmed:.0%} of the surface, so the rest is a guess: "
+    "leave out experiment=passive, or give the object more texture",
     "steps": _POOR + ", after {steps} steps: raise train.steps",
     "fit": _POOR + ": check the projector's position, that each pose belongs to its images, that neither "
     "the scene nor the pattern changed between views, and that train.steps is not too few",
-    "views": "most dots are not where other views put them, so the pose is wrong or the scene moved: "
+    "views": "most patches disagree with the other views, so the pose is wrong or the scene moved: "
     "correct it, or leave the view out with data.views",
     "moved": "these poses all needed the same correction, so the object or the stand moved: "
     "only a rigid motion is undone, so capture it again",
@@ -40,61 +42,62 @@ _MESSAGES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class RunStatistics:
     """Shares are from 0 to 1."""
 
     labels: Sequence[str]
-    lit: float  # The share of the patches whose dots stand clear of the noise.
+    with_contrast: float  # The share of the patches whose dots or texture stand clear of the noise.
     fit: float  # The share of those that the model explains.
     view_fits: Float[np.ndarray, "views"]  # NaN for a view with too few.
     moved_together: Bool[np.ndarray, "views"]
     thinly_seen: float  # The share of the surface that fewer than three views see.
     missing: float  # The share of the typical mask that has no surface near.
     error: float  # The expected error, in pixels.
-    parallax: float  # Pixels by which a dot moves between the front and the back of the object.
-    is_active: bool
+    parallax: float | None  # Pixels by which a learned dot moves between the object's front and its back.
+    predictor: Predictor
     steps: int | None  # In which the pattern was learned, if it was.
 
 
-def judge(evidence: Evidence, earlier: Sequence[Finding]) -> tuple[Verdict, list[Finding]]:
+def judge(run: RunStatistics, earlier: Sequence[Finding]) -> tuple[Verdict, list[Finding]]:
     """`earlier` are those of checks and corrections. Faults come first."""
-    excuse = _excuse(evidence)
-    has_failed = not excuse and evidence.fit < _FAILED_FIT
+    missing = _missing_signal(run)
+    has_failed = not missing and run.fit < _FAILED_FIT
     # What only follows from one cause is not listed beside it.
-    causes = {excuse or "fit": []} if excuse or has_failed else _doubts(evidence)
-    own = [Finding(name, views, _MESSAGES[name].format(**vars(evidence))) for name, views in causes.items()]
+    causes = {missing or "fit": []} if missing or has_failed else _faults(run)
+    figures = vars(run) | {"confirmed": run.with_contrast * run.fit}
+    own = [Finding(name, views, _MESSAGES[name].format(**figures)) for name, views in causes.items()]
     findings = sorted([*own, *earlier], key=lambda finding: not finding.is_fault)
     if has_failed:
         return "failed", findings
     return "doubtful" if any(finding.is_fault for finding in findings) else "good", findings
 
 
-def _excuse(evidence: Evidence) -> str | None:
-    """Why the dots cannot confirm this run, though its capture may be all that it was meant to be."""
-    if evidence.parallax < _LEAST_PARALLAX:
+def _missing_signal(run: RunStatistics) -> str | None:
+    """Why the images cannot confirm this run, though its capture may be all that it was meant to be."""
+    if run.predictor == "views":
+        return "texture" if run.fit < _POOR_FIT or run.error > _MOST_ERROR else None
+    if run.parallax is not None and run.parallax < _LEAST_PARALLAX:
         return "baseline"
-    if evidence.lit < _LEAST_LIT:
+    if run.with_contrast < _LEAST_WITH_CONTRAST:
         return "pattern"
-    if not evidence.is_active and (evidence.fit < _POOR_FIT or evidence.error > _MOST_ERROR):
-        return "passive"
-    if evidence.steps is not None and evidence.steps < _TRIAL_STEPS and evidence.fit < _POOR_FIT:
+    if run.steps is not None and run.steps < _TRIAL_STEPS and run.fit < _POOR_FIT:
         return "steps"
     return None
 
 
-def _doubts(evidence: Evidence) -> dict[str, list[str]]:
+def _faults(run: RunStatistics) -> dict[str, list[str]]:
     """Each with the views that it concerns, if not all."""
-    doubts = {}
+    faults = {}
     for name, chosen in (
-        ("views", evidence.view_fits < evidence.fit / 2),
-        ("moved", evidence.moved_together),
+        ("views", run.view_fits < run.fit / 2),
+        ("moved", run.moved_together),
     ):
         if chosen.any():
-            doubts[name] = list(compress(evidence.labels, chosen))
+            faults[name] = list(compress(run.labels, chosen))
     of_all = {
-        "fit": evidence.fit < _POOR_FIT,
-        "coverage": evidence.thinly_seen > _MOST_THINLY_SEEN,
-        "masks": evidence.missing > _MOST_MISSING,
+        "fit": run.fit < _POOR_FIT,
+        "coverage": run.thinly_seen > _MOST_THINLY_SEEN,
+        "masks": run.missing > _MOST_MISSING,
     }
-    doubts |= {name: [] for name, holds in of_all.items() if holds}
-    return doubts or ({"uncertainty": []} if evidence.error > _MOST_ERROR else {})
+    faults |= {name: [] for name, holds in of_all.items() if holds}
+    return faults or ({"uncertainty": []} if run.error > _MOST_ERROR else {})

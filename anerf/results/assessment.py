@@ -1,7 +1,7 @@
-"""The whole assessment of a trained model and its mesh."""
+"""How far to trust a trained model and its mesh, from its own views. It sees no truth."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,17 @@ from anerf.findings import Finding, Verdict
 from anerf.geometry.camera import Camera
 from anerf.geometry.surface import Surface
 from anerf.rendering.model import Model
-from anerf.results.assessment.advice import advised_views
-from anerf.results.assessment.borrowed_pattern import with_borrowed_pattern
-from anerf.results.assessment.outlines import Outline, inflation, measure_outlines, shortfall
-from anerf.results.assessment.patches import Patches, measure_patches
-from anerf.results.assessment.sites import sites_of
-from anerf.results.assessment.uncertainty import vertex_uncertainty
-from anerf.results.assessment.verdict import Evidence, judge
-from anerf.results.assessment.viewing import Viewer, calibrated_view
+from anerf.results.patches import PatchFits, Predictor, fit_patches
+from anerf.results.silhouettes import (
+    SilhouetteGaps,
+    inflation,
+    measure_silhouettes,
+    on_outlines,
+    shortfall,
+)
+from anerf.results.sites import Viewer, calibrated_view, sites_of
+from anerf.results.uncertainty import advised_views, vertex_uncertainty
+from anerf.results.verdict import RunStatistics, judge
 
 _LEAST_PATCHES = 10  # To judge a view by.
 _FAR, _ALIKE = 4.0, 0.25  # Of a pose's correction: pixels; a share of itself.
@@ -65,43 +68,60 @@ def assess(
     viewer = Viewer(model, model.renderer(), [one.camera for one in views], [one.projector for one in views])
     sites = sites_of(mesh, viewer.pixel)
     incidence = viewer.incidences(sites.points, sites.normals)
-    lit = viewer if model.pattern else replace(viewer, render=with_borrowed_pattern(viewer, views))
-    patches = measure_patches(lit, views, sites, incidence)
-    outlines = measure_outlines(viewer, views, sites)
+    predictor = _predictor(model, views, is_active)
+    patches = fit_patches(viewer, views, sites, incidence, predictor)
+    silhouettes = measure_silhouettes(viewer, views, sites)
 
     field = model.level_set()
     resolution = max(viewer.pixel, field.layout.cell * scene.bounds.scale if field else 0)
-    uncertainty, unmeasured = vertex_uncertainty(mesh, sites, patches, incidence, viewer.pixel, resolution)
-    uncertainty += inflation(outlines) * viewer.pixel
+    outlined = on_outlines(views, sites) if predictor == "views" else None
+    uncertainty, unmeasured = vertex_uncertainty(
+        mesh, sites, patches, incidence, outlined, viewer.pixel, resolution
+    )
+    uncertainty += inflation(silhouettes) * viewer.pixel
     uncertainty = np.hypot(uncertainty, _scale_error(given, viewer, sites.points))
     seen_by = (incidence > 0).sum(0)
     # As in surface_mm, a fringe that one view glimpses hardly counts. It does if it is most of the surface.
     weights = np.where(seen_by > 1, 1, seen_by * (sites.shares @ (seen_by == 1)) + 1e-9)[sites.of_vertex]
-    missing, pixels_short = shortfall(outlines)
+    missing, pixels_short = shortfall(silhouettes)
     error = float(np.average(uncertainty, weights=weights)) + pixels_short * viewer.pixel / 2
 
     rows = [
-        _view_row(before, view, patches[patches.view == index], outline)
-        for index, (before, view, outline) in enumerate(zip(given, views, outlines, strict=True))
+        _view_row(before, view, patches[patches.view == index], gaps)
+        for index, (before, view, gaps) in enumerate(zip(given, views, silhouettes, strict=True))
     ]
-    baseline = np.median([np.linalg.norm(view.projector.position - view.camera.position) for view in views])
-    evidence = Evidence(
+    statistics = RunStatistics(
         labels=[f"train/{view.name}" for view in views],
-        lit=float(patches.is_lit.sum() / max(len(patches.view), 1)),
+        with_contrast=float(patches.has_contrast.sum() / max(len(patches.view), 1)),
         fit=patches.fit(),
         view_fits=np.array([row["dots_explained_percent"] for row in rows], float) / 100,
         thinly_seen=float(sites.shares @ ((seen_by > 0) & (seen_by < 3))),
         moved_together=_moved_together(given, viewer),
         missing=missing,
         error=error / viewer.pixel,
-        parallax=float(2 * baseline / viewer.pixel / scene.camera_distance),
-        is_active=is_active,
-        steps=steps if model.pattern else None,
+        parallax=_parallax(viewer) if predictor == "pattern" else None,
+        predictor=predictor,
+        steps=steps if predictor == "pattern" else None,
     )
     at_sites = np.bincount(sites.of_vertex, uncertainty)
     advice = advised_views(viewer, [view.name for view in views], sites, at_sites, (incidence**2).sum(0))
-    verdict, findings = judge(evidence, earlier)
+    verdict, findings = judge(statistics, earlier)
     return Assessment(verdict, findings, 1000 * error, 1000 * uncertainty, 1000 * unmeasured, rows, advice)
+
+
+def _predictor(model: Model, views: Sequence[View], is_active: bool) -> Predictor:
+    if is_active and model.pattern:
+        return "pattern"
+    # Dots move with the rig, so only imagers of one view see them at the same points.
+    return "stereo" if is_active and views[0].right else "views"
+
+
+def _parallax(viewer: Viewer) -> float:
+    pairs = zip(viewer.projectors, viewer.cameras, strict=True)
+    baseline = np.median(
+        [np.linalg.norm(projector.position - camera.position) for projector, camera in pairs]
+    )
+    return float(2 * baseline / viewer.pixel / viewer.model.scene.camera_distance)
 
 
 def _scale_error(given: Sequence[Camera], viewer: Viewer, points: Float[np.ndarray, "n 3"]) -> float:
@@ -125,18 +145,18 @@ def _moved_together(given: Sequence[Camera], viewer: Viewer) -> Bool[np.ndarray,
     return group & (max(3, len(group) / 8) <= group.sum() < len(group))
 
 
-def _view_row(given: Camera, view: View, patches: Patches, outline: Outline) -> dict[str, Any]:
+def _view_row(given: Camera, view: View, patches: PatchFits, gaps: SilhouetteGaps) -> dict[str, Any]:
     def median(values: Float[np.ndarray, "n"]) -> float | None:
         return float(np.median(values)) if len(values) >= _LEAST_PATCHES else None
 
-    lit, turn = patches[patches.is_lit], Rotation.from_matrix(view.camera.rotation @ given.rotation.T)
+    clear, turn = patches[patches.has_contrast], Rotation.from_matrix(view.camera.rotation @ given.rotation.T)
     return {
         "view": view.name,
-        "dots_explained_percent": 100 * patches.fit() if len(lit.view) >= _LEAST_PATCHES else None,
-        "correlation": median(lit.match),
+        "dots_explained_percent": 100 * patches.fit() if len(clear.view) >= _LEAST_PATCHES else None,
+        "correlation": median(clear.match),
         "residual_over_noise": median(np.sqrt(patches.residual / patches.noise)),
-        "depth_offset_mm": median(1000 * lit.offset),
-        "mask_misfit_pixels": median(np.abs(outline.mask_gaps)),
+        "depth_offset_mm": median(1000 * clear.offset),
+        "mask_misfit_pixels": median(np.abs(gaps.mask_gaps)),
         "moved_mm": 1000 * float(np.linalg.norm(view.camera.position - given.position)),
         "turned_degrees": float(np.degrees(turn.magnitude())),
     }
