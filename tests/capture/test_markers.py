@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,9 @@ import numpy as np
 import pytest
 
 from anerf.capture import images
-from anerf.capture.markers.detection import SQUARE, cells_of, detect, find_dictionary, to_picture
+from anerf.capture.markers.detection import SQUARE, Family, cells_of, detect, find_family, to_picture
 from anerf.capture.markers.edges import fit_outlines
-from anerf.capture.markers.sheet import DICTIONARY
+from anerf.capture.markers.sheet import FAMILY
 from anerf.capture.of_run import capture_to_train_on, keep_with_run
 from anerf.capture.reading import find_capture, load_views
 from anerf.errors import AnerfError
@@ -35,6 +36,7 @@ from tests.capture.desk import (
 from tests.capture.scenes import data_config, save
 
 MONO = ("data.right=false", f"data.projector.position={PROJECTOR.tolist()}")
+SIX = Family("6X6_1000")
 
 
 @pytest.fixture
@@ -61,7 +63,7 @@ def said(capture):
     ],
 )
 def test_the_dictionary_is_found(drawn, found):
-    assert find_dictionary([to_picture(picture(POSES[2], scattered(drawn)))]) == found
+    assert find_family([to_picture(picture(POSES[2], scattered(drawn)))]) == Family(found)
 
 
 @pytest.mark.parametrize(("room", "dots"), [(0.35, 0), (0.35, 0.5)])
@@ -69,7 +71,7 @@ def test_corners_are_pulled_neither_by_dots_nor_by_bleeding(room, dots):
     sheets, misses, growth = scattered(), [], []
     for pose in POSES[:2]:
         image = to_picture(picture(pose, sheets, room=room, dots=dots))
-        for number, outline in fit_outlines(image, "6X6_1000", detect(image, "6X6_1000")[0]).items():
+        for number, outline in fit_outlines(image, SIX, detect(image, SIX)[0]).items():
             sheet = sheets[number - 3][1]
             true = Camera(LENS, pose).project(SIZE * SQUARE @ sheet[:3, :2].T + sheet[:3, 3])[0]
             misses.append(np.linalg.norm(outline.corners - true, axis=1).mean())
@@ -79,8 +81,8 @@ def test_corners_are_pulled_neither_by_dots_nor_by_bleeding(room, dots):
 
 def test_another_marker_is_not_fitted_in_a_markers_place(desk):
     image = to_picture(desk[0][0])
-    corners = detect(image, "6X6_1000")[0]
-    assert len(corners) == 6 and not fit_outlines(image, "6X6_1000", {3: corners[3] + [90, 0], 9: corners[4]})
+    corners = detect(image, SIX)[0]
+    assert len(corners) == 6 and not fit_outlines(image, SIX, {3: corners[3] + [90, 0], 9: corners[4]})
 
 
 def test_two_imagers_give_the_scale_and_the_markers_the_world(read, desk, monkeypatch):
@@ -175,9 +177,74 @@ def test_a_charuco_board(read):
     assert pose_errors_mm(capture.views, POSES[:4]).max() < 0.6
 
 
+def grid(cells, crossings=False):
+    """Squares of 50 mm. With `crossings`, black squares touch their corners, as on Kalibr's AprilGrid."""
+    page = np.ones((36 + 3 * 156,) * 2, np.float32)
+    for row, column in np.ndindex(4, 4):
+        corner = page[156 * row :, 156 * column :]
+        corner[:36, :36] = not crossings
+        if row < 3 and column < 3:
+            square = np.float32(cells(3 * row + column))
+            corner[36:156, 36:156] = cv2.resize(square, (120, 120), interpolation=cv2.INTER_NEAREST_EXACT)
+    return [(0.08 + 0.8 * np.pad(page, 20, constant_values=1), np.eye(4), SIZE * (len(page) + 40) / 120)]
+
+
+TAGS = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
+
+
+@pytest.mark.parametrize(
+    ("sheets", "family"),
+    [
+        (
+            grid(lambda i: cv2.aruco.generateImageMarker(TAGS, i, 10, borderBits=2) > 0, crossings=True),
+            "APRILTAG_36h11 with a double border",
+        ),
+        ([(0.96 - albedo, *rest) for albedo, *rest in scattered("4X4_50")], "4X4_1000, inverted"),
+    ],
+)
+def test_the_border_and_the_colours_are_found(read, sheets, family):
+    capture = read([stereo(pose, sheets) for pose in POSES[:4]])
+    assert capture.markers.dictionary == family and capture.markers.size == pytest.approx(SIZE, rel=3e-3)
+    assert pose_errors_mm(capture.views, POSES[:4]).max() < 0.6
+
+
+def test_a_square_is_not_taken_for_a_marker_with_fewer_cells():
+    codes = np.random.default_rng(10).integers(0, 2, (9, 5, 5))
+    image = to_picture(picture(POSES[2], grid(lambda i: np.pad(codes[i], 1)), dots=0))
+    assert detect(image, Family("4X4_1000"))[0]  # The detector alone is fooled.
+    assert find_family([image]) is None
+
+
+def test_a_large_photograph_gives_as_many_markers_as_a_small_one():
+    small = to_picture(picture(POSES[2], scattered(), dots=0))
+    large = cv2.resize(small, None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC)
+    # Paper is never quite flat: its edges wave by a pixel of the large photograph.
+    columns, rows = np.meshgrid(*(np.arange(size, dtype=np.float32) for size in large.shape[::-1]))
+    large = cv2.remap(
+        large, columns + 0.8 * np.sin(rows / 9), rows + 0.8 * np.sin(columns / 9), cv2.INTER_LINEAR
+    )
+    assert find_family([large]) == SIX
+    coarse, fine = (fit_outlines(image, SIX, detect(image, SIX)[0]) for image in (small, large))
+    assert len(coarse) == 6 and fine.keys() == coarse.keys()
+    for number, outline in fine.items():
+        np.testing.assert_allclose((outline.corners - 3.5) / 8, coarse[number].corners, atol=0.15)
+
+
+def test_markers_of_twenty_pixels_serve_and_smaller_ones_are_called_so(read, folder):
+    def pairs(size):
+        sheets = [marker(i, pose, "APRILTAG_36h11", size) for i, (_, pose, _) in enumerate(scattered())]
+        return [stereo(pose, sheets, dots=0.1) for pose in POSES]
+
+    assert pose_errors_mm(read(pairs(0.017)).views, POSES).max() < 2
+    shutil.rmtree(folder)
+    with pytest.raises(AnerfError, match="too small"):
+        read(pairs(0.007))
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
+        (lambda pairs: [[image[:, ::-1] for image in pair] for pair in pairs], "are mirrored"),
         (
             lambda pairs: [[image[:, ::-1] * 0 + 9 for image in pair] for pair in pairs],
             "shows no ArUco.*anerf markers",
@@ -219,8 +286,8 @@ def test_the_sheet_is_true_to_size_and_fits_a4_and_letter(anerf, tmp_path, size)
     page = np.full((1116, 840), 255, np.uint8)  # Four pixels a millimetre.
     for corners in cells:
         cv2.fillConvexPoly(page, np.rint(4 * corners).astype(int), 0)
-    assert find_dictionary([page]) == DICTIONARY and set(range(5, 17)) <= detect(page, DICTIONARY)[0].keys()
-    first = cells[: np.count_nonzero(~cells_of(DICTIONARY, 5))]
+    assert find_family([page]) == FAMILY and set(range(5, 17)) <= detect(page, FAMILY)[0].keys()
+    first = cells[: np.count_nonzero(~cells_of(FAMILY, 5))]
     np.testing.assert_allclose(np.ptp(first, axis=(0, 1)), 1000 * size, atol=0.01)
 
 

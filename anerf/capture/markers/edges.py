@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from anerf.capture.markers.detection import SQUARE, Picture, cells_of
+from anerf.capture.markers.detection import SQUARE, Family, Picture, cells_of, pyramid
 
 _POINTS = 256
 _TAPS = np.linspace(-1, 1, 7)  # Across an edge, from black to white.
@@ -33,15 +33,24 @@ class Outline:
 
 
 def fit_outlines(
-    picture: Picture, dictionary: str, guesses: Mapping[int, Float[np.ndarray, "4 2"]]
+    picture: Picture, family: Family, guesses: Mapping[int, Float[np.ndarray, "4 2"]]
 ) -> dict[int, Outline]:
-    """Those of the markers that are indeed within a pixel or two of their guess, if only in part."""
+    """Those of the markers that are indeed near their guess, if only in part. Each as finely as it fits."""
+    fitted: dict[int, Outline] = {}
+    for factor, level in pyramid(picture).items():
+        starts = {**guesses, **{marker: outline.corners for marker, outline in fitted.items()}}
+        for marker, fit in _fit(level, family, {key: at / factor for key, at in starts.items()}).items():
+            fitted[marker] = Outline(factor * fit.corners, factor**2 * fit.covariance, factor * fit.blur)
+    return fitted
+
+
+def _fit(
+    picture: Picture, family: Family, guesses: Mapping[int, Float[np.ndarray, "4 2"]]
+) -> dict[int, Outline]:
     if not guesses:
         return {}
-    points, normals = map(
-        np.array, zip(*(_edge_points(dictionary, marker) for marker in guesses), strict=True)
-    )
-    half_cell = 0.5 / len(cells_of(dictionary, next(iter(guesses))))
+    points, normals = map(np.array, zip(*(_edge_points(family, marker) for marker in guesses), strict=True))
+    half_cell = 0.5 / len(cells_of(family, next(iter(guesses))))
     # How far each point moves across its edge, as the corners move within the marker's plane.
     moves = np.einsum("mpi,mpik->mpk", normals, _warps(points)) @ np.linalg.inv(_warps(SQUARE).reshape(8, 8))
     corners, image = np.array(list(guesses.values())), picture.astype(np.float32)
@@ -108,10 +117,10 @@ def _edge_offsets(
 
 @cache
 def _edge_points(
-    dictionary: str, marker: int
+    family: Family, marker: int
 ) -> tuple[Float[np.ndarray, "points 2"], Float[np.ndarray, "points 2"]]:
     """Spread evenly over the edges but clear of their ends, with the direction of white at each."""
-    cells = np.pad(cells_of(dictionary, marker), 1, constant_values=True).astype(int)
+    cells = np.pad(cells_of(family, marker), 1, constant_values=True).astype(int)
     side, middles, normals = len(cells) - 2, [], []
     for axis, direction in ((1, np.array([1, 0])), (0, np.array([0, 1]))):
         steps = np.diff(cells, axis=axis)
@@ -121,7 +130,7 @@ def _edge_points(
     edge, share = np.divmod((np.arange(_POINTS) + 0.5) * len(middle) / _POINTS, 1)
     middle, normal = middle[edge.astype(int)], normal[edge.astype(int)]
     points = middle + 0.7 * (share[:, None] - 0.5) * np.abs(normal[:, ::-1])
-    return (points / side - 0.5) * [1, -1], normal * [1.0, -1.0]
+    return (points / side - 0.5) * [1, -1], normal * [1.0, -1.0] * (-1 if family.inverted else 1)
 
 
 def _warps(points: Float[np.ndarray, "*batch 2"]) -> Float[np.ndarray, "*batch 2 8"]:

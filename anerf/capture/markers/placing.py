@@ -74,7 +74,7 @@ def _find_poses(views: Mapping[str, ViewFiles], given_size: float | None, source
         )
         findings.append(Finding("markers", [], message, is_fault=False, done="the imagers' scale is used"))
     by_label = {label: poses[i].tolist() if i in poses else None for i, label in enumerate(labels)}
-    return MarkerPoses(found.dictionary, len(found.bundle.corners), size, found.miss, findings, by_label)
+    return MarkerPoses(str(found.family), len(found.bundle.corners), size, found.miss, findings, by_label)
 
 
 def _picture(files: ViewFiles) -> Picture:

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path as Outline
 
-from anerf.capture.markers.detection import cells_of
+from anerf.capture.markers.detection import Family, cells_of
 from anerf.errors import require
 from anerf.runs.files import atomic_path
 
-DICTIONARY = "APRILTAG_36h11"  # Its codes differ in 11 bits or more, so none is misread as another.
+FAMILY = Family("APRILTAG_36h11")  # Its codes differ in 11 bits or more, so none is misread as another.
 _CODES = 587
 # In millimetres. The page is as wide as A4 and as tall as Letter, so it fits on both unscaled.
 _PAGE, _MARGIN, _FOOT, _RULER = np.array([210.0, 279.0]), 10.0, 16.0, 150
@@ -40,7 +40,7 @@ def write_sheet(path: Path, size: float, first: int) -> range:
     page.hlines(ys, xs[0], xs[-1], colors="0.75", linewidth=0.3)
     for index, marker in enumerate(markers):
         row, column = divmod(index, columns)
-        black = np.argwhere(~cells_of(DICTIONARY, marker))[:, None, ::-1] + [[0, 0], [1, 0], [1, 1], [0, 1]]
+        black = np.argwhere(~cells_of(FAMILY, marker))[:, None, ::-1] + [[0, 0], [1, 0], [1, 1], [0, 1]]
         squares = (black + 1) * side / 8 + [xs[column], ys[row]]
         # One outline for all the cells, or a printer would leave hairlines between them.
         outline = Outline.make_compound_path_from_polys(squares)

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from anerf.capture.markers.adjustment import adjust
 from anerf.capture.markers.bundle import Bundle, Sighting
 from anerf.capture.markers.chaining import chain, size_from_baseline
+from anerf.capture.markers.detection import Family
 from anerf.capture.markers.sighting import Shot, sight_markers
 from anerf.capture.parallel import on_threads
 from anerf.errors import require
@@ -20,7 +21,7 @@ _MOST_MISS = 0.003  # Radians: under three pixels of a D415's 1280.
 @dataclass(frozen=True, eq=False)
 class Survey:
     bundle: Bundle
-    dictionary: str
+    family: Family
     miss: float  # Of the median sighting, in pixels.
     left_out: dict[int, str]  # Why, for each view that has no pose.
     unused: dict[int, str]  # Likewise for markers.
@@ -42,9 +43,7 @@ def survey(shots: Sequence[Shot], size: float | None, source: str) -> Survey:
     for sighting in found.sightings:
         seen[sighting.view, sighting.imager].add(sighting.marker)
     further = on_threads(
-        lambda shot: shot.sightings(
-            found.dictionary, _expected(shot, bundle, but=seen[shot.view, shot.imager])
-        ),
+        lambda shot: shot.sightings(found.family, _expected(shot, bundle, but=seen[shot.view, shot.imager])),
         shots,
         "finding markers",
     )
@@ -55,12 +54,12 @@ def survey(shots: Sequence[Shot], size: float | None, source: str) -> Survey:
     poses = {view: pose for view, pose in bundle.world_from_view.items() if view not in left_out}
     require(
         len(poses) >= 2,
-        f"the markers of {source} place fewer than two views: keep the markers flat and still, let "
-        "neighbouring views see the same ones, and check the intrinsics",
+        f"the markers of {source} place fewer than two views: keep the markers flat, still and over 20 "
+        "pixels across, let neighbouring views see the same ones, and check the intrinsics",
     )
     bundle = _centred(Bundle(poses, bundle.corners, bundle.size))
     misses = [bundle.miss(sighting) for sighting in sightings if bundle.knows(sighting)]
-    return Survey(bundle, found.dictionary, float(np.median(misses)), left_out, found.unused)
+    return Survey(bundle, found.family, float(np.median(misses)), left_out, found.unused)
 
 
 def _expected(shot: Shot, bundle: Bundle, but: set[int]) -> dict[int, Float[np.ndarray, "4 2"]]:
