@@ -47,9 +47,10 @@ def find_capture(
     refined = read_calibration(config.calibration) if config.calibration else None
     if refined and config.projector.position is None:
         config = replace(config, projector=replace(config.projector, position=refined.projector_position))
-    capture = (
-        read_recording(path, config, frames) if is_recording(path) else _read_folder(path, config, needs_on)
-    )
+    if is_recording(path) or (frames is not None and not path.exists()):
+        capture = read_recording(path, config, frames)
+    else:
+        capture = _read_folder(path, config, needs_on)
     # There is one pattern, so there is one projector, even where each view has a camera of its own.
     projector_lens = capture.splits["train"][0].projector.intrinsics
 
@@ -91,7 +92,7 @@ def load_views(views: Sequence[ViewFiles], downscale: int) -> list[View]:
 def _read_folder(folder: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
     require(
         folder.is_dir(),
-        f"{folder} is not a folder: give the scene's folder, or a .db3 or .bag file, as data.path",
+        f"{folder} is not a folder: give the scene's folder, or a .db3, .bag or .mcap file, as data.path",
     )
     capture = _READERS[config.layout or _recognise(folder)].read_capture(folder, config)
     require(capture.splits["train"], f"{folder} has no training views: add some")

@@ -1,10 +1,12 @@
-"""Markers on a table under a projector's dots, drawn by homographies, and a writer of recordings."""
+"""Markers on a table under a projector's dots, drawn by homographies, and writers of recordings."""
 
 import time
 from functools import cache
+from itertools import product
 
 import cv2
 import numpy as np
+import pytest
 from scipy.spatial.transform import Rotation
 
 from anerf import Capture
@@ -103,8 +105,7 @@ def pose_errors_mm(views, truth):
 
 def record(path, pairs, imagers=(1, 2), stream="infrared", form="y8"):
     """Through the SDK's software device, which needs no camera."""
-    import pyrealsense2 as rs
-
+    rs = pytest.importorskip("pyrealsense2")
     device, lens, profiles = rs.software_device(), rs.intrinsics(), []
     sensor, depth = device.add_sensor("Stereo Module"), 1 if form == "y8" else 2
     lens.width, lens.height, lens.fx, lens.fy = LENS.width, LENS.height, LENS.fx, LENS.fy
@@ -134,4 +135,58 @@ def record(path, pairs, imagers=(1, 2), stream="infrared", form="y8"):
     sensor.stop()
     sensor.close()
     del recorder
+    return path
+
+
+def record_with_ros(path, pairs, tx=-1, camera="/camera", compressed=False, info=True):
+    """As realsense-ros publishes them, and then a further minute of colour. None is a dropped frame."""
+    from rosbags import rosbag1, rosbag2
+    from rosbags.typesys import Stores, get_typestore
+
+    is_ros1, links = path.suffix == ".bag", {}
+    store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_JAZZY)
+    storage = rosbag2.StoragePlugin.MCAP if "mcap" in path.name else rosbag2.StoragePlugin.SQLITE3
+
+    def send(topic, tick, kind, *fields):
+        kind, late = f"sensor_msgs/msg/{kind}", 50_000_000 * ("2" in topic)  # Later than the next left frame.
+        stamp = store.types["builtin_interfaces/msg/Time"](*divmod(10**18 + tick * 10**9 // 30, 10**9))
+        message = store.types[kind](store.types["std_msgs/msg/Header"](*[0] * is_ros1, stamp, ""), *fields)
+        links[topic] = links.get(topic) or bag.add_connection(topic, kind, typestore=store)
+        data = (store.serialize_ros1 if is_ros1 else store.serialize_cdr)(message, kind)
+        bag.write(links[topic], 10**9 * stamp.sec + stamp.nanosec + late, data)
+
+    with rosbag1.Writer(path) if is_ros1 else rosbag2.Writer(path, version=9, storage_plugin=storage) as bag:
+        for tick, pair in enumerate(pairs):
+            for name, (side, image) in product(camera.split(), enumerate(pair)):
+                if image is None:
+                    continue
+                topic, size = f"{name}/infra{side + 1}", image.shape
+                if compressed:
+                    png = cv2.imencode(".png", image)[1].ravel()
+                    send(
+                        f"{topic}/image_rect_raw/compressed",
+                        tick,
+                        "CompressedImage",
+                        "mono8; png compressed ",
+                        png,
+                    )
+                else:
+                    rows = np.pad(image, [(0, 0), (0, 16)])
+                    send(
+                        f"{topic}/image_rect_raw",
+                        tick,
+                        "Image",
+                        *size,
+                        "mono8",
+                        0,
+                        rows.shape[1],
+                        rows.ravel(),
+                    )
+                projection = np.column_stack([LENS.matrix, tx * side * LENS.fx * RIGHT])
+                matrices = (each.ravel() for each in (np.zeros(5), LENS.matrix, np.eye(3), projection))
+                whole = store.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
+                if info:
+                    lens = (LENS.height, LENS.width, "plumb_bob", *matrices, 0, 0, whole)
+                    send(f"{topic}/camera_info", tick, "CameraInfo", *lens)
+        send("/camera/color/image_raw", len(pairs) + 1800, "Image", 1, 1, "rgb8", 0, 3, np.zeros(3, "u1"))
     return path

@@ -1,1 +1,1 @@
-"""A RealSense recording as a capture: play it, choose its best frames, and keep those."""
+"""A RealSense recording or a ROS bag as a capture: play it, choose its best frames, and keep those."""

@@ -1,4 +1,4 @@
-"""The chosen frames of a recording. A run keeps them, so that it needs neither the file nor the SDK again."""
+"""The chosen frames of a recording. A run keeps them, so that it never needs the recording again."""
 
 import hashlib
 from dataclasses import astuple, dataclass
@@ -11,7 +11,7 @@ from jaxtyping import Float, UInt8
 
 from anerf.errors import AnerfError
 from anerf.geometry.camera import Intrinsics
-from anerf.runs.files import atomic_path
+from anerf.runs.files import atomic_path, short_hash
 
 _SAMPLES, _SAMPLE_BYTES = 64, 2**16
 
@@ -48,6 +48,8 @@ def read_frames(path: Path) -> Frames:
 
 def fingerprint_of(recording: Path) -> str:
     """From its size and pieces all through it, since it may be many gigabytes long."""
+    if recording.is_dir():
+        return short_hash([fingerprint_of(file) for file in sorted(recording.glob("[!.]*.*"))], 64)
     size = recording.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with recording.open("rb") as file:

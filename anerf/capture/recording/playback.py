@@ -1,142 +1,214 @@
-"""The infrared frames of a `.db3` or `.bag` file, one at a time, through the RealSense SDK."""
+"""The infrared frames of a ROS 1 or ROS 2 bag, one at a time. The RealSense SDK's recordings are such bags.
 
-import time
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from datetime import timedelta
-from itertools import islice
+| written by    | an imager's topics  | its lens   | its place       | a frame's moment        |
+| realsense-ros | NAME/infra1/...     | CameraInfo | CameraInfo's P  | its header              |
+| SDK, as .bag  | NAME/Infrared_1/... | CameraInfo | tf/N, Transform | its header              |
+| SDK, as .db3  | NAME/Infrared_1/... | text       | tf/ref_N, text  | image/metadata, as text |
+"""
+
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import cv2
+import imagecodecs
 import numpy as np
 from jaxtyping import Float, UInt8
 
 from anerf.capture.quiet import quiet_decoders
-from anerf.errors import AnerfError, require
+from anerf.errors import AnerfError, first_few, require
 from anerf.geometry.camera import Intrinsics
 
 Frame = UInt8[np.ndarray, "imagers height width"]
 
-# With DDS, the SDK would look for cameras on the network.
-_NO_DEVICES = '{"dds": false, "device-mask": 0}'
-_SETTINGS = "in the RealSense Viewer, turn on Infrared 1 and Infrared 2 as Y8, and record again"
-_LEFT, _RIGHT = 1, 2
-_BACKLOG = 8  # Images.
-_POLL_MS = 20
-_LONGEST_START_SECONDS = 10
-_LONGEST_TAIL_SECONDS = 2  # Between the last frame and the end of a whole file.
-_SAMPLES, _LONGEST_GAP_SECONDS = 200, 0.5
-_FRAMES_A_SAMPLE = 2  # One of them is lit, even if the emitter alternates.
+_SETTINGS = "record Infrared 1 and 2 as Y8; in ROS, image_rect_raw and camera_info of infra1 and infra2"
+_SAMPLES = 200  # Moments of a long recording.
+
+
+@contextmanager
+def played(path: Path, with_right: bool) -> Iterator["Playback"]:
+    try:
+        from rosbags import rosbag1, rosbag2
+    except ImportError as error:
+        raise AnerfError(f"reading {path} needs the `realsense` extra: pip install rosbags") from error
+    is_ros1 = path.is_file() and path.suffix.lower() == ".bag"
+    with TemporaryDirectory() as scratch:
+        # rosbags takes a path for a URI, in which # and ? end it, and knows only suffixes in lower case.
+        link = Path(scratch, f"recording{path.suffix.lower()}")
+        link.symlink_to(path.resolve())
+        with _reading(path):
+            bag = (rosbag1 if is_ros1 else rosbag2).Reader(link)
+            bag.open()
+        try:
+            yield Playback(bag, is_ros1, path, with_right)
+        finally:
+            bag.close()
 
 
 class Playback:
-    def __init__(self, path: Path, with_right: bool) -> None:
-        try:
-            import pyrealsense2 as rs
-        except ImportError as error:
-            raise AnerfError(
-                f"reading {path} needs pyrealsense2: pip install 'anerf[realsense]' ({error})"
-            ) from error
-        self._path, self._stopped, self._queue = path, rs.playback_status.stopped, rs.frame_queue(_BACKLOG)
-        try:
-            with quiet_decoders:
-                self._context = rs.context(_NO_DEVICES)
-                self._device = self._context.load_device(str(path))
-        except RuntimeError as error:
-            raise self._cut_short() from error
-        infrared = [
-            (sensor, profile)
-            for sensor in self._device.query_sensors()
-            for profile in sensor.get_stream_profiles()
-            if profile.stream_type() == rs.stream.infrared
-        ]
-        require(infrared, f"{path} has no infrared stream: {_SETTINGS}")
-        y8 = {profile.stream_index(): profile for _, profile in infrared if profile.format() == rs.format.y8}
-        held = " and ".join(f"Infrared {p.stream_index()} as {p.format().name.upper()}" for _, p in infrared)
-        require(_LEFT in y8, f"{path} holds {held}, not the left imager's rectified images: {_SETTINGS}")
-        self._sensor = infrared[0][0]
-        self._profiles = [y8[index] for index in (_LEFT, _RIGHT)[: 1 + with_right] if index in y8]
-        try:
+    def __init__(self, bag: Any, is_ros1: bool, path: Path, with_right: bool) -> None:
+        from rosbags.typesys import Stores, get_typestore
+
+        self._bag, self._path = bag, path
+        # Only standard types are read, so the definitions of a bag's other topics cannot stop it.
+        store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.LATEST)
+        self._deserialize = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
+        self._topics = {link.topic: link.msgtype for link in bag.connections if link.msgcount}
+        self._imagers = self._find_imagers(2 if with_right else 1)
+        for topic in self._imagers.values():  # First, since Y16 has no calibration either.
+            self._pixels(next(self._messages([topic]))[2], topic)
+        with _reading(path):
             self.lens, self.right_position = self._calibration()
-        except RuntimeError as error:
-            raise AnerfError(f"{path} lacks the camera's calibration: {_SETTINGS}") from error
 
     def frames(self) -> Generator[Frame, None, None]:
-        """Those that every imager has. Decompression is slow, so a long recording is only sampled."""
-        seconds = self._device.get_duration().total_seconds()
-        gap = min(seconds / _SAMPLES, _LONGEST_GAP_SECONDS)
-        if gap * self._profiles[0].fps() < 2 * _FRAMES_A_SAMPLE:
-            yield from self._frames_from(0)
-            return
-        # Playback is stopped for each seek. Otherwise it would be a race which frames come next.
-        for start in np.arange(0, seconds - _LONGEST_TAIL_SECONDS, gap):
-            with closing(self._frames_from(start)) as frames:
-                sample = list(islice(frames, _FRAMES_A_SAMPLE))
-            yield from sample
-            if len(sample) < _FRAMES_A_SAMPLE:
-                return
+        """Those that every imager has. Of a long recording, two in a row, as the emitter may alternate."""
+        topics = list(self._imagers.values())
+        count = self._bag.topics[topics[0]].msgcount
+        stride = int(count / max(_SAMPLES, 2e-9 * self._bag.duration))  # At least twice a second.
+        number = -1
+        for number, twins in enumerate(self._twins(topics)):
+            if stride < 4 or number % stride < 2:
+                images = [self._pixels(twins[topic], topic) for topic in topics]
+                require(
+                    all(image.shape == (self.lens.height, self.lens.width) for image in images),
+                    f"the images of {self._path} are not the size of its camera_info: record them unscaled",
+                )
+                yield np.stack(images)
+        require(number >= 0, f"the imagers of {self._path} share no time stamp: give data.right=false")
 
-    def _frames_from(self, seconds: float) -> Generator[Frame, None, None]:
-        """The SDK waits while they are worked on, so few are ever held."""
-        self._device.set_real_time(False)
-        self._sensor.open(self._profiles)
-        try:
-            if seconds:
-                self._device.seek(timedelta(seconds=seconds))
-        except RuntimeError as error:
-            raise self._cut_short() from error
-        self._sensor.start(queue=self._queue)  # Unnamed, it would be called through Python, and deadlock.
-        waiting: dict[int, dict[int, np.ndarray]] = {}
-        reached = seconds
-        try:
-            for image in self._images():
-                reached = max(reached, self._device.get_position() / 1e9)
-                twins = waiting.setdefault(image.frame_number, {})
-                twins[image.profile.stream_index()] = np.array(image.get_data())
-                if len(twins) == len(self._profiles):
-                    del waiting[image.frame_number]
-                    yield np.stack([twins[imager] for imager in sorted(twins)])
-                elif len(waiting) > 4 * _BACKLOG:  # The camera dropped its twin.
-                    del waiting[next(iter(waiting))]
-        finally:
-            with ThreadPoolExecutor() as pool:  # It cannot stop while it waits for room in the queue.
-                stopping = pool.submit(self._sensor.stop)
-                while not stopping.done():
-                    self._queue.try_wait_for_frame(_POLL_MS)
-            self._sensor.close()
-            while self._queue.poll_for_frame():
-                pass
-        # At a damaged frame, the SDK just stops.
-        if reached < 0.95 * self._device.get_duration().total_seconds() - _LONGEST_TAIL_SECONDS:
-            raise self._cut_short()
+    def _twins(self, topics: Sequence[str]) -> Iterator[dict[str, Any]]:
+        # In the SDK's .db3, a header says only when the frame was written.
+        notes = {f"{name}/image/metadata": topic for name, topic in self._imagers.items()}
+        moments = {
+            (notes[topic], time): _fields(note)["timestamp"]
+            for topic, time, note in self._messages([n for n in notes if "String" in self._topics.get(n, "")])
+        }
+        waiting: dict[Any, dict[str, Any]] = {}
+        for topic, time, image in self._messages(topics):
+            stamp = image.header.stamp
+            moment = moments.get((topic, time), (stamp.sec, stamp.nanosec // 10**6))
+            twins = waiting.setdefault(moment, {})
+            twins[topic] = image
+            if len(twins) == len(topics):
+                yield waiting.pop(moment)
+            elif len(waiting) > 32:  # The camera dropped its twin.
+                del waiting[next(iter(waiting))]
 
-    def _images(self) -> Iterator[Any]:
-        start_by = time.monotonic() + _LONGEST_START_SECONDS  # Until it starts, it is "stopped" as well.
-        while True:
-            is_over = time.monotonic() > start_by and self._device.current_status() == self._stopped
-            has_come, image = self._queue.try_wait_for_frame(_POLL_MS)
-            if has_come:
-                start_by = 0
-                yield image
-            elif is_over:
-                return
+    def _find_imagers(self, most: int) -> dict[str, str]:
+        """The topic of each one's images, by the start that all its topics share. The left one is first."""
+        images = sorted(topic for topic, kind in self._topics.items() if kind.endswith("Image"))
+        found: dict[str, str] = {}
+        for topic in images:  # In this order, raw images come before their compressed copies.
+            if imager := re.match(r"(.*/)?(infra|Infrared_)[12](?=/)", topic):
+                found.setdefault(imager[0], topic)
+        lefts = [name for name in found if name.endswith("1")]
+        require(
+            lefts,
+            f"{self._path} has no infrared stream on the left, but {first_few(images) or 'no images'}: "
+            f"{_SETTINGS}",
+        )
+        require(
+            len(lefts) == 1,
+            f"{self._path} holds several cameras, {first_few(lefts)}: keep one, with rosbags-convert",
+        )
+        return {name: found[name] for name in (lefts[0], lefts[0][:-1] + "2")[:most] if name in found}
 
     def _calibration(self) -> tuple[Intrinsics, Float[np.ndarray, "3"] | None]:
-        lenses = [profile.as_video_stream_profile().get_intrinsics() for profile in self._profiles]
-        left, *right = (Intrinsics(k.fx, k.fy, k.ppx, k.ppy, k.width, k.height) for k in lenses)
-        is_rectified, position = left.fx > 0 and not np.any([k.coeffs for k in lenses]), None
-        if right:
-            left_from_right = self._profiles[1].get_extrinsics_to(self._profiles[0])
-            is_rectified &= right == [left] and np.allclose(
-                left_from_right.rotation, np.eye(3).ravel(), atol=1e-6
-            )
-            position = np.array(left_from_right.translation)
-        require(is_rectified, f"the infrared images of {self._path} are not rectified: {_SETTINGS}")
-        return left, position
-
-    def _cut_short(self) -> AnerfError:
-        return AnerfError(
-            f"{self._path} is cut short or is not a RealSense recording: copy it again, or record again and "
-            "stop the recording before closing the Viewer"
+        lenses, turns, shifts = zip(*map(self._camera, self._imagers), strict=True)
+        require(
+            len(set(lenses)) == 1 and np.allclose(turns[0], turns[-1], atol=1e-5),
+            f"the infrared images of {self._path} are not rectified: {_SETTINGS}",
         )
+        position = shifts[0] - shifts[-1]
+        require(
+            len(lenses) == 1 or position.any(),
+            f"{self._path} does not say how far apart its imagers are, in P of infra2/camera_info: record "
+            "with a newer driver, or give data.right=false",
+        )
+        return lenses[0], position if position.any() else None
+
+    def _camera(self, imager: str) -> tuple[Intrinsics, list[float], Float[np.ndarray, "3"]]:
+        """Its lens, and the turn and shift into its frame from one that the imagers share."""
+
+        def first(pattern: str) -> Any:
+            topics = sorted(name for name in self._topics if re.fullmatch(re.escape(imager) + pattern, name))
+            return next((message for _, _, message in self._messages(topics[:1])), None)
+
+        lacking = f"{self._path} lacks the camera's calibration: {_SETTINGS}"
+        info, place = first("/(.*/)?camera_info"), first("/tf/.*")
+        require(info, lacking)
+        values, turn, shift = _fields(info), [], [0.0] * 3
+        if "coeffs" in values:
+            fx, fy, cx, cy = (values[key][0] for key in ("fx", "fy", "ppx", "ppy"))
+            lens = Intrinsics(fx, fy, cx, cy, int(values["width"][0]), int(values["height"][0]))
+            distortion = values["coeffs"]
+        else:
+            lens = Intrinsics.from_matrix(values["k"].reshape(3, 3), info.width, info.height)
+            distortion = values["d"]
+        require(lens.fx > 0, lacking)
+        require(not any(distortion), f"the infrared images of {self._path} are not rectified: {_SETTINGS}")
+        if place is not None:
+            turn, shift = (_fields(place)[key] for key in ("rotation", "translation"))
+        elif "p" in values and imager.endswith("2"):
+            shift[0] = -abs(values["p"][3]) / lens.fx  # Some versions of the driver have the sign wrong.
+        return lens, list(turn), np.array(shift)
+
+    def _pixels(self, message: Any, topic: str) -> UInt8[np.ndarray, "height width"]:
+        is_raw = hasattr(message, "encoding")
+        encoding = message.encoding if is_raw else message.format.partition(";")[0]
+        require(
+            encoding.lower() in ("mono8", "8uc1", "y8", "png", "jpeg"),
+            f"{self._path} holds {topic} as {encoding}, not as rectified 8-bit grey: {_SETTINGS}",
+        )
+        with _reading(self._path):
+            if is_raw:
+                return message.data.reshape(message.height, message.step)[:, : message.width]
+            with quiet_decoders:
+                image = cv2.imdecode(message.data, cv2.IMREAD_GRAYSCALE)
+            if image is None:
+                raise ValueError(f"an image of {topic} cannot be decoded")
+            return image
+
+    def _messages(self, topics: Sequence[str]) -> Iterator[tuple[str, int, Any]]:
+        from rosbags.serde import SerdeError
+
+        links = [link for link in self._bag.connections if link.topic in topics]
+        with _reading(self._path):
+            for link, time, data in self._bag.messages(links) if links else ():
+                if imagecodecs.zstd_check(data):  # Version 2.58 of the SDK packs each message.
+                    data = imagecodecs.zstd_decode(data)
+                try:
+                    message = self._deserialize(data, link.msgtype)
+                except SerdeError:  # In a .bag, the SDK adds the depth's unit to each image.
+                    message = self._deserialize(data[:-4], link.msgtype)
+                yield link.topic, time, message
+
+
+def _fields(message: Any) -> dict[str, Any]:
+    """By names in lower case, as ROS 2 has them. A vector, or the numbers in a text, is a tuple."""
+    if isinstance(text := getattr(message, "data", None), str):
+        pairs = re.findall(r"(?:^|;)(\w+)=([-+.,e\d]+)(?=;|$)", text)
+        return {key: tuple(map(float, numbers.split(","))) for key, numbers in pairs}
+    return {
+        key.lower(): tuple(getattr(value, axis) for axis in "xyz") if hasattr(value, "x") else value
+        for key, value in vars(message).items()
+    }
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (AnerfError, PermissionError):
+        raise
+    except Exception as error:  # SQLite, the decompressors and the parsers each have their own.
+        if "not indexed" in str(error):
+            raise AnerfError(f"{path} was never closed: mend it with `rosbag reindex`") from error
+        mend = "mend it with `mcap recover`" if "end magic" in str(error) else "record again"
+        reason = re.sub(r"/\S+/recording\b[^/'\s]*", path.name, str(error)).rstrip(".")
+        raise AnerfError(
+            f"cannot read {path} as a recording ({reason}): if it is cut short, copy it again or {mend}"
+        ) from error

@@ -1,6 +1,5 @@
 """A recording as an on-only capture without poses."""
 
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +11,18 @@ from anerf.capture.images import Sensor
 from anerf.capture.projector import on_rig
 from anerf.capture.recording.choosing import choose_frames
 from anerf.capture.recording.frames import Frames, fingerprint_of
-from anerf.capture.recording.playback import Playback
+from anerf.capture.recording.playback import played
 from anerf.capture.types import CaptureFiles, Split, ViewFiles
 from anerf.errors import require
 from anerf.geometry.camera import Camera
 
 
 def is_recording(path: Path) -> bool:
-    return path.suffix.lower() in (".db3", ".bag") and not path.is_dir()
+    """A file, or the folder of a ROS 2 bag."""
+    if not path.is_dir():
+        return path.suffix.lower() in (".db3", ".bag", ".mcap")
+    index = path / "metadata.yaml"
+    return index.is_file() and b"rosbag2_bagfile_information" in index.read_bytes()
 
 
 def read_recording(path: Path, config: ReadingConfig, kept: Frames | None) -> CaptureFiles:
@@ -40,16 +43,14 @@ def read_recording(path: Path, config: ReadingConfig, kept: Frames | None) -> Ca
 
 
 def _play(path: Path, config: ReadingConfig) -> Frames:
-    require(path.is_file(), f"{path} is missing: give the recording as data.path")
-    playback = Playback(path, config.right)
-    require(
-        playback.right_position is not None or (config.markers.size and config.projector.position),
-        f"only the left imager of {path} is there to use: record Infrared 2 as well, or give both "
-        "data.markers.size and data.projector.position=[x,y,z], in metres",
-    )
-    with closing(playback.frames()) as frames:
-        chosen, total = choose_frames(
-            tqdm(frames, desc="reading", unit="frame", delay=5), playback.lens, str(path)
+    require(path.exists(), f"{path} is missing: give the recording as data.path")
+    with played(path, config.right) as playback:
+        require(
+            playback.right_position is not None or (config.markers.size and config.projector.position),
+            f"only the left imager of {path} is there to use: record Infrared 2 as well, or give both "
+            "data.markers.size and data.projector.position=[x,y,z], in metres",
         )
+        frames = tqdm(playback.frames(), desc="reading", unit="frame", delay=5)
+        chosen, total = choose_frames(frames, playback.lens, str(path))
     images = np.stack(list(chosen.values()))
     return Frames(fingerprint_of(path), total, list(chosen), images, playback.lens, playback.right_position)

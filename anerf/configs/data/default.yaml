@@ -1,4 +1,4 @@
-path: null   # the scene's folder, or a .db3 or .bag recording; for training, null renders the demo scene
+path: null   # the scene's folder, or a .db3, .bag or .mcap recording, or a ROS 2 bag; for training, null renders the demo scene
 views: null  # 12 for that many well-spread views, [0,2,4] for those positions; null for all
 downscale: 2 # train on the mean of this many pixels each way
 masks: true  # false ignores the masks on disk
