@@ -43,12 +43,12 @@ def small_config():
 
 @pytest.fixture(scope="session")
 def new_trainer(small_config, views):
-    def make(model, *overrides, steps=10, views=views, scene=None, backend="numba", device="cpu"):
+    def make(model, *overrides, steps=10, views=views, scene=None, backend="numba", device="cpu", seed=0):
         method, device = small_config(model, *overrides).method, torch.device(device)
-        scene = scene or method.survey(views, None, 0, backend, device)
-        torch.manual_seed(0)
+        scene = scene or method.survey(views, None, seed, backend, device)
+        torch.manual_seed(seed)
         built = method.build(scene, backend, device)
         method.initialise(built, views)
-        return Trainer(built, method.objective(built, views, 0), steps, 0)
+        return Trainer(built, method.objective(built, views, seed), steps, seed)
 
     return make
