@@ -36,12 +36,12 @@ class CudaLibraries:
         require(
             self.tinycudann != "always" or self.load_tinycudann(device),
             "model.cuda.tinycudann=always needs a CUDA device and tinycudann: "
-            "install it as docs/method-activenerf.md says, or choose auto",
+            "install it as docs/install.md says, or choose auto",
         )
         require(
             self.nerfacc != "always" or self.has_nerfacc_kernels(device),
             "model.cuda.nerfacc=always needs a CUDA device, and a nerfacc installed with its kernels: "
-            "see docs/method-activenerf.md, or choose auto",
+            "see docs/install.md, or choose auto",
         )
 
 
