@@ -35,7 +35,7 @@ def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str)
     """
     folder = RunFolder(Path(out).expanduser().resolve())
     path = folder.path / STORED_CAPTURE if isinstance(capture, Capture) else capture
-    request = Request.parse([*overrides, f"data.path={path}", f"out={folder.path}"]).resumed()
+    request = Request.resuming([*overrides, f"data.path={path}", f"out={folder.path}"])
     if isinstance(capture, Capture):
         config = plain_config(request.config())
         with folder.locked():

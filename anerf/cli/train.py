@@ -16,7 +16,7 @@ _HEADLINES = ("surface_mm", "chamfer_mm", "p_10mm", "p_50mm", "psnr_off", "psnr_
 
 
 def run(arguments: Sequence[str]) -> None:
-    request = Request.parse(arguments).resumed()
+    request = Request.resuming(arguments)
     metrics = request.finished_metrics() or _train(request.config())
     print("\n".join(f"{name:14}{metrics[name]:.3f}" for name in _HEADLINES if name in metrics))
     print(verdict_text(metrics))
@@ -24,7 +24,7 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def train_config(arguments: Sequence[str]) -> "TrainConfig":
-    return Request.parse(arguments).resumed().config()
+    return Request.resuming(arguments).config()
 
 
 def _train(config: "TrainConfig") -> dict[str, Any]:

@@ -10,7 +10,7 @@ import torch
 
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
-from anerf.runs.migration import migrate_to_format_3, migrated_config
+from anerf.runs.migration import migrate
 from anerf.runs.origin import Origin
 
 FORMAT_VERSION = 3
@@ -48,9 +48,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             version in range(1, FORMAT_VERSION + 1),
             f"{path} has format version {version}, not 1 to {FORMAT_VERSION}: upgrade anerf",
         )
-        contents["config"] = migrated_config(contents["config"])
-        if version < 3:
-            migrate_to_format_3(contents)
+        migrate(contents, version)
         return Checkpoint(**contents)
     except (
         RuntimeError,

@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 
 from anerf.errors import AnerfError, require
 from anerf.runs.files import atomic_path
-from anerf.runs.migration import former_defaults, migrated_config
-from anerf.runs.settings import flattened
+from anerf.runs.migration import migrated_config
+from anerf.runs.origin import UNRECORDED
+from anerf.runs.settings import differences
 from anerf.runs.source import anerf_code
 
 _BEGUN_BY = "begun_by"  # In config.yaml, beside the settings. Runs that anerf 0.1.0 began lack it.
@@ -76,17 +77,15 @@ class RunFolder:
         return is_complete and self.stored_metrics().get("steps") == steps
 
     def stored_config(self) -> dict[str, Any]:
-        """With every key of today. Empty if there is none to read."""
+        """With the keys of the anerf that wrote it. Empty if there is none to read."""
         try:
             return migrated_config(yaml.safe_load(self.config.read_bytes()))
         except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
             return {}
 
-    def former_defaults(self) -> dict[str, Any]:
-        """If an older anerf began this run, the settings that it has only because they were defaults then."""
-        stored = self.stored_config()
-        release = str(stored.get(_BEGUN_BY, "0.1.0")).partition("+")[0]
-        return former_defaults(stored, release) if stored else {}
+    def release(self) -> str:
+        """Of the anerf that began this run."""
+        return str(self.stored_config().get(_BEGUN_BY, UNRECORDED)).partition("+")[0]
 
     def stored_metrics(self) -> dict[str, Any]:
         """Empty if there are none to read."""
@@ -123,19 +122,11 @@ class RunFolder:
         require(
             self.stored_config(), f"{self.config} is not a run's config: restore it, or give another out="
         )
-        changed = self.differences(config, may_differ)
+        changed = differences(self.stored_config(), config, may_differ)
         require(
             not changed,
             f"{self.path} holds a run with another config ({'; '.join(changed[:3])}): give another out=",
         )
-
-    def differences(self, config: dict[str, Any], may_differ: Callable[[str], bool]) -> list[str]:
-        old, new = flattened(self.stored_config()), flattened(config)
-        return [
-            f"{key} was {old.get(key)}, not {new.get(key)}"
-            for key in new | old
-            if old.get(key) != new.get(key) and key != _BEGUN_BY and not may_differ(key)
-        ]
 
     def write_config(self, config: dict[str, Any]) -> None:
         begun_by = self.stored_config().get(_BEGUN_BY) if self.config.exists() else anerf_code()

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -78,11 +78,41 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def overlaid(
+    values: Mapping[str, Any], stored: Mapping[str, Any], keeps: Callable[[str], bool], prefix: str = ""
+) -> dict[str, Any]:
+    """`values`, with those of `stored` for each dotted key that it `keeps`. No key is added or lost."""
+    result = dict(values)
+    for name in values.keys() & stored.keys():
+        value, own = values[name], stored[name]
+        if value and isinstance(value, Mapping) and isinstance(own, Mapping):
+            result[name] = overlaid(value, own, keeps, f"{prefix}{name}.")
+        elif keeps(prefix + name):
+            result[name] = own
+    return result
+
+
+def differences(
+    stored: Mapping[str, Any], asked: Mapping[str, Any], may_differ: Callable[[str], bool]
+) -> list[str]:
+    """In the keys that both have, as releases add and remove some. The model's name comes first."""
+    old, new = flattened(stored), flattened(asked)
+    return [
+        f"{key} was {old[key]}, not {new[key]}"
+        for key in sorted(new, key=lambda key: key != "model.name")
+        if key in old and old[key] != new[key] and not may_differ(key)
+    ]
+
+
+def is_within(key: str, groups: Iterable[str]) -> bool:
+    return any(f"{key}.".startswith(f"{group}.") for group in groups)
+
+
 def is_circumstance(key: str) -> bool:
     """Whether a key says only where and how a run is carried out, so that it may change on resuming."""
     places = ("out", "data.path")  # A capture may move: its digest says whether it is the same one.
     means = ("device", "backend", "threads", "model.cuda", "logger", "score", "train.checkpoints")
-    return any(f"{key}.".startswith(f"{group}.") for group in places + means)
+    return is_within(key, places + means)
 
 
 def as_path(text: str) -> Path:

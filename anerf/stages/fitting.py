@@ -31,6 +31,7 @@ from anerf.runs.tracking import Tracker
 from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import Hardware, require_room_to_extract, require_room_to_train
 from anerf.stages.registry import STOCK_MODELS, source_digest, source_of
+from anerf.stages.request import completed
 from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer
 
@@ -192,7 +193,7 @@ def load_run(folder: RunFolder, hardware: Hardware, plugin: Path | None = None) 
             f"{made}, which has no name of its own: give it one, and train it as a plugin=",
         )
         require(plugin, f"{made}: if you trust that file, give it as plugin=; {folder.source} has a copy")
-    config = TrainConfig.from_plain(checkpoint.config, plugin)
+    config = TrainConfig.from_plain(completed(checkpoint.config, plugin), plugin)
     if origin and origin["source"] != source_digest(type(config.model)):
         logger.warning(
             "%s is not the code that trained %s; that is in %s", plugin, folder.path, folder.source

@@ -1,20 +1,20 @@
 """From the arguments of `anerf train` to its config. Until a model is needed, this loads no torch."""
 
 import glob
-import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import yaml
 from omegaconf import OmegaConf
 
 from anerf.capture.config import DataConfig
 from anerf.capture.fingerprint import fingerprint
-from anerf.capture.of_run import capture_to_train_on
+from anerf.capture.of_run import capture_location, capture_to_train_on
 from anerf.configs import composed, stock_option
-from anerf.configs.arguments import last_value, quote_paths, split_off
+from anerf.configs.arguments import key_of, last_value, quote_paths, split_off
 from anerf.errors import AnerfError, require
 from anerf.runs.folder import RunFolder
 from anerf.runs.origin import UNRECORDED
@@ -22,13 +22,17 @@ from anerf.runs.process import lasting_imports
 from anerf.runs.settings import (
     UnknownKeyError,
     as_path,
+    differences,
     flattened,
     is_circumstance,
+    is_within,
+    overlaid,
     plain_config,
     typed_config,
 )
 from anerf.runs.source import anerf_code
 from anerf.stages.registry import STOCK_MODELS, model_class, own_defaults, source_digest, stock_parent
+from anerf.version import __version__
 
 if TYPE_CHECKING:
     from anerf.stages.config import TrainConfig
@@ -36,7 +40,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 PATH_KEYS = ("data.path", "data.calibration", "model.pattern.path", "out", "plugin")
-logger = logging.getLogger(__name__)
+_MOST_NAMED = 6  # Settings in one line of the log.
 
 
 @dataclass(frozen=True)
@@ -56,20 +60,22 @@ class Request:
         )
         return cls(arguments, _with_absolute_paths(values), _plugin(arguments))
 
-    def resumed(self) -> Self:
-        """If it carries on a run that an older anerf began, then with the defaults of that time."""
-        out, asked = self.values["out"], flattened(self.values)
-        for folder in self._folders():
-            is_same_model = flattened(folder.stored_config()).get("model.name") == asked.get("model.name")
-            former = folder.former_defaults() if is_same_model else {}
-            changed = {key: value for key, value in former.items() if asked.get(key, value) != value}
-            if former and (out or not folder.stored_metrics()):
-                kept = [f"{key}={json.dumps(value)}" for key, value in changed.items()]
-                older = self.parse([*kept, *self.arguments, f"out={folder.path}"])
-                if out or not folder.differences(older.values, is_circumstance):
-                    logger.info("%s keeps %d of an older anerf's defaults", folder.path, len(kept))
-                    return older
-        return self
+    @classmethod
+    def resuming(cls, arguments: Sequence[str]) -> Self:
+        """As `parse`, but a run in `out=` gives every setting that was not typed."""
+        out = last_value(arguments, "out")
+        name = _model_name(RunFolder(as_path(out))) if out else None
+        if name and not last_value(arguments, "model"):
+            logger.info("%s holds a run of model=%s", out, name)
+            arguments = [*arguments, f"model={name}"]
+        request = cls.parse(arguments)
+        for folder in request._folders():
+            if request.values["out"]:
+                return request._with_settings_of(folder)
+            # An upgrade changes the hash in a default folder's name.
+            if folder.release() != __version__ and not folder.stored_metrics():
+                return replace(request, values=request.values | {"out": str(folder.path)})
+        return request
 
     def finished_metrics(self) -> dict[str, Any] | None:
         name = self.values["model"]["name"]
@@ -91,13 +97,61 @@ class Request:
             raise AnerfError(f"{' with '.join(presets)} sets keys that model={name} lacks: {cure}") from error
 
     def _folders(self) -> list[RunFolder]:
-        """That of `out=`, or else each default folder of this capture."""
+        """That of `out=`, or else each default folder of this capture and these settings."""
         out, capture = self.values["out"], self.values["data"]["path"]
         if out or not capture:
             return [RunFolder(Path(str(out)))] if out else []
+
+        def is_asked_for(folder: RunFolder) -> bool:
+            stored = folder.stored_config()
+            return (
+                flattened(stored).get("data.path") == capture
+                and not differences(stored, self.values, is_circumstance)
+                and not differences(completed(stored, self.plugin), self.values, is_circumstance)
+            )
+
         name = glob.escape(Path(str(capture)).name)
-        found = map(RunFolder, Path("runs").resolve().glob(f"{name}-{'?' * 8}/"))
-        return [folder for folder in found if flattened(folder.stored_config()).get("data.path") == capture]
+        return list(filter(is_asked_for, map(RunFolder, Path("runs").resolve().glob(f"{name}-{'?' * 8}/"))))
+
+    def _with_settings_of(self, folder: RunFolder) -> Self:
+        """What was typed stays as it is, so that the folder can refuse it."""
+        if _model_name(folder) != self.values["model"]["name"]:
+            return self
+        stored, release = folder.stored_config(), folder.release()
+        typed = {key_of(word) for word in self.arguments} - {"model"} | self._preset_keys("experiment")
+        if release == __version__:
+            typed |= self._preset_keys("quality")
+        elif self._preset_keys("quality"):
+            logger.info("anerf %s began %s, so its settings stand in for quality=", release, folder.path)
+        values = overlaid(
+            self.values, stored, lambda key: not (is_circumstance(key) or is_within(key, typed))
+        )
+        asked = flattened(self.values)
+        kept = [f"{key}={value}" for key, value in flattened(values).items() if value != asked.get(key)]
+        if kept:
+            more = f" and {len(kept) - _MOST_NAMED} more" * (len(kept) > _MOST_NAMED)
+            logger.info("%s keeps its own %s%s", folder.path, ", ".join(kept[:_MOST_NAMED]), more)
+        if "data.path" not in typed and (recorded := stored["data"].get("path")):
+            try:
+                location = capture_location(folder.path, Path(str(recorded)), None)
+                values["data"] = values["data"] | {"path": str(location)}
+            except AnerfError as error:  # It may be the demo scene, which is rendered again.
+                logger.warning("%s", error)
+        return replace(self, values=values)
+
+    def _preset_keys(self, group: str) -> set[str]:
+        text = stock_option(group, str(last_value(self.arguments, group)))
+        return set(flattened(yaml.safe_load(text))) if text else set()
+
+
+def completed(stored: dict[str, Any], plugin: Path | None) -> dict[str, Any]:
+    """A run's settings in today's keys: those that it lacks have their defaults, and others are dropped."""
+    defaults = Request.parse([f"model={stored['model']['name']}", f"plugin={plugin or 'null'}"]).values
+    return overlaid(defaults, stored, lambda key: not is_within(key, ["logger"]))
+
+
+def _model_name(folder: RunFolder) -> str | None:
+    return flattened(folder.stored_config()).get("model.name")
 
 
 def own_model(arguments: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -134,7 +188,7 @@ def finished_metrics(folder: RunFolder, config: dict[str, Any], source: str | No
     origin = metrics.get("origin")
     if not origin or origin["source"] != source or not folder.is_finished(config["train"]["steps"]):
         return None
-    if folder.differences(config, is_circumstance):
+    if differences(folder.stored_config(), config, is_circumstance):
         return None
     data = typed_config(DataConfig, config["data"], "data.")
     assert data.path is not None

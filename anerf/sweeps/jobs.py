@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -16,6 +17,7 @@ from anerf.configs.arguments import split_off
 from anerf.errors import AnerfError, FailedRun
 from anerf.runs.files import atomic_path
 from anerf.runs.folder import RunFolder
+from anerf.runs.settings import is_circumstance
 from anerf.sweeps.plan import Row, SweepFolder
 from anerf.sweeps.slots import Slot
 from anerf.sweeps.study import Point
@@ -29,6 +31,7 @@ class Job:
     device: str
     threads: int | None
     score: Callable[[Path, RunFolder], None] | None = None  # Given the capture, in place of training.
+    settings: dict[str, Any] | None = None  # Where the user chose the folder, and so it may hold others.
 
 
 def run_job(job: Job, sweep: SweepFolder, slot: Slot, trains: bool = True) -> None:
@@ -55,6 +58,8 @@ def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
     if job.score:
         job.score(capture, sweep.run(job.row))
         return
+    if job.settings:  # `anerf train` would take over a stored run's, and the row would be mislabelled.
+        sweep.run(job.row).check_belongs_to(job.settings, is_circumstance)
     noise = []
     if point.pose_noise:
         from anerf.capture.reading import find_capture

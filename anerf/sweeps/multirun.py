@@ -10,7 +10,7 @@ from anerf.configs import swept_values
 from anerf.configs.arguments import key_of, last_value, split_off, value_of
 from anerf.configs.recipes import DEMO
 from anerf.errors import require
-from anerf.runs.settings import as_path
+from anerf.runs.settings import as_path, plain_config
 from anerf.stages.request import PATH_KEYS
 from anerf.sweeps.jobs import Job
 from anerf.sweeps.plan import Plan, SweepFolder
@@ -56,7 +56,8 @@ def _job(overrides: list[str], swept: Sequence[str], each_out: str | None) -> Jo
     if each_out is None:
         return job
     quoted = QuotedString(each_out, Quote.single).with_quotes()  # So that Hydra fills it in.
-    return replace(job, row=replace(job.row, out=str(config_of(*overrides, f"out={quoted}").out)))
+    out = config_of(*overrides, f"out={quoted}").out
+    return replace(job, row=replace(job.row, out=str(out)), settings=plain_config(config))
 
 
 def _label(override: str) -> str | float:

@@ -11,7 +11,7 @@ from anerf.capture.decoding import image_size, read_channels
 from anerf.capture.images import block_mean, read_intensity, read_mask
 from anerf.errors import AnerfError
 from anerf.geometry.camera import Intrinsics
-from anerf.runs.migration import ADDED_SETTINGS
+from anerf.runs.migration import FIRST_READING
 from tests.capture.scenes import CENTRE, LENS, assert_views_are, changed, load, save, write_realsense
 
 
@@ -86,7 +86,7 @@ def test_every_format_is_turned_as_a_viewer_shows_it(tmp_path, shots, suffix, ta
     stored.copy().save(path, exif=stored.getexif(), **({"quality": 100} if suffix == ".jpg" else {}))
     turned = {None: ImageOps.exif_transpose(stored), "stored": stored}
     as_in_0_1_0 = turned[None if suffix == ".tif" else "stored"]
-    turned[ADDED_SETTINGS["data.orientation"]] = as_in_0_1_0
+    turned[FIRST_READING["orientation"]] = as_in_0_1_0
     for orientation, expected in turned.items():
         assert image_size(path, orientation) == expected.size
         np.testing.assert_allclose(read_channels(path, orientation)[..., 0], np.int16(expected), atol=2)

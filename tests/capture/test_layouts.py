@@ -18,7 +18,7 @@ from anerf.capture.conventions import PoseConvention
 from anerf.capture.reading import find_capture, load_views
 from anerf.errors import AnerfError
 from anerf.geometry.camera import Intrinsics
-from anerf.runs.migration import ADDED_SETTINGS
+from anerf.runs.migration import FIRST_READING
 from tests.capture.scenes import (
     CENTRED,
     FLIP,
@@ -92,9 +92,7 @@ def test_an_older_run_keeps_its_backdrop_in_its_masks(folder):
     write_blender(folder, shots)
     for shot in shots:
         save(folder / f"train/{shot.name}/depth.png", np.where(shot.mask, 4000, 6000).astype(np.uint16))
-    former = [
-        f"{key}={json.dumps(value)}" for key, value in ADDED_SETTINGS.items() if key.startswith("data.")
-    ]
+    former = [f"data.{key}={json.dumps(value)}" for key, value in FIRST_READING.items()]
     assert_views_are(load(folder, *former), [replace(shot, mask=np.ones_like(shot.mask)) for shot in shots])
 
 

@@ -11,7 +11,6 @@ import pytest
 import torch
 import yaml
 
-from anerf.runs import migration
 from anerf.runs.checkpoint import load_checkpoint
 from tests.tiny import RUN, contents
 
@@ -70,19 +69,18 @@ def test_results_are_never_given_for_other_images_nor_replaced_by_theirs(anerf, 
     assert "is finished" in anerf(*train, "out=run", f"data.path={shutil.move(ball, 'moved')}")
 
 
-def test_an_older_run_resumes_with_the_defaults_of_its_time(anerf, train, monkeypatch):
-    monkeypatch.setitem(migration.ADDED_SETTINGS, "seed", 5)  # As if that had been the default.
+def test_a_run_resumes_with_its_own_settings_but_only_in_a_folder_that_is_named(anerf, train):
     anerf(*train, "seed=5")
     [folder] = Path("runs").iterdir()
-    assert "seed was 5, not 0" in anerf(*train, f"out={folder}", fails=True)
+    assert "is finished" in anerf("train", f"out={folder}")
 
     forget_origin(folder)
     (folder / "metrics.json").unlink()
     assert "seed was 5, not 0" in anerf(*train, "seed=0", f"out={folder}", fails=True)
-    said = anerf(*train)
-    assert "of an older anerf's defaults\n" in said and "resuming from step 4" in said
-    assert list(Path("runs").iterdir()) == [folder]
+    said = anerf(*train, f"out={folder}")
+    assert "keeps its own seed=5\n" in said and "resuming from step 4" in said
     assert "anerf 0.1.0 and " in anerf(*train, f"out={folder}")
+    assert "resuming" not in anerf(*train) and len(list(Path("runs").iterdir())) == 2
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

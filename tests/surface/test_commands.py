@@ -116,7 +116,7 @@ def test_scores_are_not_lost_to_a_rescoring_without_truth(finished, tiny, refuse
 def test_a_wrong_protocol_can_be_corrected_without_training_again(tiny, refused, tmp_path):
     assert "box" in refused(*tiny(tmp_path, "protocol.box=[5,5,5,6,6,6]"))
     assert saved_step(tmp_path) == 4
-    assert main(tiny(tmp_path)) == 0
+    assert main(tiny(tmp_path, "protocol.box=null")) == 0
 
 
 def test_other_files_are_not_overwritten(finished, tiny, refused, tmp_path):

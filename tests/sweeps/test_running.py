@@ -151,6 +151,14 @@ def test_multirun_resumes_broken_runs_scores_unscored_ones_and_skips_the_rest(an
         assert "different code" in output and "elder" in output and "±" not in output.split("\n\n")[0]
 
 
+def test_multirun_does_not_take_over_the_settings_of_a_run_in_its_folder(anerf, tmp_path, in_process):
+    write_ball(tmp_path / "scene")
+    assert anerf("train", "data.path=scene", *RUN, "experiment=no_brdf", "out=seed-0")[0] == 0
+    anerf("train", "-m", "data.path=scene", *RUN, "seed=0", "out=seed-${seed}")
+    [row] = table(tmp_path / "runs/multirun/multirun")
+    assert "model.brdf was False, not True" in row["error"]
+
+
 def test_stereo_gets_a_right_imager_and_the_left_is_not_traced_again(anerf, tmp_path, cache, in_process):
     command = "sweep", "quick=true", "scenes=[gourd]", "~study.variants.passive", *RUN
     command += *(f"synth.{setting}" for setting in SCENE), "synth.pattern.pitch=5", "extract.fusion.voxels=48"

@@ -16,13 +16,10 @@ model:
   size:
     samples: 7             # on a training ray through fog, over the stretch that is neither empty nor hidden
     rendered_samples: 12   # likewise, for images and depth maps, and to find a settled surface
-    sections: exponential  # density between two samples; or constant
     occupancy: 64          # the occupancy grid has about this many cells, cubed
     width: 16              # of the three small networks
     features: 4            # for the radiance and BRDF heads
-    feature_resolution: 40 # as occupancy, for their grid; 0 takes them from the density's network
-    normals: true          # the BRDF head sees the density's normals
-    pattern: spline        # or bilinear
+    feature_resolution: 40 # as occupancy, for their grid
     texels_per_pixel: 1.5  # of the pattern, each way
   stages:       # when each begins, as a share of the steps
     brdf: 0.03

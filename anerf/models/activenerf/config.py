@@ -17,6 +17,7 @@ from anerf.models.activenerf import losses
 from anerf.models.activenerf.cuda_libraries import CudaLibraries
 from anerf.models.activenerf.field import FrequencyEncoding, HashEncoding, HashGridShape
 from anerf.models.activenerf.losses import Batch
+from anerf.models.activenerf.migration import convert_former_parts
 from anerf.models.activenerf.model import ActiveNerfModel, VolumeShape
 from anerf.models.activenerf.objective import HULL_MARGIN, ActiveNerfObjective, Recipe
 from anerf.preflight.shape.hull import VisualHull
@@ -67,9 +68,9 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
         logger.info(
             "%s encoding: %s; occupancy grid: %s; compositing: nerfacc", self.encoding, encoder, sampler
         )
-        return ActiveNerfModel(scene, encoding, self.size, self.active, self.brdf, backend, use_nerfacc).to(
-            device
-        )
+        model = ActiveNerfModel(scene, encoding, self.size, self.active, self.brdf, backend, use_nerfacc)
+        model.register_load_state_dict_pre_hook(convert_former_parts)
+        return model.to(device)
 
     @torch.no_grad()
     def initialise(self, model: ActiveNerfModel, views: Sequence[View]) -> None:

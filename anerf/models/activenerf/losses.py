@@ -101,8 +101,7 @@ def distortion(batch: Batch) -> Scalar:
     """Divided by opacity², or fading away would lower it. The logarithm spares rays that graze an edge."""
     samples = batch.shading.samples
     # An exponential section may be sharp within itself, so its length is no spread.
-    lengths = samples.lengths if batch.model.size.sections == "constant" else 0
-    spread = losses.distortion(samples.weights, samples.distances, lengths)
+    spread = losses.distortion(samples.weights, samples.distances, 0)
     pixels = spread / (batch.opacity.square() + 1e-3) / batch.model.scene.pixel_size
     return batch.hardness * batch.softness * (pixels.log1p() * batch.opacity.detach()).mean()
 

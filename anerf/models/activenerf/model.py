@@ -9,7 +9,6 @@ The field holds the object alone. Without masks, the table or else a backdrop sh
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import torch
@@ -31,13 +30,12 @@ from anerf.light.reflectance import Reflectance
 from anerf.light.stray import StrayLight
 from anerf.models.activenerf.field import DensityField, FrequencyEncoding, HashEncoding
 from anerf.models.activenerf.occupancy import OccupancyGrid
-from anerf.models.paper.compositing import Samples, composite, composite_between, expected_distance
-from anerf.models.paper.model import BilinearPattern
+from anerf.models.paper.compositing import Samples, composite_between, expected_distance
 from anerf.models.paper.volume import Shading, Stage, VolumeModel
 from anerf.rendering.scene import Scene
 
 _CLEAR = -30.0  # The logit below a table.
-_DENSEST = 3.0  # Optical depth across a pixel's width: of a logit of 0, or with constant sections the most.
+_DENSEST = 3.0  # Optical depth across a pixel's width, at a logit of 0.
 _WINDOW_SECTIONS = 3
 _NORMAL_REACH = 0.7  # Pixels.
 _SHADING_PULL = 0.3  # Of its true gradient. At full strength, shading biases the shape.
@@ -81,11 +79,8 @@ class VolumeShape:
     occupancy: int
     width: int
     features: int
-    normals: bool
     feature_resolution: int
     texels_per_pixel: float
-    pattern: Literal["spline", "bilinear"]
-    sections: Literal["exponential", "constant"]
 
     def __post_init__(self) -> None:
         require(2 <= self.samples <= 1024, "model.size.samples must be from 2 to 1024")
@@ -93,15 +88,13 @@ class VolumeShape:
         require(4 <= self.occupancy <= 512, "model.size.occupancy must be from 4 to 512")
         require(self.width >= 1, "model.size.width must be 1 or more")
         require(self.features >= 1, "model.size.features must be 1 or more")
-        require(
-            self.feature_resolution == 0 or 2 <= self.feature_resolution <= 256,
-            "model.size.feature_resolution must be from 2 to 256, or 0",
-        )
+        require(2 <= self.feature_resolution <= 256, "model.size.feature_resolution must be from 2 to 256")
         require(0.25 <= self.texels_per_pixel <= 4, "model.size.texels_per_pixel must be from 0.25 to 4")
 
 
 class ActiveNerfModel(VolumeModel):
     rays_at_once = 2048
+    pattern: SlidingPattern | None
     # Radiance has this ceiling, over the ambient level, or a faint glowing haze could pass for a surface.
     brightest: Float[Tensor, ""]
     settled: Float[Tensor, ""]  # How far training has gone from a fog, at 0, to a surface, at 1.
@@ -118,28 +111,18 @@ class ActiveNerfModel(VolumeModel):
     ) -> None:
         super().__init__(scene)
         self.size, self.light_distance = size, scene.camera_distance
-        shared = 0 if size.feature_resolution else size.features
-        self.field = DensityField(encoding, size.width, shared, _DENSEST / scene.pixel_size)
-        self.features = None
-        if size.feature_resolution:
-            layout = GridLayout.covering(scene.bounds, size.feature_resolution)
-            self.features = FeatureGrid(layout, size.features, backend)
+        self.field = DensityField(encoding, size.width, _DENSEST / scene.pixel_size)
+        layout = GridLayout.covering(scene.bounds, size.feature_resolution)
+        self.features = FeatureGrid(layout, size.features, backend)
         self.occupancy = OccupancyGrid(scene.bounds, size.occupancy, backend, use_nerfacc)
         self.radiance = SmallMlp(size.features + 3, size.width, 1)
         self.register_buffer("brightest", torch.tensor(2.0))
         self.backdrop = Backdrop(backend)
         self.register_buffer("settled", torch.tensor(0.0))
-        self.pattern = None
-        if active and size.pattern == "spline":
-            self.pattern = SlidingPattern(scene.pattern_window, size.texels_per_pixel, backend)
-        elif active:
-            self.pattern = BilinearPattern(scene.pattern_window, size.texels_per_pixel, 1.0)
-        self.brdf: nn.Module | None = None
-        if active and brdf:
-            inputs = size.features + 6
-            self.brdf = (
-                Reflectance(inputs, size.width, True) if size.normals else SmallMlp(inputs, size.width, 1)
-            )
+        self.pattern = (
+            SlidingPattern(scene.pattern_window, size.texels_per_pixel, backend) if active else None
+        )
+        self.brdf = Reflectance(size.features + 6, size.width, True) if active and brdf else None
         self.stray_light = StrayLight(scene.imagers, backend) if active else None
         self.log_right_gain = nn.Parameter(torch.zeros(())) if scene.right_cameras else None
 
@@ -164,8 +147,7 @@ class ActiveNerfModel(VolumeModel):
         distance = distance_to_plane(rays, self.scene.table)
         unused = torch.zeros_like(passed)[:, None]
         samples = Samples(distance[:, None], lengths=unused, densities=unused, weights=passed[:, None])
-        points = rays.points_at(distance)
-        features = self.field.outputs(points)[1] if self.features is None else self.features(points)
+        features = self.features(rays.points_at(distance))
         light = self._light(rays, samples, passed[:, None] * features, stage, self.scene.table[:3])
         return Shading(self.scene.ambient_level * light.off, self.scene.active_level * light.active, samples)
 
@@ -176,25 +158,21 @@ class ActiveNerfModel(VolumeModel):
         return (self.log_right_gain * (imagers >= len(self.scene.cameras))).exp()
 
     def solidity(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
-        return self.field.outputs(points)[0]
+        return self.field(points)
 
     def refresh_occupancy(self) -> None:
-        self.occupancy.refresh(lambda points: self.field(points)[0])
+        """The density is levelled off, as the grid takes it to be constant across a cell."""
+        self.occupancy.refresh(lambda points: self.field.densest * self.field(points).sigmoid())
 
     def _query(
         self, rays: Rays, generator: torch.Generator | None
     ) -> tuple[Samples, Float[Tensor, "n features"]]:
         """The samples, and the weighted sum of the features."""
         distances, length, searched = self._place(rays, generator)
-        logits, features = self.field.outputs(points := rays.points_at(distances).flatten(0, 1))
-        logits = self._above_table(rays, distances, logits)
-        if self.size.sections == "constant":
-            samples = composite(distances, length.expand_as(distances), self.field.densest * logits.sigmoid())
-            weights = samples.weights
-        else:
-            samples, weights = composite_between(distances, length, logits + math.log(self.field.densest))
-        features = features if self.features is None else self.features(points)
-        summed = accumulate_along_rays(weights, features.unflatten(0, distances.shape))
+        points = rays.points_at(distances).flatten(0, 1)
+        logits = self._above_table(rays, distances, self.field(points))
+        samples, weights = composite_between(distances, length, logits + math.log(self.field.densest))
+        summed = accumulate_along_rays(weights, self.features(points).unflatten(0, distances.shape))
         peak = logits.amax(1)
         if searched is not None:  # A ray that clips a rim may be far more solid behind it.
             peak = peak + (searched - peak.detach()).relu()
@@ -220,8 +198,6 @@ class ActiveNerfModel(VolumeModel):
             window = length * torch.linspace(-1, 1, _WINDOW_SECTIONS + 1).to(length)
             ends = distances.gather(1, first_solid_or_densest) + window
             return ends, length * (2 / _WINDOW_SECTIONS), logits.amax(1)
-        if self.size.sections == "constant":
-            return distances, length, None
         return torch.cat([distances[:, :1] - length, distances], 1), length, None  # To start in the clear.
 
     def _above_table(
@@ -258,8 +234,6 @@ class ActiveNerfModel(VolumeModel):
         # Through their weights the features would move the geometry, so they too wait for the last stage.
         to_camera, to_light = -rays.directions, unit(to_light)
         inputs = torch.cat([features if stage.joint else features.detach(), to_camera, to_light], 1)
-        if not self.size.normals:
-            return Shading(off, lit * self.brdf(inputs)[:, 0].exp(), samples)
         normals = to_camera
         if normal is not None:
             normals = points.new_tensor(normal).expand_as(points)

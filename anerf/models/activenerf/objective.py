@@ -16,7 +16,7 @@ from anerf.geometry.bounds import Bounds
 from anerf.geometry.images import blurred
 from anerf.geometry.rays import Rays, Rig, distance_to_plane, span_in_box
 from anerf.models.activenerf.losses import Batch
-from anerf.models.activenerf.model import ActiveNerfModel, SlidingPattern
+from anerf.models.activenerf.model import ActiveNerfModel
 from anerf.models.paper.volume import Stages
 from anerf.runs.settings import require_all
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
@@ -126,9 +126,8 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
             (model.backdrop, decayed(rates.backdrop)),
             (model.log_right_gain, networks),
             (model.features, decayed(rates.features)),
+            (None if pattern is None else pattern.shift, decayed(rates.shift, self.recipe.settling.start)),
         ]
-        if isinstance(pattern, SlidingPattern):
-            parts.append((pattern.shift, decayed(rates.shift, self.recipe.settling.start)))
         return [
             ParameterGroup(part.parameters() if isinstance(part, nn.Module) else [part], rate)
             for part, rate in parts
@@ -173,10 +172,6 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
         reach = 2 * HULL_MARGIN * self.model.occupancy.layout.cell / scene.pixel_size
         if view.mask is not None:
             return view, view.outline_distance < reach
-        if scene.solid is None:  # As in a run of anerf 0.1.0.
-            everywhere = np.ones(view.off.shape, bool)
-            near, far = span_in_box(_rays(view, everywhere, scene.bounds), scene.bounds)
-            return view, (near < far).numpy().reshape(view.off.shape)
         coverage = scene.silhouette(view)
         distance = outline_distance(coverage)
         chosen = distance < reach + _RIM

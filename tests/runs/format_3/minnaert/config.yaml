@@ -1,7 +1,7 @@
-device: auto
-backend: numba
-threads: null
-out: /runs/gauge
+device: cpu
+backend: torch
+threads: 1
+out: /runs/minnaert
 seed: 0
 data:
   layout: null
@@ -22,35 +22,28 @@ data:
   white_level: null
   orientation: null
   undo_applied_transform: true
-  path: /captures/gauge
+  path: /captures/ball
   views: null
-  downscale: 2
+  downscale: 1
   box: null
   ignore_checks: []
 model:
-  rays: 8192
+  rays: 256
   rays_at_flanks: 0.7
-  most_effort: 3.0
   refine:
     poses: true
     projector: true
     exposure: true
   rates:
     shape: 0.006
-    levels:
-    - 0.9
-    - 1.8
-    - 2.0
-    - 1.2
-    inflation: 0.012
-    pattern: 0.035
+    inflation: 0.02
+    pattern: 0.05
     features: 0.02
     texture: 0.03
     networks: 0.005
     stray_light: 0.01
-    sheen: 0.005
     poses: 0.06
-    projector: 0.5
+    projector: 0.15
     exposure: 0.003
     noise: 0.05
   decay:
@@ -66,66 +59,58 @@ model:
     - 0.21
     rig: 0.2
     stray_light: 0.3
-    paint: 0.3
-    fairness: 0.4
   weights:
     ambient: 0.3
-    eikonal: 0.004
-    smoothness: 0.002
-    fairness: 0.16
-    outline: 0.03
-    edges: 0.008
+    eikonal: 0.03
+    smoothness: 0.0035
+    outline: 0.02
+    edges: 0.04
     rig: 0.009
     shading: 0.3
   scales:
-    least_incidence: 0.2
+    least_incidence: 0.1
     small_error: 0.05
     crease: 0.4
-    chord: 5.0
-    kink: 0.03
-    relief: 0.004
     ridge: 0.25
     exact_mask: 0.25
     exact_rig: 0.25
     axial_weight: 0.03
     mask_slack: 4.0
     edge_reach: 0.6
-    blur: 0.8
+    blur: 0.5
     usual_noise: 0.03
     usual_flanks: 0.011
-  name: surface
+  name: minnaert
   active: true
   brdf: true
   size:
-    resolution: 96
-    levels: 4
-    cells_across_thin_parts: 6.0
+    resolution: 16
+    levels: 2
+    cells_across_thin_parts: 3.0
     most_refinement: 1.7
-    finest_cell: 1.1
-    feature_resolution: 28
-    texture_resolution: 64
+    feature_resolution: 4
+    texture_resolution: 96
     width: 24
     texels_per_pixel: 1.3
   pattern:
     path: null
     fixed: false
+  exponent: 1.0
 train:
-  steps: 400
-  checkpoints: 1
+  steps: 40
+  checkpoints: 10
 extract:
   method: auto
-  subdivisions: 1
+  subdivisions: 0
   fusion:
     depth: heaviest
     threshold: 0.3
     voxels: 192
     truncation: 4.0
-    least_views: 1
-  points: null
+  points: 2000
 score:
   truth: true
-  train_views: 3
-  previews: 4
+  train_views: 1
 protocol:
   voxel: 0.003
   thresholds:
@@ -140,10 +125,10 @@ protocol:
   align: none
   align_scale: false
   align_distance: null
-  min_samples: 300000
-  max_samples: 2000000
+  min_samples: 2000
+  max_samples: 2000
   seed: 0
   check_units: true
 logger:
   name: none
-begun_by: 0.2.0+3eb6a1f1
+begun_by: 0.2.0+1f7e2a4c
