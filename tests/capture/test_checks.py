@@ -18,7 +18,9 @@ from anerf.capture.projector import projector_beside
 from anerf.capture.types import View
 from anerf.geometry.camera import Camera, look_at
 from anerf.preflight.checks import diagnose, diagnose_and_outvote
+from anerf.preflight.checks.pairs import check_pairs
 from anerf.reports.capture import write_camera_plot, write_contact_sheet
+from tests.capture.desk import LENS as DESK_LENS
 from tests.capture.desk import POSES, picture, rigid, scattered
 from tests.capture.scenes import (
     CENTRE,
@@ -94,6 +96,20 @@ def test_the_world_may_be_anywhere(shots, numbers, masks, count):
 def test_parallel_cameras_pass(shots):
     slid = changed(shots, lambda shot: {"pose": rigid([0, 0, 0], [0.005 * int(shot.name), 0, -0.4])})
     assert findings(slid, masks=False) == []
+
+
+@pytest.mark.parametrize(
+    ("dots", "gain", "checks"), [(0, 1, ["pattern"]), (0, 0.8, ["pattern"]), (0.3, 1, [])]
+)
+def test_the_grain_of_a_surface_is_not_taken_for_dots(dots, gain, checks):
+    pores = np.where(np.random.default_rng(0).random((360, 480)) < 0.04, 0.8, 1)
+    views = []
+    for index, pose in enumerate(POSES[:3]):
+        on, off = (np.float32(pores * picture(pose, scattered(), dots=each) / 255) for each in (dots, 0))
+        camera = Camera(DESK_LENS, pose)
+        views.append(View(str(index), camera, camera, gain * on, off, on >= 1, None))
+    found = check_pairs({view.name: view for view in views})
+    assert [(each.check, len(each.views)) for each in found] == [(check, 3) for check in checks]
 
 
 FAULTS = {

@@ -1,6 +1,7 @@
 """Do on and off make a pair? The projector only adds light, so on is never darker than off would be."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -77,7 +78,10 @@ def _fault(view: View) -> Check | None:
             return "moved"
     if gained <= 2 * lost and on_roughness <= 1.2 * off_roughness:
         # Faint dots show only against the room's light as it is between them.
-        room = np.clip(on_off_exposure(view).ratio, 0.2, 1)
+        # Pores are taken for gaps between dots too, so off is measured against itself as well.
+        room = np.clip(
+            on_off_exposure(view).ratio / on_off_exposure(replace(view, on=view.off)).ratio, 0.2, 1
+        )
         return "pattern" if _roughness(on) / room**2 <= 1.2 * off_roughness else None
     return None
 
