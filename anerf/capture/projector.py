@@ -27,8 +27,11 @@ def on_rig(
 ) -> ViewFiles:
     """`view` with a projector and, given its position and its on and off images, a right imager."""
     if right is None:
-        assert projector_at is not None
-        return replace(view, projector=projector_beside(view.camera, projector_at))
+        return (
+            view
+            if projector_at is None
+            else replace(view, projector=projector_beside(view.camera, projector_at))
+        )
     right_at, on, off = right
     projector = projector_beside(view.camera, right_at / 2 if projector_at is None else projector_at)
     left = replace(view, projector=projector, projector_is_known=projector_at is not None)
@@ -41,10 +44,10 @@ def projector_position(camera: Camera, projector: Camera) -> Float[np.ndarray, "
     return (projector.position - camera.position) @ camera.rotation
 
 
-def declared_position(config: ProjectorConfig, why_needed: str) -> Float[np.ndarray, "3"]:
-    if config.position is None:
-        raise AnerfError(f"{why_needed}: give data.projector.position=[x,y,z], in metres from the camera")
-    return np.array(config.position)
+def declared_position(config: ProjectorConfig, is_needed: bool, why: str) -> Float[np.ndarray, "3"]:
+    if config.position is None and is_needed:
+        raise AnerfError(f"{why}: give data.projector.position=[x,y,z], in metres from the camera")
+    return np.array(config.position or [0.0] * 3)
 
 
 def with_projector(view: ViewFiles, config: ProjectorConfig) -> ViewFiles:

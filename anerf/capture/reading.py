@@ -94,7 +94,7 @@ def _read_folder(folder: Path, config: ReadingConfig, needs_on: bool) -> Capture
         folder.is_dir(),
         f"{folder} is not a folder: give the scene's folder, or a .db3, .bag or .mcap file, as data.path",
     )
-    capture = _READERS[config.layout or _recognise(folder)].read_capture(folder, config)
+    capture = _READERS[config.layout or _recognise(folder)].read_capture(folder, config, needs_on)
     require(capture.splits["train"], f"{folder} has no training views: add some")
     require(
         len(capture.views) <= MAX_VIEWS,

@@ -282,7 +282,7 @@ def test_distortion_is_removed_and_what_it_leaves_empty_is_marked(folder, layout
         ({"poses": {"axis": "opencv"}}, "poses in .*unknown key axis"),
         ({"val_filenames": ["3.png"]}, "3.png, which no frame has"),
         ({"frames": []}, "no training views"),
-        ({"frames": [{"file_path": "images/1.png"}]}, "frame 0 .* has no on_file_path"),
+        ({"frames": [{"file_path": "images/1.png"}]}, "has no on_file_path.*experiment=passive"),
     ],
 )
 def test_faults_in_transforms_are_named(folder, shots, keys, message):
@@ -373,3 +373,26 @@ def test_arrays_and_nerfstudio_with_a_right_imager(folder, shots, has_off):
     assert not load(folder)[0].projector_is_known and load(folder, POSITION)[0].projector_is_known
     with pytest.raises(AnerfError, match="right_position"):
         Capture(**images, intrinsics=LENS.matrix)
+
+
+@pytest.mark.parametrize("write", [write_realsense, write_blender, write_nerfstudio, write_colmap])
+def test_a_passive_run_needs_no_on_images_and_no_projector(folder, write):
+    shots = shoot(CENTRED)
+    write(folder, shots)
+    for path in [
+        *folder.rglob("*_on.png"),
+        *folder.glob("images_on/*"),
+        *folder.parent.glob("light_point.npy"),
+    ]:
+        path.unlink()
+    ours = ("on_file_path", "projector_position", "transform_ir")
+    for path in folder.rglob("transforms.json"):
+        plain = json.loads(path.read_bytes(), object_hook=lambda d: {k: d[k] for k in d if k not in ours})
+        path.write_text(json.dumps(plain))
+    config = data_config(*["data.poses.units=0.25"] * (write is write_colmap))
+    if write is write_colmap:
+        pytest.importorskip("pycolmap")
+    views = load_views(find_capture(folder, config, needs_on=False).views, 1)
+    np.testing.assert_allclose([255 * view.off for view in views], [shot.off for shot in shots], atol=1e-3)
+    with pytest.raises(AnerfError, match=r"light_point|transform_ir|experiment=passive|no projector"):
+        find_capture(folder, config)

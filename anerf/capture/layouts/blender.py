@@ -19,9 +19,9 @@ def recognises(folder: Path) -> bool:
     return (folder / "train" / "transforms.json").exists()
 
 
-def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
+def read_capture(folder: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
     convention = config.poses.over(_USUAL)
-    splits = {split: _read_split(folder / split, convention, config) for split in SPLITS}
+    splits = {split: _read_split(folder / split, convention, config, needs_on) for split in SPLITS}
     return CaptureFiles(folder, splits, "blender", convention)
 
 
@@ -31,7 +31,9 @@ def field_of_view(record: Record) -> float:
     return fov
 
 
-def _read_split(split: Path, convention: PoseConvention, config: ReadingConfig) -> list[ViewFiles]:
+def _read_split(
+    split: Path, convention: PoseConvention, config: ReadingConfig, needs_on: bool
+) -> list[ViewFiles]:
     path = split / "transforms.json"
     if not path.exists() and not any(split.glob("[!.]*/")):
         return []
@@ -43,10 +45,10 @@ def _read_split(split: Path, convention: PoseConvention, config: ReadingConfig) 
         images = ImageFolder(folder)
         on, off = images.expected("ir_on"), images.expected("ir_off")
         intrinsics = Intrinsics.from_fov(fov, *image_size(off, config.orientation))
-        is_declared = config.projector.position is not None and "transform_ir" not in frame
+        at_camera = "transform_ir" not in frame and (config.projector.position is not None or not needs_on)
         camera, projector = (
             Camera(intrinsics, convention.read(frame[key], frame.at(key)))
-            for key in ("transform_matrix", "transform_matrix" if is_declared else "transform_ir")
+            for key in ("transform_matrix", "transform_matrix" if at_camera else "transform_ir")
         )
         mask = images.optional("mask")
         return ViewFiles(

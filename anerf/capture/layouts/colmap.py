@@ -31,7 +31,7 @@ def recognises(folder: Path) -> bool:
     return bool(_model_folders(folder))
 
 
-def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
+def read_capture(folder: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
     models = _model_folders(folder)
     require(len(models) == 1, f"{folder / 'sparse'} holds {len(models)} COLMAP models: keep one there")
     convention = config.poses.over(_USUAL)
@@ -39,7 +39,9 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
         convention.units is not None,
         f"the COLMAP model in {models[0]} has no scale: give the metres in its unit as data.poses.units",
     )
-    position = declared_position(config.projector, f"the COLMAP model in {models[0]} has no projector")
+    position = declared_position(
+        config.projector, needs_on, f"the COLMAP model in {models[0]} has no projector"
+    )
     model = _read_model(models[0])
     images = [image for image in model.images.values() if image.has_pose]
     find, off_folder = image_finder(), folder / "images"

@@ -33,7 +33,7 @@ def recognises(folder: Path) -> bool:
     return (folder / "transforms.json").exists()
 
 
-def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
+def read_capture(folder: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
     transforms = read_record(folder / "transforms.json")
     convention = config.poses.over(_declared_convention(transforms)).over(_USUAL)
     # A frame inherits whatever it does not say itself.
@@ -47,7 +47,12 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
         return find(relative_path(folder, name))
 
     keys = {key for key in _OPTIONAL if any(key in frame for frame in frames)}
-    views = [_read_frame(frame, keys, locate, convention, config) for frame in frames]
+    require(
+        not needs_on or not frames or any("on_file_path" in frame for frame in frames),
+        f"{transforms.source} has no on_file_path: name each frame's image with the projector on or, for "
+        "ordinary photographs, give experiment=passive",
+    )
+    views = [_read_frame(frame, keys, locate, convention, config, needs_on) for frame in frames]
     views = [
         replace(view, name=name, right=view.right and replace(view.right, name=name))
         for view, name in zip(views, view_names([view.off or view.on for view in views]), strict=True)
@@ -70,9 +75,12 @@ def _read_frame(
     locate: Callable[[str], Path],
     convention: PoseConvention,
     config: ReadingConfig,
+    needs_on: bool,
 ) -> ViewFiles:
     def pair(imager: str) -> tuple[Path, Path | None]:
         off = locate(frame.text(f"{imager}file_path")) if "file_path" in keys else None
+        if off and not needs_on and f"{imager}on_file_path" not in frame:
+            return off, off
         return locate(frame.text(f"{imager}on_file_path")), off
 
     (on, off), pose, right, position = pair(""), np.eye(4), None, None
@@ -86,7 +94,7 @@ def _read_frame(
     if "projector_position" in frame:
         position = as_array(frame["projector_position"], (3,), frame.at("projector_position"))
     elif right is None or config.projector.position is not None:
-        position = declared_position(config.projector, f"{frame.source} has no projector_position")
+        position = declared_position(config.projector, needs_on, f"{frame.source} has no projector_position")
     mask = locate(frame.text("mask_path")) if "mask_path" in frame else None
     return on_rig(
         ViewFiles(on.stem, camera, camera, on, off, mask, distortion=_distortion(frame)), position, right

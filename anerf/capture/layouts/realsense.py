@@ -22,7 +22,7 @@ def recognises(folder: Path) -> bool:
     return any(_has_view_files(view) for view in folder.glob("train/[!.]*/"))
 
 
-def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
+def read_capture(folder: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
     convention = config.poses.over(_USUAL)
     lens_file, light_file = folder.parent / "cam_intr.npy", folder.parent / "light_point.npy"
     matrix = pinhole_matrix(read_array(lens_file, (3, 3)), str(lens_file))
@@ -43,7 +43,7 @@ def read_capture(folder: Path, config: ReadingConfig) -> CaptureFiles:
     has_off = any_has("img_ir_off") or (right_position is not None and any_has("img_ir_right_off"))
     has_poses = any((view / "trans.npy").exists() for view in listed)
     position = None if config.projector.position is None else np.array(config.projector.position)
-    if position is None and (right_position is None or light_file.exists()):
+    if position is None and (light_file.exists() or (right_position is None and needs_on)):
         position = read_array(light_file, (3,)) * _METRES_PER_MM
 
     def read_view(view: Path) -> ViewFiles:
