@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from anerf.capture.config import Layout, MarkersConfig, Orientation, ProjectorConfig, ReadingConfig
+from anerf.capture.config import Layout, MarkersConfig, Orientation, ReadingConfig
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.reading import find_capture
 from anerf.configs import load_config
@@ -16,7 +16,6 @@ from anerf.configs.arguments import quote_paths
 from anerf.errors import AnerfError, require
 from anerf.evaluation import Evaluation, ScoringProtocol, score_files, score_folder
 from anerf.evaluation.agreement import agreement_of_runs
-from anerf.findings import unless_failed, verdict_text
 from anerf.geometry.camera import Camera
 from anerf.kernels import Backend
 from anerf.reports.page import write_report
@@ -49,7 +48,6 @@ class CaptureConfig:
             calibration=self.calibration,
             markers=self.markers,
             orientation=self.orientation,
-            projector=ProjectorConfig(position=[0, 0, 0]),  # Scoring has no use for it.
             masks=False,
         )
         return [view.camera for view in find_capture(self.path, reading, needs_on=False).splits["train"]]
@@ -97,6 +95,7 @@ def run(arguments: Sequence[str]) -> None:
             evaluation = agreement_of_runs(first, second, config.protocol, config.data.path)
             _publish(evaluation, f"Agreement of {first.name} with {second.name}", config.out)
         case None, None, Path() as folder, None:
+            from anerf.cli.train import print_summary
             from anerf.pipeline import evaluate_run
             from anerf.stages.hardware import Hardware
 
@@ -108,9 +107,7 @@ def run(arguments: Sequence[str]) -> None:
             metrics = evaluate_run(
                 folder, protocol, config.extract, config.data.path, config.out, hardware, config.plugin
             )
-            _print(metrics)
-            logger.info("%s", verdict_text(metrics))  # The output itself stays JSON.
-            unless_failed(metrics)
+            print_summary(metrics)
         case None, Path() as truth, Path() as folder, None:
             raise AnerfError(
                 "run= and truth= conflict, as a run is scored against its capture's truth.ply. To score its "
@@ -159,8 +156,4 @@ def _publish(evaluation: Evaluation, title: str, out: Path | None) -> None:
             write_report(out, title, evaluation.metrics, evaluation.errors)
             logger.info("wrote %s", out / "report.html")
     finally:  # A full disk must not cost the figures, nor a closed pipe the files.
-        _print(evaluation.metrics)
-
-
-def _print(metrics: dict[str, Any]) -> None:
-    print(json.dumps(metrics, indent=2), flush=True)
+        print(json.dumps(evaluation.metrics, indent=2), flush=True)

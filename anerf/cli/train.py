@@ -17,7 +17,11 @@ _HEADLINES = ("surface_mm", "chamfer_mm", "p_10mm", "p_50mm", "psnr_off", "psnr_
 
 def run(arguments: Sequence[str]) -> None:
     request = Request.resuming(arguments)
-    metrics = request.finished_metrics() or _train(request.config())
+    print_summary(request.finished_metrics() or _train(request.config()))
+
+
+def print_summary(metrics: dict[str, Any]) -> None:
+    """Then raises `FailedRun`, if that is the verdict."""
     print("\n".join(f"{name:14}{metrics[name]:.3f}" for name in _HEADLINES if name in metrics))
     print(verdict_text(metrics))
     unless_failed(metrics)

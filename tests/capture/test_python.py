@@ -94,7 +94,7 @@ def test_the_example_in_the_docs_leaves_a_run_like_any_other(anerf, capture, mon
     assert np.median(np.linalg.norm(result.mesh.points - CENTRE, axis=1)) == pytest.approx(RADIUS, abs=0.01)
 
     moved = result.folder.rename(tmp_path / "moved")
-    assert '"steps": 2' in anerf("eval", "run=moved", "threads=1")
+    assert "verdict: " in anerf("eval", "run=moved", "threads=1")
     anerf("render", "run=moved", "threads=1", "data.downscale=4")
     assert np.load(moved / "renders/train/5/depth.npy")[9, 12] == pytest.approx(0.4 - RADIUS, abs=0.02)
     resumed = reconstruct(names["capture"], moved, "seed=1", *QUICK)

@@ -24,7 +24,8 @@ def test_a_failed_run_keeps_its_files_and_says_so_every_way(tmp_path, monkeypatc
         *_, finding, last = capfd.readouterr().out.splitlines()
         assert last.startswith("verdict: failed") and "projector" in finding
     assert main(["eval", f"run={out}", "backend=torch"]) == 3
-    metrics = json.loads(capfd.readouterr().out)
+    assert capfd.readouterr().out.splitlines()[-2:] == [finding, last]
+    metrics = json.loads((out / "metrics.json").read_bytes())
     with pytest.raises(FailedRun, match="verdict: failed") as failure:
         reconstruct(scene, out, *RUN)
     assert failure.value.metrics == metrics and metrics["surface_mm"] > 0

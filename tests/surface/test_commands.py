@@ -150,13 +150,13 @@ def test_a_moved_run_scores_the_same_again(active, tmp_path, capfd):
     moved = shutil.copytree(active[0], tmp_path / "moved, (2024_01_05)")
     (moved / "mesh.ply").unlink()
     assert main(["eval", f"run={moved}"]) == 0
-    assert json.loads(capfd.readouterr().out)["surface_mm"] == pytest.approx(
-        active[1]["surface_mm"], rel=1e-6
-    )
+    assert capfd.readouterr().out.startswith(f"surface_mm    {active[1]['surface_mm']:.3f}\n")
+    again = json.loads((moved / "metrics.json").read_bytes())
+    assert again["surface_mm"] == pytest.approx(active[1]["surface_mm"], rel=1e-6)
 
     fusion = "extract.method=fusion", "extract.fusion.voxels=96", "protocol.voxel=0.004"
     assert main(["eval", f"run={moved}", f"out={tmp_path / 'fused'}", *fusion]) == 0
-    fused = json.loads(capfd.readouterr().out)
+    fused = json.loads((tmp_path / "fused/metrics.json").read_bytes())
     assert (fused["protocol"]["voxel"], fused["protocol"]["min_samples"]) == (0.004, 30000)
     assert (
         fused["extract"]["method"] == "fusion"
