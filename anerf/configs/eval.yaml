@@ -6,9 +6,9 @@ defaults:
   - protocol: default
   - _self_
 
-pred: null # PLY, PCD, OBJ, OFF, STL, GLB, LAS, LAZ, NPY, or a table (XYZ, XYZN, ASC, PTS, CSV, TSV, TXT); or a folder of them
+pred: null # PLY, PCD, OBJ, OFF, STL, GLB, 3MF, STEP, LAS, LAZ, NPY, or a table (XYZ, XYZN, ASC, PTS, CSV, TSV, TXT); or a folder of them
 truth: null # a file; or, for a folder of predictions, a folder of files with the same names
-pred_units: null # m, cm, mm, um, in or ft; null is what a table's header says, or else m
+pred_units: null # m, cm, mm, um, in or ft; null is what the file says, or else m
 truth_units: null
 pred_columns: null # a table's x, y and z, by number from 1 or by name, such as [2,3,4]; null goes by its header
 truth_columns: null

@@ -10,6 +10,7 @@ from tqdm import tqdm
 from anerf.errors import AnerfError, require
 from anerf.evaluation.protocol import ScoringProtocol
 from anerf.evaluation.scoring import Evaluation, score
+from anerf.evaluation.sizes import check_is_in_metres, check_same_units
 from anerf.formats.columns import Columns
 from anerf.formats.reading import MAX_POINTS, SUFFIXES, read_surface_file
 from anerf.geometry.camera import Camera
@@ -86,18 +87,38 @@ def _read(path: Path, units: str | None, max_points: int, columns: Columns | Non
     file = read_surface_file(path, units, max_points, columns, role)
     surface = file.surface
     counts = {"points": len(surface.points), "faces": 0 if surface.faces is None else len(surface.faces)}
-    return _Input(surface, {"path": str(path), "units": file.units, **counts, **file.dropped})
+    units_read = {"units": file.units, "units_from": file.units_from}
+    return _Input(surface, {"path": str(path), **units_read, **counts, **file.dropped})
 
 
 def _score(
     pred: _Input, truth: _Input, protocol: ScoringProtocol | None, cameras: Sequence[Camera]
 ) -> Evaluation:
     try:
+        _check_units(pred, truth, protocol or ScoringProtocol(), has_cameras=bool(cameras))
         evaluation = score(pred.surface, truth.surface, protocol, cameras=cameras)
     except AnerfError as error:
         raise AnerfError(f"{pred.record['path']} against {truth.record['path']}: {error}") from error
     evaluation.metrics["inputs"] = {"pred": pred.record, "truth": truth.record}
     return evaluation
+
+
+def _check_units(pred: _Input, truth: _Input, protocol: ScoringProtocol, has_cameras: bool) -> None:
+    if not protocol.check_units:
+        return
+    # A prediction that may be scaled says nothing of the truth's units, and its own do not matter.
+    records = {"truth": truth.record} | ({} if protocol.align_scale else {"pred": pred.record})
+    units = {
+        role: record["units"]
+        for source in ("default", "option")
+        for role, record in records.items()
+        if record["units_from"] == source
+    }
+    if units and not protocol.align_scale:  # A scan of part of the truth hides some of an inch's 25.4.
+        check_same_units(pred.surface, truth.surface, units, most_ratio=15)
+    if not has_cameras and all(record["units_from"] == "default" for record in records.values()):
+        is_stl = any(record["path"].lower().endswith(".stl") for record in records.values())
+        check_is_in_metres(truth.surface, is_stl)
 
 
 def _surface_files(folder: Path, match: str) -> list[Path]:

@@ -1,4 +1,5 @@
-"""OBJ, OFF, STL and GLB. trimesh would fan out the polygons of the first two, and pass over a broken line."""
+"""OBJ, OFF, STL and GLB. trimesh would fan out the polygons of the first two, and pass over a cut or a
+broken line in the first three."""
 
 import io
 import json
@@ -11,13 +12,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from jaxtyping import Float
 
 from anerf.formats.parts import CUT_SHORT, TOO_LONG, check_count, check_lines
 from anerf.formats.polygons import triangulate
 from anerf.formats.text import open_text
 from anerf.geometry.surface import Surface
 
-STL_BYTES_PER_FACE = 50
+_STL_FACE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 GLB_BYTES_PER_POINT = 12
 _GL_STRIP, _GL_FAN = 5, 6
 
@@ -69,8 +71,33 @@ def read_off(path: Path, max_points: int) -> Surface:
 
 
 def read_stl(path: Path, max_points: int) -> Surface:
-    check_count(3 * (path.stat().st_size // STL_BYTES_PER_FACE), max_points, "corners, by its size")
-    return _read_scene(path, "stl")
+    size = path.stat().st_size
+    check_count(3 * (size // _STL_FACE.itemsize), max_points, "corners, by its size")
+    with path.open("rb") as file:
+        count = int.from_bytes(file.read(84)[80:], "little")
+        # A binary file may start with "solid" too. Text in the count's place makes it far too large.
+        if size >= 84 + count * _STL_FACE.itemsize:
+            corners = np.fromfile(file, _STL_FACE, count)["corners"]
+            if len(file.read().strip(b"\0\x1a\r\n ")) >= _STL_FACE.itemsize:
+                raise ValueError(TOO_LONG)
+        else:
+            corners = _text_corners(path)
+    points = corners.reshape(-1, 3).astype(np.float64)
+    return Surface(points, np.arange(len(points)).reshape(-1, 3))
+
+
+def _text_corners(path: Path) -> Float[np.ndarray, "n 3"]:
+    with open_text(path) as file:
+        text = file.read().lower().rstrip("\0\x1a \t\n")
+    if not re.search(r"end ?solid", text.rpartition("\n")[2]):
+        raise ValueError(CUT_SHORT)
+    rows = re.findall(r"^[ \t]*vertex\s(.*)", text.replace(",", "."), re.MULTILINE)
+    if not rows or len(rows) != 3 * len(re.findall(r"end ?loop", text)):
+        raise ValueError("its facets are damaged, or not triangles; export it again")
+    try:
+        return np.loadtxt(rows, usecols=range(3))
+    except ValueError as error:
+        raise ValueError(f"it is damaged ({str(error).split(' at row')[0]}); export it again") from error
 
 
 def read_glb(path: Path, max_points: int) -> Surface:
@@ -79,7 +106,7 @@ def read_glb(path: Path, max_points: int) -> Surface:
         header = file.read(12)
     if header.startswith(b"glTF") and int.from_bytes(header[8:], "little") > path.stat().st_size:
         raise ValueError(CUT_SHORT)
-    return _read_scene(path, "glb")
+    return _read_scene(path)
 
 
 def _statements(path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -121,14 +148,13 @@ def _with_fans_as_strips(file: BinaryIO) -> BinaryIO:
     )
 
 
-def _read_scene(path: Path, file_type: str) -> Surface:
+def _read_scene(path: Path) -> Surface:
     """Every mesh of the scene, each in its place; or, if there is none, every cloud."""
     import trimesh  # It takes a second to load, which the other formats need not pay.
 
     try:
         with path.open("rb") as file:
-            source = _with_fans_as_strips(file) if file_type == "glb" else file
-            scene = trimesh.load_scene(source, file_type, process=False, skip_materials=True)
+            scene = trimesh.load_scene(_with_fans_as_strips(file), "glb", process=False, skip_materials=True)
         for mesh in scene.geometry.values():
             if "_FAN" in getattr(mesh, "vertex_attributes", ()):
                 strip = np.array(mesh.faces)
@@ -136,7 +162,7 @@ def _read_scene(path: Path, file_type: str) -> Surface:
                 mesh.faces = np.column_stack([np.full(len(strip), strip[0, 0]), strip[:, 1:]])
         parts = scene.dump()
     except Exception as error:  # Its parsers fail with whatever the damage happens to cause.
-        raise ValueError(f"it is cut short or not {file_type.upper()}; export it again") from error
+        raise ValueError("it is cut short or not GLB; export it again") from error
     meshes = [part for part in parts if isinstance(part, trimesh.Trimesh) and len(part.faces)]
     clouds = [part.vertices for part in parts if isinstance(part, trimesh.PointCloud)]
     if meshes:

@@ -11,6 +11,7 @@ from jaxtyping import Float, Shaped
 
 from anerf.geometry.surface import Surface
 
+METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "um": 1e-6, "in": 0.0254, "ft": 0.3048}
 CUT_SHORT = "it is cut short; copy or export it again"
 TOO_LONG = "it holds more data than its header declares; export it again"
 

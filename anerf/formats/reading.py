@@ -1,8 +1,9 @@
 """Any cloud or mesh file to a `Surface` in metres, or to an error that names the file."""
 
 import logging
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +11,21 @@ from jaxtyping import Bool, Float
 
 from anerf.errors import AnerfError, require
 from anerf.formats.arrays import read_npy
-from anerf.formats.columns import Columns, UnclearColumns
+from anerf.formats.cad import read_3mf, read_step
+from anerf.formats.columns import Columns, UnclearColumns, stated_unit
 from anerf.formats.las import read_las
 from anerf.formats.meshes import read_glb, read_obj, read_off, read_stl
+from anerf.formats.parts import METRES_PER_UNIT
 from anerf.formats.pcd import read_pcd
 from anerf.formats.ply import read_ply
 from anerf.formats.polygons import check_corners
 from anerf.formats.tables import read_table
+from anerf.formats.writing import SIGNATURE, Y_UP_FROM_Z_UP
 from anerf.geometry.surface import Surface
 
 logger = logging.getLogger(__name__)
 
 MAX_POINTS = 25_000_000
-METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "um": 1e-6, "in": 0.0254, "ft": 0.3048}
 
 # Each takes the path and the most points to allow.
 _READERS: dict[str, Callable[[Path, int], Surface]] = {
@@ -35,18 +38,32 @@ _READERS: dict[str, Callable[[Path, int], Surface]] = {
     ".las": read_las,
     ".laz": read_las,
 }
-SUFFIXES = (*_READERS, ".npy", ".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts", ".csv", ".tsv", ".txt")
+_CAD_READERS = {".3mf": read_3mf, ".step": read_step, ".stp": read_step}  # They give the units too.
+SUFFIXES = (
+    *_READERS,
+    *_CAD_READERS,
+    ".npy",
+    ".xyz",
+    ".xyzn",
+    ".xyzrgb",
+    ".asc",
+    ".pts",
+    ".csv",
+    ".tsv",
+    ".txt",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class SurfaceFile:
     surface: Surface
     units: str  # That the file was in.
+    units_from: str  # The "file", an "option" or the "default".
     dropped: dict[str, int]
 
 
 def read_surface(path: Path | str, units: str | None = None, max_points: int = MAX_POINTS) -> Surface:
-    """The cloud or mesh in `path`, without its holes. Its `units` are its header's, or else metres."""
+    """The cloud or mesh in `path`, without its holes. Its `units` are those it states, or else metres."""
     return read_surface_file(Path(path), units, max_points).surface
 
 
@@ -67,7 +84,9 @@ def read_surface_file(
     try:
         with np.errstate(all="ignore"):  # What is not finite is dropped.
             if suffix in _READERS:
-                found = _READERS[suffix](path, max_points)
+                found, stated = _with_stated_units(_READERS[suffix](path, max_points), path)
+            elif suffix in _CAD_READERS:
+                found, stated = _CAD_READERS[suffix](path, max_points)
             elif suffix == ".npy":
                 found = read_npy(path, max_points, columns)
             else:
@@ -82,12 +101,24 @@ def read_surface_file(
     option = f"{role}_units" if role else "units"
     require(
         not units or stated in (None, units) or stated not in METRES_PER_UNIT,
-        f"{path} says that it is in {stated}, but {option} is {units}: leave that out, or correct the header",
+        f"{path} says that it is in {stated}, but {option} is {units}: leave that out, or correct the file",
     )
+    source = "file" if stated in METRES_PER_UNIT else "option" if units else "default"
     units = units or stated or "m"
     require(units in METRES_PER_UNIT, f"{path} says that it is in {units}: save it in one of {known}")
     np.multiply(surface.points, METRES_PER_UNIT[units], out=surface.points)
-    return SurfaceFile(surface, units, dropped)
+    return SurfaceFile(surface, units, source, dropped)
+
+
+def _with_stated_units(found: Surface, path: Path) -> tuple[Surface, str | None]:
+    """Our own GLB is also turned back to z up. Another's is left, as many keep their source's axes."""
+    suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        head = file.read(80 if suffix == ".stl" else 1 << 12).decode("latin-1")
+    if ours := re.search(rf"{SIGNATURE}, in (milli)?metres", head):
+        turned = replace(found, points=found.points @ Y_UP_FROM_Z_UP) if suffix == ".glb" else found
+        return turned, "mm" if ours[1] else "m"
+    return found, stated_unit([], [head]) if suffix == ".stl" else None
 
 
 def without_holes(found: Surface, name: str) -> tuple[Surface, dict[str, int]]:

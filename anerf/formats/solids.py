@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,14 @@ import trimesh
 from jaxtyping import Float, UInt8
 
 from anerf.errors import AnerfError, require
+from anerf.formats.cad import write_model
+from anerf.formats.writing import SIGNATURE, Y_UP_FROM_Z_UP
 from anerf.geometry.surface import Surface
 from anerf.runs.files import atomic_path
 
 Albedo = Float[np.ndarray, "n"]  # Linear, from 0 to 1, at each vertex.
 
-SIGNATURE = "anerf export"
 UNITS = {".stl": "millimetres", ".3mf": "millimetres", ".ply": "metres", ".obj": "metres", ".glb": "metres"}
-_Y_UP_FROM_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 
 
 def check_solid_path(path: Path) -> None:
@@ -27,6 +28,11 @@ def check_solid_path(path: Path) -> None:
         not path.exists() or (path.is_file() and f"{SIGNATURE}, in ".encode() in path.read_bytes()),
         f"{path} exists, and no export wrote it: move it, or give another out=",
     )
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    try:
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise AnerfError(f"cannot write {path}, in {folder}: {error.strerror}; give another out=") from error
     if path.suffix.lower() == ".3mf":
         try:
             import lib3mf  # noqa: F401
@@ -62,7 +68,7 @@ def _write_obj(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) ->
 
 def _write_glb(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) -> None:
     """glTF has y up and linear vertex colours, and takes a mesh without a material for metal."""
-    points, normals = (vectors @ _Y_UP_FROM_Z_UP.T for vectors in (solid.vertices, solid.vertex_normals))
+    points, normals = (vectors @ Y_UP_FROM_Z_UP.T for vectors in (solid.vertices, solid.vertex_normals))
     matte = trimesh.visual.material.PBRMaterial(metallicFactor=0.0, roughnessFactor=0.9)
     visual = trimesh.visual.TextureVisuals(material=matte)
     visual.vertex_attributes["color"] = _grey(albedo)
@@ -101,7 +107,7 @@ def _write_3mf(path: Path, solid: trimesh.Trimesh, albedo: Albedo, note: str) ->
     part.SetAllTriangleProperties(structures(lib3mf.TriangleProperties, paint.astype(np.uint32)))
     model.AddBuildItem(part, wrapper.GetIdentityTransform())
     try:
-        model.QueryWriter("3mf").WriteToFile(str(path))
+        write_model(model, "3mf", path)
     except lib3mf.ELib3MFException as error:
         raise AnerfError(f"cannot write in {path.parent}: check its permissions and the disk") from error
     with zipfile.ZipFile(path, "a") as archive:
@@ -112,8 +118,9 @@ def _srgb(linear: Albedo) -> Albedo:
     return np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
 
 
-def _grey(levels: Albedo) -> UInt8[np.ndarray, "n 3"]:
-    return np.rint(255 * levels).astype(np.uint8)[:, None].repeat(3, 1)
+def _grey(levels: Albedo) -> UInt8[np.ndarray, "n 4"]:
+    """With alpha: most versions of trimesh write three channels into a GLB as if they were four."""
+    return np.rint(255 * np.column_stack([levels] * 3 + [np.ones_like(levels)])).astype(np.uint8)
 
 
 _WRITERS: dict[str, Callable[[Path, trimesh.Trimesh, Albedo, str], None]] = {

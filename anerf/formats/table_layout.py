@@ -47,7 +47,7 @@ def find_layout(head: list[str]) -> Layout:
     if 0 < with_comma < len(numbers) and delimiter != ";" and all(map(_THOUSANDS.fullmatch, numbers)):
         example = next(number for number in numbers if "," in number)
         raise ValueError(f"the comma in {example} may mark thousands or decimals; save it with neither")
-    header = _find_header(head[:start], delimiter, len(rows[0]))
+    header = _find_header(head[:start], delimiter, rows)
     return Layout(head[:start], delimiter, decimal_comma, header, rows)
 
 
@@ -93,12 +93,15 @@ def _find_start(head: list[str]) -> tuple[int, str]:
     return start, delimiter
 
 
-def _find_header(titles: list[str], delimiter: str, width: int) -> list[str]:
+def _find_header(titles: list[str], delimiter: str, rows: list[list[str]]) -> list[str]:
     """The last line that names the axes; or else the last, if it has a name for each column."""
+    width = len(rows[0])
     lines = [(line, _names(line, delimiter)) for line in titles]
     lines = [(line, names) for line, names in lines if any(names)]
     for index, (line, names) in reversed(list(enumerate(lines))):
-        # Names with spaces cannot be matched to columns that spaces part.
+        if delimiter == " " and len(names) > width and (joined := _joined(names, rows)):
+            return joined
+        # Other names with spaces cannot be matched to columns that spaces part.
         if names_axes(names) and (len(names) <= width or any(mark in line for mark in ",;\t|")):
             below = lines[index + 1][1] if index + 1 < len(lines) else []
             has_units_row = len(below) == len(names) and not names_axes(below)
@@ -106,6 +109,20 @@ def _find_header(titles: list[str], delimiter: str, width: int) -> list[str]:
             return with_units if has_units_row and names_axes(with_units) else names
     line, names = lines[-1] if lines else ("", [])
     return names if len(names) == width and not (delimiter == " " and COMMENT.match(line)) else []
+
+
+def _joined(words: list[str], rows: list[list[str]]) -> list[str]:
+    """Such as Point ID X Y Z: the words on each side of the axes name one column, and the first counts."""
+    at = next((i for i in range(len(words)) if names_axes(words[i : i + 3])), None)
+    if at is None:
+        return []
+    names = [name for name in (" ".join(words[:at]), *words[at : at + 3], " ".join(words[at + 3 :])) if name]
+    labels = [row[0] for row in rows]
+    # Otherwise the line may be a title that ends in X Y Z, above x, y, z and a further number.
+    has_labels = len(set(labels)) == len(labels) and all(
+        each.isdecimal() or not is_number(each) for each in labels
+    )
+    return names if len(names) == len(rows[0]) and (at == 0 or has_labels) else []
 
 
 def _names(line: str, delimiter: str) -> list[str]:

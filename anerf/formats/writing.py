@@ -11,6 +11,8 @@ from anerf.runs.files import atomic_path
 
 # Within this many metres of the origin, float32 (which every viewer reads) is good to a quarter micron.
 FLOAT32_REACH = 8.0
+SIGNATURE = "anerf export"  # With the units, in each solid that it writes.
+Y_UP_FROM_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 PLY_TYPES = {"<f4": "float", "<f8": "double", "u1": "uchar"}
 
 

@@ -9,11 +9,13 @@ from pathlib import Path
 import imageio.v3 as iio
 import numpy as np
 import pytest
+import trimesh
 
 from anerf.cli.eval import EvalConfig
 from anerf.cli.main import main
 from anerf.configs import load_config
 from anerf.evaluation import ScoringProtocol
+from anerf.formats.parts import METRES_PER_UNIT
 from anerf.formats.reading import MAX_POINTS
 from anerf.formats.writing import write_ply
 
@@ -109,6 +111,29 @@ def test_a_capture_s_cameras_crop(anerf_eval, capture, square):
 def test_faults_are_short_messages_and_write_nothing(anerf_eval, arguments, message):
     assert message in anerf_eval(*arguments, fails=True)
     assert len(list(Path().iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    ("pred", "truth", "keys", "cure"),
+    [
+        ("m.ply", "in.stl", "", "truth_units=in"),
+        ("m.ply", "in.stl", "truth_units=mm", "truth_units=in"),
+        ("m.ply", "mm.stl", "", "truth_units=mm"),
+        ("m.stl", "cm.ply", "", "truth_units=cm"),
+        ("mm.ply", "mm.stl", "truth_units=mm", "pred_units=mm"),
+        ("mm.ply", "mm.ply", "", "pred_units= and truth_units="),
+        ("in.ply", "in.stl", "", "pred_units= and truth_units="),
+        ("m.ply", "mm.stl", "protocol.align=icp protocol.align_scale=true", "truth_units="),
+        ("m.stl", "m.stl", "", None),
+        ("mm.ply", "in.stl", "pred_units=mm truth_units=in", None),
+    ],
+)
+def test_no_score_is_off_by_a_unit(anerf_eval, pred, truth, keys, cure):
+    for name, grown in ((f"p_{pred}", 0.0002), (f"t_{truth}", 0)):
+        box = trimesh.creation.box(np.array([0.06, 0.04, 0.03]) + grown)
+        box.apply_scale(1 / METRES_PER_UNIT[Path(name).stem[2:]]).export(name)
+    said = anerf_eval(f"pred=p_{pred}", f"truth=t_{truth}", *keys.split(), fails=bool(cure))
+    assert cure in said if cure else said["surface_mm"] == pytest.approx(0.1, abs=0.001)
 
 
 def test_only_an_earlier_evaluation_is_overwritten(anerf_eval, square):

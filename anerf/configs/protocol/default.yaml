@@ -9,4 +9,4 @@ align_distance: null # fitness and RMSD count points nearer than this; null is 1
 min_samples: 300000 # a mesh is sampled at half a voxel, with at least this many points
 max_samples: 2000000 # and at most this many
 seed: 0 # of the sampling
-check_units: true # refuse surfaces whose sizes are hundreds of times apart
+check_units: true # refuse surfaces whose sizes suggest a mistake in their units
