@@ -19,6 +19,11 @@ def run(arguments: Sequence[str]) -> None:
         "volume": f"{1e6 * part.volume:.2f} cm3",
         "unseen": f"{part.unseen_share:.1%} of the surface, which no camera saw",
     }
+    if part.moved is not None and part.mesh.faces is not None:
+        mean, most = (1000 * distance for distance in part.moved)
+        lines["moved"] = (
+            f"{mean:.3f} mm on average and {most:.3f} mm at most, for {len(part.mesh.faces)} triangles"
+        )
     print("\n".join(f"{name:8}{value}" for name, value in lines.items()))
 
 

@@ -15,7 +15,7 @@ from anerf.formats.writing import vertex_normals
 from anerf.geometry.camera import Camera
 from anerf.geometry.pieces import pieces_of, supported
 from anerf.geometry.sampling import face_vectors, lengths
-from anerf.geometry.solid import Solid, heights
+from anerf.geometry.solid import Plane, Solid, heights
 from anerf.geometry.surface import Surface
 from anerf.geometry.upright import standing_frame
 from anerf.geometry.voxels import Volume
@@ -41,6 +41,7 @@ class Part:
     pieces: int
     volume: float  # In cubic metres.
     unseen_share: float  # Of the area, the base included.
+    moved: tuple[float, float] | None = None  # By a budget of triangles: the mean and the most, in metres.
 
     @property
     def size(self) -> Float[np.ndarray, "3"]:
@@ -53,12 +54,15 @@ class Part:
         return Surface(_moved(self.mesh.points, self.world_from_upright), self.mesh.faces, normals)
 
 
-def closed_part(implicit: Implicit, cameras: Sequence[Camera], first_shape: Solid | None) -> Part:
+def closed_part(
+    implicit: Implicit, cameras: Sequence[Camera], first_shape: Solid | None, floor: Plane | None = None
+) -> Part:
     """A first look finds how the object stands. The grid then stands likewise, so its floor is the cut.
 
-    `first_shape` may know the table. A piece that does not reach it belongs to the surroundings.
+    `first_shape` may know the table, which wins over `floor`. A piece that does not reach that shape belongs
+    to the surroundings.
     """
-    table = None if first_shape is None else first_shape.table
+    table = floor if first_shape is None or first_shape.table is None else first_shape.table
     bounds = implicit.bounds
     cell = max(implicit.cell, float(np.prod(2 * bounds.half_size) / _MOST_NODES) ** (1 / 3))
     nodes = _grid(bounds.centre - bounds.half_size - cell / 2, bounds.centre + bounds.half_size + cell, cell)

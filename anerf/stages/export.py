@@ -1,20 +1,28 @@
 """From a run to a closed solid in a file."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import torch
 from jaxtyping import Float
+from scipy.spatial import KDTree
 from tqdm import tqdm
 
+from anerf.capture.of_run import STORED_POSES
 from anerf.errors import AnerfError, require
+from anerf.evaluation.raycasting import MeshScene
 from anerf.findings import unless_failed, verdict_text
 from anerf.formats.solids import check_solid_path, write_solid
-from anerf.formats.writing import FLOAT32_REACH
+from anerf.formats.writing import FLOAT32_REACH, vertex_normals
+from anerf.geometry.bounds import Bounds
 from anerf.geometry.open3d_import import require_open3d
+from anerf.geometry.pieces import pieces_of
+from anerf.geometry.sampling import face_vectors, sample_surface
+from anerf.geometry.simplifying import simplified
+from anerf.geometry.solid import Plane
 from anerf.rendering.images import depth_maps
 from anerf.rendering.model import Model
 from anerf.results.closing import Part, closed_part
@@ -36,6 +44,7 @@ class ExportConfig(Hardware):
     plugin: Path | None
     out: Path | None
     frame: Literal["upright", "world"]
+    triangles: int | None
 
 
 @torch.no_grad()
@@ -44,6 +53,7 @@ def export_run(config: ExportConfig) -> tuple[Part, Path]:
     if config.run is None:
         raise AnerfError("say which run to export, with run=RUN")
     out = config.out or config.run / "part.stl"
+    require(config.triangles is None or config.triangles >= 4, "triangles must be 4 or more, or null for all")
     check_solid_path(out)
     require_open3d()
     folder = RunFolder(config.run)
@@ -58,13 +68,41 @@ def export_run(config: ExportConfig) -> tuple[Part, Path]:
     cameras = [model.calibrated(*view)[0] for view in views]
     implicit = _implicit(model, run.config.extract)
     logger.info("closing the surface")
-    part = closed_part(implicit, cameras, scene.solid)
+    part = closed_part(implicit, cameras, scene.solid, _markers_plane(config.run, scene.bounds))
+    if config.triangles is not None:
+        part = _within_budget(part, config.triangles)
     logger.info("writing %s", out)
     write_solid(out, part.mesh if config.frame == "upright" else part.mesh_in_world, _albedo(model, part))
     if metrics.get("verdict", "good") != "good":
         logger.warning("%s", verdict_text(metrics))
     unless_failed(metrics)
     return part, out
+
+
+def _markers_plane(run: Path, bounds: Bounds) -> Plane | None:
+    """Markers put z = 0 in their plane. An object whose box does not reach it stands on something else."""
+    rests_there = (run / STORED_POSES).exists() and bounds.centre[2] <= bounds.half_size[2]
+    return np.array([0.0, 0, 1, 0]) if rests_there else None
+
+
+def _within_budget(part: Part, triangles: int) -> Part:
+    assert part.mesh.faces is not None
+    if len(part.mesh.faces) <= triangles:
+        return replace(part, moved=(0.0, 0.0))
+    mesh = simplified(part.mesh, triangles)
+    assert mesh.faces is not None
+    there = MeshScene(mesh).distances(part.mesh.points)
+    back = MeshScene(part.mesh).distances(
+        np.vstack([mesh.points, sample_surface(mesh, len(there), 0).points])
+    )
+    return replace(
+        part,
+        mesh=replace(mesh, normals=vertex_normals(mesh)),
+        seen=part.seen[KDTree(part.mesh.points).query(mesh.points)[1]],
+        pieces=int(pieces_of(mesh.faces, len(mesh.points)).max()) + 1,
+        volume=float(np.vdot(face_vectors(mesh), mesh.points[mesh.faces[:, 0]]) / 3),
+        moved=(float(there.mean()), float(max(there.max(), back.max()))),
+    )
 
 
 def _implicit(model: Model, config: ExtractConfig) -> Implicit:

@@ -1,6 +1,7 @@
 """The five formats, and the command."""
 
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -12,8 +13,13 @@ import trimesh
 
 import anerf
 from anerf.cli.main import main
-from anerf.formats.solids import check_solid_path, write_solid
+from anerf.evaluation import ScoringProtocol, score_files
+from anerf.formats.reading import read_surface_file
+from anerf.formats.solids import UNITS, check_solid_path, write_solid
+from anerf.geometry.bounds import Bounds
+from anerf.geometry.simplifying import simplified
 from anerf.geometry.surface import Surface
+from anerf.stages.export import _markers_plane
 from anerf.training.surface.model import SurfaceModel
 from tests.spheres import RADIUS
 
@@ -48,6 +54,24 @@ def test_each_format_has_its_users_units_axes_and_colours(tmp_path, name, far_co
         assert np.array_equal(colours[:, 0], np.where(mesh.vertices[:, up] > 0, shades[1], shades[0]))
 
 
+@pytest.mark.parametrize("suffix", UNITS)
+def test_what_is_exported_is_read_back_in_its_place(tmp_path, suffix):
+    if suffix == ".3mf":
+        pytest.importorskip("lib3mf")
+    file = read_surface_file(written(tmp_path / f"é{suffix}"))
+    corners = [file.surface.points.min(0), file.surface.points.max(0)]
+    np.testing.assert_allclose(corners, [[0, 0, 0], [0.08, 0.05, 0.02]], atol=1e-8)
+    assert file.units_from == "file"
+
+
+def test_glb_colours_are_as_long_as_they_are_said_to_be(tmp_path):
+    content = written(tmp_path / "a.glb").read_bytes()
+    tree = json.loads(content[20 : 20 + int.from_bytes(content[12:16], "little")])
+    colours = tree["accessors"][tree["meshes"][0]["primitives"][0]["attributes"]["COLOR_0"]]
+    assert (colours["type"], colours["count"], colours["normalized"]) == ("VEC4", 8, True)
+    assert tree["bufferViews"][colours["bufferView"]]["byteLength"] == 4 * 8
+
+
 def test_3mf_is_in_millimetres_and_coloured(tmp_path):
     pytest.importorskip("lib3mf")
     with zipfile.ZipFile(written(tmp_path / "é.3mf")) as archive:
@@ -76,6 +100,43 @@ def test_the_command_closes_a_released_run_and_prints_its_measures(model, tmp_pa
     assert printed["pieces"] == "1" and "bounding box" in printed["size"]
 
 
+def test_a_budget_is_kept_and_the_solid_stays_closed_and_says_how_far_it_moved(tmp_path, capsys):
+    whole, few = tmp_path / "whole.stl", tmp_path / "few.stl"
+    for arguments in ([f"out={whole}"], [f"out={few}", "triangles=300"]):
+        assert main(["export", f"run={STORED / 'surface'}", "device=cpu", *arguments]) == 0
+    printed = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
+    mesh = trimesh.load(few)
+    assert mesh.is_volume and 250 < len(mesh.faces) <= 300
+    assert float(printed["volume"].split()[0]) == pytest.approx(mesh.volume / 1000, abs=0.01)
+    mean, most, count = map(float, re.findall(r"[\d.]+", printed["moved"]))
+    metrics = score_files(whole, few, ScoringProtocol(min_samples=50_000, max_samples=50_000)).metrics
+    assert count == len(mesh.faces) and most < 3
+    assert mean == pytest.approx(metrics["accuracy_mm"], rel=0.15)
+    assert 0.95 < most / metrics["hausdorff_mm"] < 1.3  # Samples miss the corners.
+
+
+def test_fewer_triangles_keep_a_hole_and_a_flat_base():
+    ring = trimesh.creation.annulus(0.01, 0.03, segment=[[0, 0, 0], [0, 0, 0.02]], sections=64).subdivide()
+    rough = ring.vertices + np.random.default_rng(0).normal(0, 2e-5, ring.vertices.shape)
+    rough[ring.vertices[:, 2] < 1e-9, 2] = 0
+    few = simplified(Surface(rough, ring.faces), 200)
+    mesh = trimesh.Trimesh(few.points, few.faces)
+    assert mesh.is_volume and mesh.euler_number == 0 and len(mesh.faces) <= 200
+    base = mesh.area_faces[(np.abs(mesh.triangles[..., 2]) < 1e-9).all(1)].sum()
+    assert base == pytest.approx(np.pi * (0.03**2 - 0.01**2), rel=0.03) and mesh.bounds[0, 2] > -1e-9
+
+
+def test_a_solid_stands_on_the_markers_plane_if_it_reaches_it(tmp_path):
+    run = shutil.copytree(STORED / "surface", tmp_path / "run")
+    (
+        run / "marker_poses.json"
+    ).touch()  # So z = 0 is their plane, and what the model has below it is not real.
+    part = anerf.export(run, tmp_path / "part.ply", "device=cpu")
+    heights = part.mesh_in_world.points[:, 2]
+    assert heights.min() == pytest.approx(0, abs=1e-9) and heights.max() == pytest.approx(RADIUS, rel=0.15)
+    assert _markers_plane(run, Bounds.between(np.full(3, 0.05), np.full(3, 0.1))) is None
+
+
 def test_python_gets_the_part_and_the_paint_lies_where_the_model_has_it(tmp_path, monkeypatch):
     monkeypatch.setattr(SurfaceModel, "albedo", lambda self, points, normals: 1 + 4.0 * (normals[:, 0] > 0))
     part = anerf.export(STORED / "surface", tmp_path / "part.ply", "frame=world", "device=cpu")
@@ -102,6 +163,8 @@ def test_a_bad_verdict_is_passed_on(verdict, status, tmp_path, capsys):
         ("out={run}/a.stl", "run=RUN"),
         ("run={run} out={run}/part.step", ".stl, .3mf"),
         ("run={run} out={run}/mesh.ply", "no export wrote it"),
+        ("run={run}/absent out={run}/mesh.ply/new/a.stl", "cannot write"),  # Before the run is opened.
+        ("run={run} triangles=0", "4 or more"),
         ("run={run}/absent", "checkpoint.pt"),
     ],
 )
