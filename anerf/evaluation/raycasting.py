@@ -114,4 +114,4 @@ class MeshScene:
         return rays
 
     def _local(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
-        return (points - self._centre).astype(np.float32, order="C")
+        return np.ascontiguousarray(points - self._centre, np.float32)

@@ -182,7 +182,7 @@ class Playback:
                     data = imagecodecs.zstd_decode(data)
                 try:
                     message = self._deserialize(data, link.msgtype)
-                except SerdeError:  # In a .bag, the SDK adds the depth's unit to each image.
+                except (SerdeError, AssertionError):  # In a .bag, the SDK adds a float to each image.
                     message = self._deserialize(data[:-4], link.msgtype)
                 yield link.topic, time, message
 
