@@ -9,13 +9,11 @@ from typing import Any
 
 from anerf.capture.fingerprint import fingerprint
 from anerf.capture.of_run import capture_location, capture_to_train_on, keep_with_run, reopen_capture
-from anerf.capture.reading import load_views
-from anerf.capture.selection import select_views
-from anerf.capture.types import SPLITS, CaptureFiles, Split, View
+from anerf.capture.types import CaptureFiles, Split
 from anerf.errors import require
 from anerf.findings import unless_failed
 from anerf.geometry.open3d_import import require_open3d
-from anerf.preflight.checks import Diagnosis, diagnose_and_outvote
+from anerf.preflight.stage import LoadedCapture
 from anerf.reports.results import check_out_folder_for_run
 from anerf.runs.folder import RunFolder
 from anerf.runs.origin import Origin, continued, require_same_capture, require_same_model
@@ -23,13 +21,13 @@ from anerf.runs.process import Stopwatch
 from anerf.runs.settings import is_circumstance, plain_config, with_changes
 from anerf.runs.tracking import tracking
 from anerf.stages.config import TrainConfig
-from anerf.stages.fitting import Fitting, TrainedRun, capture_digest, load_run
+from anerf.stages.fitting import Fitting, TrainedRun, load_run, stored_corrections
 from anerf.stages.hardware import Hardware, require_room_to_extract
 from anerf.stages.previews import Previewer
 from anerf.stages.products import write_products, write_views
 from anerf.stages.registry import origin_of, source_digest
 from anerf.stages.request import announced, finished_metrics
-from anerf.stages.scoring import References, load_references, score_run
+from anerf.stages.scoring import load_references, score_run
 
 logger = logging.getLogger(__name__)
 
@@ -51,31 +49,28 @@ def train_run(config: TrainConfig) -> dict[str, Any]:
         capture = capture_to_train_on(
             folder.path, config.data.path, config.data, needs_on=config.model.active
         )
-        chosen = select_views(capture.splits["train"], config.data.views)
         with ThreadPoolExecutor() as pool:  # The images are decoded while the scorer's library loads.
-            loading = pool.submit(load_views, chosen, config.data.downscale)
+            loading = pool.submit(LoadedCapture.of, capture, config.data, config.model.active)
             hashing = pool.submit(fingerprint, capture)
             if capture.truth is not None and config.score.truth:
                 require_open3d()
-        views, origin = loading.result(), origin_of(type(config.model), hashing.result())
-        references = load_references(capture, views, config, config.score.truth)
-        diagnosis = _diagnosis(views, references, config)
-        diagnosis.require_sound()
-        views = diagnosis.training_views
+        loaded, origin = loading.result(), origin_of(type(config.model), hashing.result())
+        references = load_references(loaded, config, config.score.truth)
+    views = loaded.splits["train"]
     logger.info("%d views of %s, on %s with %s kernels", len(views), capture.folder, device, config.backend)
 
     with folder.locked(), ThreadPoolExecutor() as pool:
         _check_folder(folder, config, origin)
         pool.submit(references.prepare_truth)
         with stopwatch("set-up"):
-            fitting = Fitting(config, views, folder, device, origin)
+            fitting = Fitting(config, loaded, folder, device, origin)
         if folder.is_finished(config.train.steps):  # It has no origin, so only its checkpoint could tell.
             return unless_failed(announced(folder))
         folder.write_config(plain_config(config))
         keep_with_run(folder.path, capture, config.data)
         with tracking(config.logger, folder.path, plain_config(config)) as tracker:
             run = fitting.run(tracker, Previewer(references))
-            products = write_products(run, views, diagnosis.findings, folder, stopwatch)
+            products = write_products(run, views, folder, stopwatch)
             results = score_run(run, products, references, folder.path, stopwatch)
             tracker.log_results(results.metrics, results.images, products.cloud.points)
     logger.info("wrote %s", folder.path)
@@ -110,10 +105,8 @@ def evaluate_run(
     run = replace(run, config=replace(run.config, extract=extraction, protocol=scoring))
     stopwatch = Stopwatch()
     with stopwatch("load"):
-        files, data = _capture_of(run, path, capture), run.config.data
-        views = load_views(select_views(files.splits["train"], data.views), data.downscale)
-        references = load_references(files, views, run.config, with_truth=True)
-        diagnosis = _diagnosis(views, references, run.config)
+        loaded = LoadedCapture.of(_capture_of(run, path, capture), run.config.data, run.config.model.active)
+        references = load_references(loaded, run.config, with_truth=True)
     source = references.capture.folder
     require(
         not folder.path.is_relative_to(source) or not out, f"{out} is inside the capture: give another out="
@@ -124,14 +117,16 @@ def evaluate_run(
     )
     origin = origin_of(type(run.config.model), fingerprint(references.capture))
     if folder.path == path:
-        _check_inputs(run, path, origin, references.capture, views)
+        _check_inputs(run, path, origin, loaded)
     # An older run gains no origin, as nothing says which model made it.
     checkpoint = replace(
-        run.checkpoint, origin=run.checkpoint.origin and continued(run.checkpoint.origin, origin)
+        run.checkpoint,
+        origin=run.checkpoint.origin and continued(run.checkpoint.origin, origin),
+        corrections=stored_corrections(run.checkpoint, loaded).to_plain(),
     )
     with folder.locked():
         run = replace(run, checkpoint=checkpoint)
-        products = write_products(run, diagnosis.training_views, diagnosis.findings, folder, stopwatch)
+        products = write_products(run, loaded.splits["train"], folder, stopwatch)
         return score_run(run, products, references, folder.path, stopwatch).metrics
 
 
@@ -172,25 +167,14 @@ def _check_folder(folder: RunFolder, config: TrainConfig, origin: Origin) -> Non
     )
 
 
-def _check_inputs(
-    run: TrainedRun, folder: Path, origin: Origin, capture: CaptureFiles, views: list[View]
-) -> None:
+def _check_inputs(run: TrainedRun, folder: Path, origin: Origin, capture: LoadedCapture) -> None:
     """A run's own results may be replaced only by those of the same model on the same images."""
     if earlier := run.checkpoint.origin:
         require_same_model(folder, earlier, origin)
         is_same = earlier["capture"] == origin["capture"]
     else:
-        is_same = capture_digest(views) == run.checkpoint.capture_digest
-    require_same_capture(folder, is_same, capture.folder)
-
-
-def _diagnosis(views: list[View], references: References, config: TrainConfig) -> Diagnosis:
-    splits = {split: [view for of, view in references.views if of == split] for split in SPLITS}
-    splits["train"] = views
-    capture = references.capture
-    return diagnose_and_outvote(
-        splits, capture.convention, config.data.ignore_checks, config.model.active, capture.findings
-    )
+        is_same = capture.digest == run.checkpoint.capture_digest
+    require_same_capture(folder, is_same, capture.files.folder)
 
 
 def _capture_of(run: TrainedRun, folder: Path, moved_to: Path | None) -> CaptureFiles:

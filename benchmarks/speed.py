@@ -22,15 +22,16 @@ from typing import Any
 
 import torch
 
-from anerf.capture.reading import find_capture, load_views
+from anerf.capture.reading import find_capture
 from anerf.configs import load_config
 from anerf.evaluation import ScoringProtocol, score
 from anerf.formats.reading import read_surface
 from anerf.formats.writing import write_ply
+from anerf.preflight.stage import LoadedCapture
 from anerf.results.level_set import extract_level_set
 from anerf.stages.config import TrainConfig
+from anerf.stages.fitting import new_scene
 from anerf.stages.hardware import ALL_THREADS
-from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer
 from anerf.training.surface.model import SurfaceModel
 from benchmarks.commands import ROOT, anerf, print_header, print_row, train
@@ -67,10 +68,11 @@ class Bench:
     def trainer(self, *overrides: str) -> tuple[TrainConfig, Trainer]:
         config = load_config(TrainConfig, "train", [f"threads={ALL_THREADS}", *self.overrides, *overrides])
         device = config.prepare()
-        views = load_views(find_capture(self.capture).splits["train"], config.data.downscale)
+        _, views, scene = new_scene(
+            config, LoadedCapture.of(find_capture(self.capture), config.data, config.model.active)
+        )
         torch.manual_seed(0)
-        corrections, scene = corrected_survey(config, views, device)
-        model, views = config.method.build(scene, config.backend, device), corrections.applied_to(views)
+        model = config.method.build(scene, config.backend, device)
         config.method.initialise(model, views)
         return config, Trainer(model, config.method.objective(model, views, 0), config.train.steps, 0)
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from anerf.capture.types import View
 from anerf.geometry.camera import Camera, Intrinsics, look_at
+from anerf.preflight.shape.sources import first_shape
+from anerf.training.survey import survey_scene
 
 RADIUS = 0.05
 LENS = Intrinsics(90.0, 96.0, 24.3, 19.1, 50, 40)
@@ -34,3 +36,8 @@ def sphere_views(count=6, baseline=0.06, masked=True):
     turns, heights = np.arange(count) * 2 * np.pi / count, 0.1 * (-1) ** np.arange(count)
     positions = np.stack([0.28 * np.cos(turns), 0.28 * np.sin(turns), heights], 1)
     return [sphere_view(str(i), position, baseline, masked) for i, position in enumerate(positions)]
+
+
+def scene_of(views, method=None):
+    scene = survey_scene(views, first_shape(views, None, True))
+    return method.sized(scene, views) if method else scene

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from anerf.capture.conventions import PoseConvention
 from anerf.errors import require
+from anerf.geometry.bounds import Bounds
 
 Layout = Literal["realsense", "blender", "nerfstudio", "colmap"]
 Orientation = Literal["upright", "stored", "tiffs_upright"]
@@ -84,6 +87,10 @@ class DataConfig(ReadingConfig):
             box is None or (_are_finite(box, 6) and all(box[i] < box[i + 3] for i in range(3))),
             "data.box must be [xmin,ymin,zmin,xmax,ymax,zmax] in metres, each min below its max",
         )
+
+    def bounds(self, scale: float = 1.0) -> Bounds | None:
+        """The box, in a world whose poses were scaled by so much."""
+        return None if self.box is None else Bounds.between(*scale * np.reshape(self.box, (2, 3)))
 
 
 def _are_finite(values: list[float], *lengths: int) -> bool:

@@ -34,7 +34,8 @@ def on_off_exposure(view: View) -> Exposure:
     usable = lit & is_flat & (off > 8 * noise) & ~view.saturated
     if np.count_nonzero(usable) < _FEWEST_PIXELS:
         return Exposure()
-    ratios = np.where(usable, view.on / off.clip(min=1e-6), 0)
+    # Over the blurred off image, the dark pixels of a fine texture would pass for a lower exposure.
+    ratios = np.where(usable, view.on / np.minimum(off, view.off).clip(min=1e-6), 0)
     ratio = float(np.quantile(ratios[usable], 0.02) * (1 + 2 * noise / np.median(off[usable])))
     share = block_mean(usable, _TILE)
     tiles = share > 0.9

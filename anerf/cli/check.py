@@ -1,4 +1,4 @@
-"""`anerf check`. It never loads torch."""
+"""`anerf check`. It runs the preflight that `anerf train` would, and draws the capture."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,21 +7,30 @@ from pathlib import Path
 import cv2
 
 from anerf.capture.config import DataConfig
-from anerf.capture.reading import find_capture, load_views
-from anerf.capture.selection import select_views
+from anerf.capture.reading import find_capture
 from anerf.configs import load_config
 from anerf.configs.arguments import quote_paths
 from anerf.errors import AnerfError, require
-from anerf.preflight.checks import diagnose
-from anerf.preflight.checks.summary import find_bounds, summarise
+from anerf.findings import Finding
+from anerf.preflight.checks import Diagnosis
+from anerf.preflight.checks.summary import summarise
+from anerf.preflight.rig.corrections import Refinement
+from anerf.preflight.stage import LoadedCapture, run_preflight
 from anerf.reports.capture import write_camera_plot, write_contact_sheet
 
 PATH_KEYS = ("data.path", "data.calibration", "out")
 
 
 @dataclass(frozen=True)
+class CheckedModel:
+    active: bool
+    refine: Refinement
+
+
+@dataclass(frozen=True)
 class CheckConfig:
     data: DataConfig
+    model: CheckedModel
     out: Path | None
     threads: int | None
 
@@ -37,24 +46,36 @@ def run(arguments: Sequence[str]) -> None:
     out = config.out or Path("runs", f"check-{data.path.name}").resolve()
     require(out.is_dir() or not out.exists(), f"{out} is a file: give out= a folder")
     cv2.setNumThreads(config.threads or -1)  # Views are loaded on as many.
-    capture = find_capture(data.path, data)
-    chosen = {**capture.splits, "train": select_views(capture.splits["train"], data.views)}
-    views = {split: load_views(files, data.downscale) for split, files in chosen.items()}
-    diagnosis = diagnose(views, capture.convention, data.ignore_checks, known=capture.findings)
-    for name, value in summarise(capture, diagnosis, data).items():
-        _print_row(name, value)
+    capture = LoadedCapture.of(find_capture(data.path, data, config.model.active), data, config.model.active)
+    findings, bounds = list[Finding](), data.bounds()
 
-    faulty = {label for fault in diagnosis.faults for label in fault.views}
+    def show(diagnosis: Diagnosis) -> None:
+        findings.extend(diagnosis.findings)
+        for name, value in summarise(capture.files, diagnosis, data).items():
+            _print_row(name, value)
+
     out.mkdir(parents=True, exist_ok=True)
-    write_contact_sheet(out / "contact_sheet.png", diagnosis.views, faulty)
-    bounds, origin = find_bounds(diagnosis, data.box) or (None, None)
-    if bounds is not None:
+    try:
+        found = run_preflight(capture, config.model.refine, show=show)
+        findings, bounds = found.corrections.findings, bounds or found.solid.tight_bounds()
         low, high = (corner.round(3).tolist() for corner in bounds.corners[[0, -1]])
-        _print_row("bounds", f"{low} to {high} m, from {origin}")
-    write_camera_plot(out / "cameras.png", diagnosis.views, faulty, bounds)
-    _print_row("pictures", f"cameras.png and contact_sheet.png in {out}")
-    diagnosis.require_sound()
-    print("no faults found")
+        _print_row("bounds", f"{low} to {high} m" + ", on a table" * (found.solid.table is not None))
+    finally:  # The pictures help most where the capture is refused.
+        labelled = {f"{split}/{view.name}": view for split, views in capture.splits.items() for view in views}
+        faulty = {
+            label for finding in findings if finding.is_fault or finding.done for label in finding.views
+        }
+        write_contact_sheet(out / "contact_sheet.png", labelled, faulty)
+        write_camera_plot(out / "cameras.png", labelled, faulty, bounds)
+        _print_row("pictures", f"cameras.png and contact_sheet.png in {out}")
+    if any(finding.is_fault for finding in findings):
+        print("training would go on, but with these faults its verdict cannot be good")
+    else:
+        print(
+            "training would correct these faults"
+            if any(finding.done for finding in findings)
+            else "no faults found"
+        )
 
 
 def _print_row(name: str, value: str) -> None:

@@ -1,4 +1,4 @@
-"""Images made ready for comparing, and their likeness."""
+"""Images as other cameras would see them, made ready for comparing, and their likeness."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Float
 
 from anerf.geometry.camera import Camera, Intrinsics
-from anerf.geometry.solid import Plane, heights
 
 Image = Float[np.ndarray, "height width"]
 T = TypeVar("T")
@@ -61,28 +60,43 @@ def homography(source: Camera, target: Camera) -> Float[np.ndarray, "3 3"]:
 
 def turned(image: Image, source: Camera, target: Camera, interpolation: int = cv2.INTER_LINEAR) -> Image:
     """What `target` sees from the place where `source` took `image`; 0 beyond that picture."""
-    return warped(image, homography(target, source), target, interpolation)
+    return reprojected(image, source, target, np.zeros(3), interpolation)
 
 
-def through_plane(image: Image, source: Camera, target: Camera, plane: Plane) -> Image:
-    """What `target` would see if `source`'s image lay on the plane; 0 beyond that picture."""
-    epipole = source.intrinsics.matrix @ source.rotation.T @ (target.position - source.position)
-    return warped(image, homography(target, source) + np.outer(epipole, nearness(target, plane)), target)
+def through_plane(image: Image, source: Camera, target: Camera, plane: Float[np.ndarray, "4"]) -> Image:
+    return reprojected(image, source, target, plane_nearness(target, plane))
 
 
-def warped(
-    image: Image, from_target: Float[np.ndarray, "3 3"], target: Camera, interpolation: int = cv2.INTER_LINEAR
+def reprojected(
+    image: Image,
+    source: Camera,
+    target: Camera,
+    nearness: Image | Float[np.ndarray, "3"],
+    interpolation: int = cv2.INTER_LINEAR,
 ) -> Image:
+    """What `target` would see if `source`'s image lay on a surface; 0 beyond that picture.
+
+    `nearness` is one over that surface's depth in `target`: for each pixel, or as a plane's three terms.
+    """
+    epipole = source.intrinsics.matrix @ source.rotation.T @ (target.position - source.position)
     # The last bit of `cv2.warpPerspective` depends on how many threads are free, and runs must repeat.
-    x, y, z = (ramp(row, target) for row in from_target)
+    x, y, z = (
+        ramp(row + shift * nearness, target) if nearness.ndim == 1 else ramp(row, target) + shift * nearness
+        for row, shift in zip(homography(target, source), epipole.tolist(), strict=True)
+    )
     np.maximum(z, 1e-12, out=z)
     return cv2.remap(image, np.divide(x, z, out=x), np.divide(y, z, out=y), interpolation)
 
 
-def nearness(camera: Camera, plane: Plane) -> Float[np.ndarray, "3"]:
+def plane_nearness(camera: Camera, plane: Float[np.ndarray, "4"]) -> Float[np.ndarray, "3"]:
     """Its product with (column, row, 1) is one over the plane's z-depth there."""
     towards = -plane[:3] @ camera.rotation @ np.linalg.inv(camera.intrinsics.matrix)
-    return towards / heights(plane, camera.position)
+    return towards / (plane[:3] @ camera.position + plane[3])
+
+
+def depth_from(nearness: Image) -> Image:
+    """0 where there is no surface ahead."""
+    return np.divide(1, nearness, out=np.zeros_like(nearness), where=nearness > 0)
 
 
 def ramp(terms: Float[np.ndarray, "3"], camera: Camera) -> Image:

@@ -6,7 +6,7 @@ from typing import Self
 
 import cv2
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from anerf.geometry.bounds import Bounds
@@ -18,20 +18,22 @@ Volume = Float[np.ndarray, "x y z"]
 
 
 class Voxels:
-    """The centres of the cells that fill a box; or, as one row, of those that are `chosen`."""
+    """The centres of the cells that fill a box."""
 
-    def __init__(
-        self, bounds: Bounds, shape: Sequence[int], chosen: Bool[np.ndarray, "x y z"] | None = None
-    ) -> None:
+    def __init__(self, bounds: Bounds, shape: Sequence[int]) -> None:
         sides = 2 * bounds.half_size / shape
         self.bounds, self.cell = bounds, float(sides.max())
-        indices = np.indices(shape, sparse=True) if chosen is None else [i[None] for i in chosen.nonzero()]
+        indices = np.indices(shape, sparse=True)
         axes = [
             ((i + 0.5) * side - half).astype(np.float32)
             for i, side, half in zip(indices, sides, bounds.half_size, strict=True)
         ]
         offsets = np.stack(np.broadcast_arrays(*axes), -1)
         self.shape, self._offsets = offsets.shape[:-1], offsets.reshape(len(offsets), -1, 3)
+
+    @classmethod
+    def cubic(cls, space: Bounds, cell: float) -> Self:
+        return cls(*cubic_grid(space, cell))
 
     @classmethod
     def at(cls, bounds: Bounds, points: Float[np.ndarray, "n 3"]) -> Self:
@@ -48,27 +50,18 @@ class Voxels:
         depth = np.maximum(depth, 1e-6 * self.bounds.scale)
         return np.divide(x, depth, out=x), np.divide(y, depth, out=y), depth
 
-    def signed_votes(
-        self, depth_maps: Iterable[tuple[Camera, Float[np.ndarray, "height width"]]], band: float
-    ) -> tuple[Volume, Volume]:
-        """How far in front of the depth maps each voxel is, in `band`s up to ±1, and how many maps say so.
+    def times_framed(self, cameras: Iterable[Camera]) -> Int[np.ndarray, "x y z"]:
+        count = np.zeros(self.shape, np.int32)
+        for camera in cameras:
+            u, v, _ = self.project(camera)
+            count += (u > -0.5) & (v > -0.5) & (u < camera.intrinsics.width) & (v < camera.intrinsics.height)
+        return count
 
-        A depth of 0 is unknown. A map says nothing of what lies more than `band` metres behind it.
-        """
 
-        def vote(camera_and_map: tuple[Camera, np.ndarray]) -> tuple[Volume, Bool[np.ndarray, "x y z"]]:
-            u, v, depth = self.project(camera_and_map[0])
-            measured = look_up(camera_and_map[1].astype(np.float32), u, v, cv2.INTER_NEAREST)
-            ahead = (measured - depth) / np.float32(band)
-            speaks = (measured > 0) & (ahead > -1)
-            return np.minimum(ahead, 1) * speaks, speaks
-
-        total, votes = np.zeros(self.shape, np.float32), np.zeros(self.shape, np.float32)
-        with ThreadPoolExecutor(2) as pool:  # Each vote is a whole grid, so more would only cost memory.
-            for ahead, speaks in pool.map(vote, depth_maps):
-                total += ahead
-                votes += speaks
-        return total / np.maximum(votes, 1), votes
+def cubic_grid(space: Bounds, cell: float) -> tuple[Bounds, tuple[int, ...]]:
+    """The box and the shape of the grid of such cells that covers `space`."""
+    shape = np.maximum(np.ceil(2 * space.half_size / cell - 1e-6).astype(int), 4)
+    return Bounds(space.centre, shape * cell / 2), tuple(shape.tolist())
 
 
 def look_up(image: Float[np.ndarray, "height width"], u: Volume, v: Volume, interpolation: int) -> Volume:

@@ -14,6 +14,8 @@ from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.solid import Solid
 
+_SOME_AND_ALL = 0.1, 0.4  # Shares of the first shape's surface that are measured.
+
 
 @dataclass(frozen=True, eq=False)
 class Scene:
@@ -24,7 +26,7 @@ class Scene:
     pattern_window: Intrinsics
     ambient_level: float  # The mean of off, over the object.
     active_level: float  # The mean of on − off.
-    solid: Solid | None = None  # The object's rough shape, where some views have no mask to give it.
+    solid: Solid | None = None  # The first shape. Some runs of formats 1 to 3 have none.
     grid: GridLayout | None = None  # Of the model's shape, if the capture decided it.
     right_cameras: list[Camera] = field(default_factory=list)  # One for each view, or none.
     has_off: bool = True
@@ -34,15 +36,15 @@ class Scene:
     def imagers(self) -> list[Camera]:
         return [*self.cameras, *self.right_cameras]
 
-    @property
-    def is_anchored(self) -> bool:
-        """Whether depth is known without the masks: from a second imager, or against a table."""
-        return bool(self.right_cameras) or self.table is not None
+    @cached_property
+    def measured(self) -> float:
+        """From 0 to 1: how far the first shape is trusted, by its weight. Its underside never has any."""
+        return float(np.interp(self.solid.measured_share, _SOME_AND_ALL, (0, 1))) if self.solid else 0.0
 
     @property
     def unbounded(self) -> float:
-        """From 0 to 1: how far a matched first shape, solid wherever in doubt, lacks masks to bound it."""
-        return self.unmasked * self.is_anchored
+        """From 0 to 1: how far a measured first shape, solid wherever in doubt, lacks masks to bound it."""
+        return self.unmasked * self.measured
 
     @cached_property
     def table(self) -> Float[np.ndarray, "4"] | None:
@@ -118,16 +120,16 @@ def _plain_solid(solid: Solid) -> dict[str, Any]:
         "filled": torch.from_numpy(solid.filled),
         "table": None if solid.table is None else solid.table.tolist(),
         "distances": None if solid.distances is None else torch.from_numpy(solid.distances),
+        "weight": None if solid.weight is None else torch.from_numpy(solid.weight),
     }
 
 
 def _solid(plain: dict[str, Any]) -> Solid:
-    distances = plain.get("distances")  # Formats 1 and 2 have none.
     return Solid(
         _bounds(plain["bounds"]),
         plain["filled"].numpy(),
         plain["table"] and np.array(plain["table"]),
-        None if distances is None else distances.numpy(),
+        *(None if plain.get(name) is None else plain[name].numpy() for name in ("distances", "weight")),
     )
 
 

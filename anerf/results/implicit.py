@@ -1,7 +1,7 @@
 """What a model holds to be solid, as a function of position: from its level set, or from depth maps."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from jaxtyping import Bool, Float
 from anerf.fields.distance import DistanceField
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
+from anerf.geometry.voxels import Voxels
+from anerf.preflight.shape.fusion import DepthMap, Fusion
 
 Points = Float[np.ndarray, "n 3"]
 Distances = Float[np.ndarray, "n"]
@@ -54,34 +56,22 @@ def from_depth_maps(
     truncation: float,
 ) -> Implicit:
     """Solid wherever the maps do not show empty space. The arguments are those of `fuse_depth_maps`."""
-    maps = [(camera, np.where(depth <= 0, np.inf, depth)) for camera, depth in depth_maps]
-    pixel = np.median([camera.project(bounds.centre)[1] / camera.intrinsics.focal for camera, _ in maps])
+    maps = [
+        DepthMap(camera, np.nan_to_num(np.where(depth <= 0, np.inf, depth), posinf=np.inf).astype(np.float32))
+        for camera, depth in depth_maps
+    ]
+    cameras = [one.camera for one in maps]
+    pixel = np.median([camera.project(bounds.centre)[1] / camera.intrinsics.focal for camera in cameras])
     voxel = max(2 * bounds.scale / voxels, float(pixel))  # A finer one would show each pixel as a step.
-    band = truncation * voxel
-    # Votes short of this count as solid, so that one wrong depth among many maps drills no tunnel.
-    quorum = np.sqrt(len(maps)) / 2
-
-    def gaps(points: Points) -> Iterator[Distances]:
-        """For each map, how far in front of its surface the points lie. NaN where it does not say."""
-        for camera, depth in maps:
-            pixels, z = camera.project(points)
-            in_frame = camera.intrinsics.contains(pixels)
-            columns, rows = np.rint(pixels * in_frame[:, None]).astype(int).T
-            yield np.where(in_frame, depth[rows, columns] - z, np.nan)
+    quorum = np.sqrt(len(maps)) / 2  # So that one wrong depth among many maps drills no tunnel.
+    fusion = Fusion(maps, truncation * voxel / 4, 0, seeing_past=1, presumed_solid=quorum)
 
     def distances(points: Points) -> Distances:
-        total, votes, framed = np.zeros((3, len(points)))
-        for gap in gaps(points):
-            framed += ~np.isnan(gap)
-            gap = np.fmax(gap, -band).clip(max=band)
-            # The farther behind a surface, the likelier that the point is already out on the other side.
-            weight = (1 + gap / band).clip(max=1) ** 2
-            total += weight * gap
-            votes += weight
-        missing = (np.minimum(quorum, framed) - votes).clip(min=0)
-        return np.where(framed, (total - band * missing) / np.maximum(votes + missing, 1e-9), band)
+        offsets = points - bounds.centre
+        is_framed = Voxels.at(bounds, offsets).times_framed(cameras)[0] > quorum
+        return fusion.band * np.where(is_framed, fusion.votes(bounds, offsets).ahead, 1)
 
     def is_measured(points: Points) -> Bool[np.ndarray, "n"]:
-        return np.sum([np.abs(gap) < voxel for gap in gaps(points)], 0) > quorum / 2
+        return replace(fusion, error=voxel / 3).votes(bounds, points - bounds.centre).measured > quorum / 3
 
     return Implicit(distances, bounds, 2 * voxel, is_measured)

@@ -24,6 +24,7 @@ def trimmed(mesh: Surface, first_shape: Solid | None, least_vertices: int) -> Su
             is_ledge = (height < cell) & (np.abs(upwards) > _WALL)
             keep = ~((height < 0) | is_ledge | is_table)[mesh.faces].any(1)
     pieces = pieces_of(mesh.faces[keep], len(mesh.points))
-    keep &= supported(pieces, within, least_vertices)[mesh.faces[:, 0]]
+    # If none reaches it, as in a fog, the largest is kept.
+    keep &= supported(pieces, within + 1e-9, least_vertices)[mesh.faces[:, 0]]
     require(keep.any(), "no surface is left where the object was found: check the poses and masks")
     return mesh.with_faces(keep)

@@ -42,6 +42,9 @@ def migrate(checkpoint: dict[str, Any], version: int) -> None:
     """In place, from that format to today's."""
     if version < 3:
         _to_format_3(checkpoint)
+    scene = checkpoint["scene"]
+    if version < 4 and (solid := scene["solid"]) and (scene["right_cameras"] or solid["table"]):
+        solid["weight"] = solid["filled"].new_ones(1, 1, 1).half()  # It was trusted all over.
     state, model = checkpoint["state"], checkpoint["state"]["model"]
     if "log_mask_misfit" in model:  # The first runs of format 3 lack it too.
         model.setdefault("log_sheen.atlas", 0 * model["stray_light.atlas"])

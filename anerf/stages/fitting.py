@@ -1,11 +1,10 @@
 """Trains a model in a run folder, from the start or from its checkpoint."""
 
-import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +16,9 @@ from tqdm import tqdm
 from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import AnerfError, require
 from anerf.geometry.camera import Camera
-from anerf.preflight.rig.corrections import Corrections
+from anerf.preflight.rig.corrections import Corrections, Refinement
+from anerf.preflight.shape.sources import first_shape
+from anerf.preflight.stage import LoadedCapture, run_preflight, with_checks
 from anerf.rendering.images import Images, render_images
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
@@ -32,8 +33,8 @@ from anerf.stages.config import TrainConfig
 from anerf.stages.hardware import Hardware, require_room_to_extract, require_room_to_train
 from anerf.stages.registry import STOCK_MODELS, source_digest, source_of
 from anerf.stages.request import completed
-from anerf.stages.surveying import corrected_survey
 from anerf.training.loop import Trainer
+from anerf.training.survey import survey_scene
 
 logger = logging.getLogger(__name__)
 
@@ -92,25 +93,33 @@ class Fitting:
     def __init__(
         self,
         config: TrainConfig,
-        views: Sequence[View],
+        capture: LoadedCapture,
         folder: RunFolder,
         device: torch.device,
         origin: Origin,
     ) -> None:
-        self.config, self.folder, self.digest = config, folder, capture_digest(views)
+        self.config, self.folder, self.digest = config, folder, capture.digest
         saved = load_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else None
         if saved and saved.origin and saved.origin["source"] != origin["source"] and not saved.state["step"]:
             saved = None  # That model failed in its first steps, and there is nothing to keep.
         if saved and saved.origin:
             require_same_model(folder.path, saved.origin, origin)
-        require_same_capture(folder.path, not saved or saved.capture_digest == self.digest, config.data.path)
-        self.origin = continued(saved.origin, origin) if saved else origin
-        self.corrections, scene = (
-            (Corrections.from_plain(saved.corrections), Scene.from_plain(saved.scene))
-            if saved
-            else corrected_survey(config, views, device)
+        is_same = (
+            not saved
+            or saved.capture_digest == self.digest
+            or (saved.origin and saved.origin["capture"] == origin["capture"])
         )
-        views = self.corrections.applied_to(views)
+        require_same_capture(folder.path, bool(is_same), config.data.path)
+        self.origin = continued(saved.origin, origin) if saved else origin
+        if saved:
+            self.corrections, scene = stored_corrections(saved, capture), Scene.from_plain(saved.scene)
+            views = self.corrections.applied_to(capture.splits["train"])
+            if scene.solid is None and any(view.mask is None for view in views):
+                # Formats 1 to 3 allowed that. Such a run learned its table as a backdrop, and goes on so.
+                solid = first_shape(views, scene.bounds, capture.active, config.backend)
+                scene = replace(scene, solid=replace(solid, table=None))
+        else:
+            self.corrections, views, scene = new_scene(config, capture)
         require_room_to_train(scene, device)
         require_room_to_extract(scene, config.extract)
         with torch.random.fork_rng(devices=[]):
@@ -182,6 +191,24 @@ class Fitting:
         return checkpoint
 
 
+def new_scene(config: TrainConfig, capture: LoadedCapture) -> tuple[Corrections, list[View], Scene]:
+    """The preflight's corrections, the training views as those leave them, and the scene of these."""
+    # What a model is told not to refine is not corrected either.
+    found = run_preflight(capture, getattr(config.model, "refine", Refinement()), config.backend)
+    views = found.corrections.applied_to(capture.splits["train"])
+    scene = survey_scene(views, found.solid, config.data.bounds(found.corrections.scale))
+    return found.corrections, views, config.method.sized(scene, views)
+
+
+def stored_corrections(checkpoint: Checkpoint, capture: LoadedCapture) -> Corrections:
+    """Formats 1 to 3 lack what the checks found. They run again, but the run keeps the views that it has."""
+    stored, views = Corrections.from_plain(checkpoint.corrections), capture.splits["train"]
+    if stored.is_checked:
+        return stored
+    left_out = [view.name for view in views if view.name not in checkpoint.scene["view_names"]]
+    return replace(with_checks(stored, capture.diagnosis(), views), left_out=left_out)
+
+
 def load_run(folder: RunFolder, hardware: Hardware, plugin: Path | None = None) -> TrainedRun:
     """The model in a run's checkpoint. It needs no capture, and imports no code but `plugin`."""
     checkpoint = load_checkpoint(folder.checkpoint)
@@ -215,16 +242,3 @@ def _same_parts(folder: RunFolder) -> Iterator[None]:
     except RuntimeError as error:  # From load_state_dict.
         cure = "use the code that trained it, or train into another out="
         raise AnerfError(f"{folder.checkpoint} holds a model with other parts: {cure}") from error
-
-
-def capture_digest(views: Sequence[View]) -> str:
-    """Rounded, so that the last bits of another machine's arithmetic do not make it another capture."""
-    digest = hashlib.sha256()
-    for view in (imager for rig in views for imager in rig.imagers):
-        for device in (view.camera, view.projector):
-            for matrix in (device.world_from_camera, device.intrinsics.matrix):
-                digest.update(np.round(1e5 * matrix).astype(np.int64).data)
-        for image in (view.on, view.off, view.mask):
-            if image is not None:
-                digest.update(np.ascontiguousarray(image).data)
-    return digest.hexdigest()

@@ -43,7 +43,7 @@ class Previewer:
         images = run.render(split, view.name, view.camera, view.projector)
         view = run.corrections.of_view(view, name)
         pairs = image_pairs(view, images, active=run.model.pattern is not None)
-        inside = compared_pixels(view, images, renders_room=scene.solid is None)
+        inside = compared_pixels(view, images)
         scores = {f"{prefix}psnr_{light}": psnr(*pair, inside) for light, pair in pairs.items()}
         if (truth := self.references.truth) and len(points := _points_towards(run.model, self._targets)):
             scores["accuracy_mm"] = 1000 * float(truth.index.distances(points).mean())

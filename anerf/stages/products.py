@@ -12,7 +12,6 @@ from tqdm import tqdm
 
 from anerf.capture.refined import write_calibration
 from anerf.capture.types import Split, View, ViewFiles
-from anerf.findings import Finding
 from anerf.formats.writing import write_ply
 from anerf.geometry.surface import Surface
 from anerf.rendering.images import Images
@@ -38,17 +37,16 @@ class Products:
 def write_products(
     run: TrainedRun,
     views: Sequence[View],
-    findings: Sequence[Finding],
     folder: RunFolder,
     stopwatch: Stopwatch,
 ) -> Products:
-    """`views` are the training views, not yet corrected, and `findings` what the checks said of them."""
+    """`views` are the training views, not yet corrected."""
     logger.info("extracting the surface")
     with stopwatch("extract"):
         mesh = extract_mesh(run.model, run.config.extract)
     with stopwatch("assess"), ThreadPoolExecutor() as pool:
         writings = [pool.submit(write_png, folder.pattern, run.pattern_picture)]
-        assessment = _assessment(run, mesh, views, findings)
+        assessment = _assessment(run, mesh, views)
         if unbounded := run.model.scene.unbounded:
             mesh, assessment = _without_guesses(mesh, assessment, _GUESSED / unbounded**2)
         writings.append(pool.submit(write_ply, folder.mesh, mesh, uncertainty_mm=assessment.uncertainty_mm))
@@ -79,15 +77,13 @@ def _without_guesses(mesh: Surface, assessment: Assessment, most: float) -> tupl
     )
 
 
-def _assessment(
-    run: TrainedRun, mesh: Surface, views: Sequence[View], findings: Sequence[Finding]
-) -> Assessment:
+def _assessment(run: TrainedRun, mesh: Surface, views: Sequence[View]) -> Assessment:
     trained = [view for view in views if view.name in run.model.scene.view_names]
     return assess(
         run.model,
         mesh,
         run.corrections.applied_to(trained),
-        [*findings, *run.corrections.findings],
+        run.corrections.findings,
         given=[view.camera for view in trained],
         is_active=run.config.model.active,
         steps=run.checkpoint.state["step"],

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -15,7 +14,6 @@ from jaxtyping import Bool, Float
 
 from anerf.capture.calibration import as_array
 from anerf.capture.images import read_intensity
-from anerf.capture.reading import load_views
 from anerf.capture.selection import spread_order
 from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import AnerfError, require
@@ -26,6 +24,7 @@ from anerf.evaluation.scoring import Truth, score_against
 from anerf.formats.reading import read_surface
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.upright import standing_frame
+from anerf.preflight.stage import LoadedCapture
 from anerf.rendering.images import Images
 from anerf.reports.page import write_report
 from anerf.reports.pictures import window_around
@@ -65,17 +64,11 @@ class Results:
     images: dict[str, Image]
 
 
-def load_references(
-    capture: CaptureFiles, trained: Sequence[View], config: TrainConfig, with_truth: bool
-) -> References:
+def load_references(loaded: LoadedCapture, config: TrainConfig, with_truth: bool) -> References:
+    capture, trained = loaded.files, loaded.splits["train"]
     spread = spread_order([view.camera for view in trained])[: config.score.train_views]
-    views = [
-        (split, view)
-        for split, files in reversed(capture.splits.items())
-        for view in (
-            [trained[i] for i in spread] if split == "train" else load_views(files, config.data.downscale)
-        )
-    ]
+    scored = {**loaded.splits, "train": [trained[i] for i in spread]}
+    views = [(split, view) for split in reversed(scored) for view in scored[split]]
     truth = None
     if capture.truth is not None and with_truth:
         require_open3d()
@@ -158,7 +151,7 @@ def _score_views(
         images = run.render(split, view.name, view.camera, view.projector)
         view = run.corrections.of_view(view, view.name if split == "train" else None)
         pairs = image_pairs(view, images, active=run.model.pattern is not None)
-        inside = compared_pixels(view, images, renders_room=run.model.scene.solid is None)
+        inside = compared_pixels(view, images)
         row: dict[str, Any] = {"split": split, "view": view.name}
         for name, pair in pairs.items():
             row |= {f"psnr_{name}": psnr(*pair, inside), f"ssim_{name}": ssim(*pair, inside)}
@@ -169,12 +162,10 @@ def _score_views(
     return rows, comparisons
 
 
-def compared_pixels(
-    view: View, images: Images, renders_room: bool
-) -> Bool[np.ndarray, "height width"] | None:
+def compared_pixels(view: View, images: Images) -> Bool[np.ndarray, "height width"] | None:
     if view.mask is not None:
         return view.mask >= view.mask.max()
-    return None if renders_room or not images.depth.any() else images.depth > 0
+    return None if not images.depth.any() else images.depth > 0
 
 
 def image_pairs(view: View, images: Images, active: bool) -> dict[str, tuple[Image, Image]]:

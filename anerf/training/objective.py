@@ -10,11 +10,9 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from anerf.capture.types import View
-from anerf.geometry.bounds import Bounds
 from anerf.kernels import Backend
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
-from anerf.training.survey import survey_scene
 
 ModelType = TypeVar("ModelType", bound=Model)
 Batch = TypeVar("Batch")
@@ -80,11 +78,9 @@ class Method(Protocol[ModelType]):
     active: bool  # Whether it uses the projector's images.
     has_level_set: ClassVar[bool] = False  # If not, its surface is fused from depth maps.
 
-    def survey(
-        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
-    ) -> Scene:
-        """Measures a new run's scene, which its checkpoints then keep."""
-        return survey_scene(views, box)
+    def sized(self, scene: Scene, views: Sequence[View]) -> Scene:
+        """A new run's scene, with any sizes that the model takes from the views. Checkpoints keep it."""
+        return scene
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> ModelType:
         """The model on `device`, of the right sizes to load a checkpoint into."""

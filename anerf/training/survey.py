@@ -6,25 +6,18 @@ import numpy as np
 
 from anerf.capture.types import View
 from anerf.errors import require
-from anerf.geometry.bounds import Bounds, bounds_from_cameras
+from anerf.geometry.bounds import Bounds
 from anerf.geometry.solid import Solid
 from anerf.light.pattern import pattern_window
-from anerf.preflight.shape.hull import VisualHull
 from anerf.rendering.scene import Scene
 
 _LEAST_SHARE = 0.1  # Of the on image, for either light: keeps relative errors finite in a dark room.
 
 
-def survey_scene(views: Sequence[View], box: Bounds | None = None, solid: Solid | None = None) -> Scene:
-    """The bounds are the first there is of: the user's box, the solid's, the masks', the cameras'."""
+def survey_scene(views: Sequence[View], solid: Solid, box: Bounds | None = None) -> Scene:
+    """`solid` is the first shape. The bounds are its own, unless the user gave a `box`."""
     cameras, projectors = [view.camera for view in views], [view.projector for view in views]
-    masked = [view for view in views if view.mask is not None]
-    if box is not None:
-        bounds = box
-    elif solid is not None:
-        bounds = solid.tight_bounds()
-    else:
-        bounds = VisualHull(masked).bounds() if len(masked) >= 2 else bounds_from_cameras(cameras)
+    masked, bounds = [view for view in views if view.mask is not None], box or solid.tight_bounds()
     require(
         any(
             camera.intrinsics.contains(camera.project(bounds.cell_centres((5, 5, 5)))[0]).any()
@@ -33,9 +26,8 @@ def survey_scene(views: Sequence[View], box: Bounds | None = None, solid: Solid 
         "no camera sees data.box: give it in metres, in the poses' world frame",
     )
 
-    weighted = [(view, view.mask) for view in masked or views]
-    if solid is not None and not masked:
-        weighted = [(view, region) for view in views if (region := solid.silhouette(view.camera)).any()]
+    regions = [solid.silhouette(view.camera) if view.mask is None else view.mask for view in views]
+    weighted = [(view, region) for view, region in zip(views, regions, strict=True) if region.any()]
     off, on = np.mean(
         [[np.average(image, weights=w) for image in (view.room_light, view.on)] for view, w in weighted], 0
     )

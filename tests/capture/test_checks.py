@@ -19,6 +19,7 @@ from anerf.capture.types import View
 from anerf.geometry.camera import Camera, look_at
 from anerf.preflight.checks import diagnose, diagnose_and_outvote
 from anerf.preflight.checks.pairs import check_pairs
+from anerf.preflight.rig.gains import off_gains
 from anerf.reports.capture import write_camera_plot, write_contact_sheet
 from tests.capture.desk import LENS as DESK_LENS
 from tests.capture.desk import POSES, picture, rigid, scattered
@@ -167,7 +168,7 @@ def test_a_mask_of_something_else_stops_no_check(anerf, folder, shots):
     corner = np.zeros_like(shots[0].mask)
     corner[2:12, 2:12] = True
     write_realsense(folder, changed(shots, lambda shot: {"mask": corner}, "4"))
-    assert "others disagree" in anerf("check", f"data.path={folder}", "threads=1")
+    assert "corrected: [masks] train/4 (mask not used)" in anerf("check", f"data.path={folder}", "threads=1")
 
 
 @pytest.mark.parametrize("gain", [0.5, 1, 1.4])
@@ -243,10 +244,10 @@ def test_a_projector_in_the_wrong_unit(shots, factor):
     assert fault.is_fault and "data.projector.position" in fault.message
 
 
-@pytest.mark.parametrize(("kind", "stops"), [("identical", False), ("moved", False), ("swapped", True)])
-def test_passive_runs_stop_only_for_the_off_images(shots, kind, stops):
-    [finding] = findings(changed(shots, FAULTS[kind][0], "2"), needs_on=False)
-    assert finding.is_fault == stops
+@pytest.mark.parametrize("kind", ["identical", "moved", "swapped"])
+def test_a_passive_run_has_no_pairs_to_fault(shots, kind):
+    faulty = changed(shots, FAULTS[kind][0], "2")
+    assert findings(faulty) and not findings(faulty, active=False)
 
 
 @pytest.mark.parametrize("kind", ["both", "mm"])
@@ -258,8 +259,8 @@ def test_the_cure_that_is_printed_works(anerf, folder, shots, kind):
 
 def test_check_draws_a_fault_and_can_be_overruled(anerf, folder, shots, tmp_path):
     write_realsense(folder, changed(shots, FAULTS["swapped"][0], "2"))
-    message = anerf("check", f"data.path={folder}", "out=drawn", fails=True)
-    assert "[swapped] train/2:" in message and "add swapped to data.ignore_checks" in message
+    message = anerf("check", f"data.path={folder}", "out=drawn")
+    assert "corrected: [swapped] train/2 (left out):" in message and "no faults found" not in message
     sheet = iio.imread(tmp_path / "drawn/contact_sheet.png").astype(float)
     redness = (sheet[..., 0] - sheet[..., 1]).reshape(2, sheet.shape[0] // 2, 3, -1).mean((1, 3))
     assert redness.argmax() == 1 and iio.imread(tmp_path / "drawn/cameras.png").std() > 0
@@ -279,3 +280,18 @@ def test_check_says_what_it_found_without_torch(scene, tmp_path):
     assert float(rows["depth"].split()[0]) == pytest.approx(400**2 / (LENS.focal * 30.07), rel=0.02)
     low, high = np.reshape(re.findall(r"-?\d\.\d+", rows["bounds"]), (2, 3)).astype(float)
     assert (low < CENTRE - 0.06).all() and (high > CENTRE + 0.06).all() and (high - low < 0.25).all()
+
+
+def test_a_fine_texture_and_light_between_the_dots_are_no_other_gain():
+    generator, views = np.random.default_rng(0), []
+    for index in range(12):
+        studs = 1 + generator.uniform(0.1, 0.35) * np.sin(2.1 * np.indices((120, 120))).prod(0)
+        dots = generator.uniform(0.15, 0.35) + np.sin(0.5 * np.indices((120, 120))).prod(0) ** 8
+        on, off = (
+            np.float32(0.3 * studs * light + generator.normal(0, 1e-3, studs.shape))
+            for light in (1 + dots, 1)
+        )
+        views.append(View(str(index), None, None, on, off, on >= 1, None))
+    assert off_gains(views) == {}
+    views[3] = replace(views[3], off=2.5 * views[3].off)
+    assert list(off_gains(views)) == ["3"]

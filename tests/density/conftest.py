@@ -6,8 +6,8 @@ import torch
 from anerf.configs import load_config
 from anerf.stages.config import TrainConfig
 from anerf.training.loop import Trainer
-from anerf.training.survey import survey_scene
 from tests import spheres
+from tests.spheres import scene_of
 
 SMALL = {
     "activenerf": "model.rays=256 model.size.occupancy=16 model.hashgrid.levels=3 "
@@ -30,7 +30,7 @@ def views(sphere_views):
 
 @pytest.fixture(scope="session")
 def scene(views):
-    return survey_scene(views)
+    return scene_of(views)
 
 
 @pytest.fixture(scope="session")
@@ -45,7 +45,7 @@ def small_config():
 def new_trainer(small_config, views):
     def make(model, *overrides, steps=10, views=views, scene=None, backend="numba", device="cpu", seed=0):
         method, device = small_config(model, *overrides).method, torch.device(device)
-        scene = scene or method.survey(views, None, seed, backend, device)
+        scene = scene or scene_of(views, method)
         torch.manual_seed(seed)
         built = method.build(scene, backend, device)
         method.initialise(built, views)

@@ -118,13 +118,13 @@ def test_the_right_imager_trains_with_a_gain_of_its_own(new_trainer, views):
     assert trainer.model.gains(torch.tensor([5, 6])).tolist() == pytest.approx([1, 0.8], abs=0.04)
 
 
-def test_the_papers_model_says_that_it_leaves_the_right_imager_out(new_trainer, views, caplog):
+def test_the_papers_model_says_that_it_leaves_the_right_imager_out(new_trainer, views, scene, caplog):
     with caplog.at_level(logging.WARNING, "anerf"):
         alone = list(new_trainer("paper", steps=2).run())
         assert not caplog.text
-        assert (
-            list(new_trainer("paper", views=[with_right_imager(v, 1) for v in views], steps=2).run()) == alone
-        )
+        both = [with_right_imager(view, 1) for view in views]
+        scene = replace(scene, right_cameras=[view.right.camera for view in both])
+        assert list(new_trainer("paper", views=both, scene=scene, steps=2).run()) == alone
     assert "left imager only" in caplog.text
 
 

@@ -15,7 +15,7 @@ from anerf.geometry.rays import Rig
 from anerf.models.paper.model import BilinearPattern
 from anerf.rendering.images import render_images
 from anerf.stages.config import TrainConfig
-from anerf.training.survey import survey_scene
+from tests.spheres import scene_of
 
 PAPER_STAGES = ("model.stages.brdf=0.08", "model.stages.joint=0.16")
 
@@ -49,7 +49,7 @@ def test_what_each_stage_may_update(new_trainer, model, geometry, moved_by_off):
 
 @pytest.mark.parametrize("baseline", [0.0, 0.06])
 def test_the_pattern_tells_depth_only_with_a_baseline(sphere_views, baseline):
-    scene = survey_scene(sphere_views(baseline=baseline))
+    scene = scene_of(sphere_views(baseline=baseline))
     torch.manual_seed(0)
     pattern = BilinearPattern(scene.pattern_window, 2, 0.0)
     pattern.texels.data.normal_()
@@ -154,7 +154,7 @@ def test_views_may_differ_in_size(new_trainer, views, model):
     images = {name: getattr(first, name)[:-3, :-9] for name in ("on", "off", "saturated", "mask")}
     camera = replace(first.camera, intrinsics=replace(lens, width=lens.width - 9, height=lens.height - 3))
     mixed = [replace(first, camera=camera, **images), *views[1:]]
-    trainer = new_trainer(model, views=mixed, scene=survey_scene(mixed))
+    trainer = new_trainer(model, views=mixed, scene=scene_of(mixed))
     assert len(list(trainer.run())) == 10
     if model == "activenerf":
         assert all(np.array_equal(trainer.model.mask(i), view.mask > 0.5) for i, view in enumerate(mixed))

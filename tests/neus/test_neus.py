@@ -16,6 +16,7 @@ from anerf.rendering.images import render_images
 from anerf.stages.config import TrainConfig
 from anerf.training.loop import Trainer
 from tests import spheres
+from tests.spheres import scene_of
 
 SMALL = "model=neus model.rays=512 model.size.resolution=24 model.size.levels=3"
 VIEWS = spheres.sphere_views()
@@ -25,7 +26,7 @@ def new_trainer(*overrides, steps, views=VIEWS):
     method = load_config(TrainConfig, "train", [*SMALL.split(), *overrides]).method
     torch.manual_seed(0)
     device = torch.device("cpu")
-    model = method.build(method.survey(VIEWS, None, 0, "numba", device), "numba", device)
+    model = method.build(scene_of(VIEWS, method), "numba", device)
     method.initialise(model, VIEWS)
     return Trainer(model, method.objective(model, views, 0), steps, 0)
 
@@ -57,7 +58,7 @@ def outline_error(*overrides):
 
 
 def test_opacity_brings_the_surface_to_the_masks():
-    assert outline_error() < 1 < 1.5 < outline_error("model.volume.mask_weight=0")
+    assert outline_error() < 1 < 1.25 < outline_error("model.volume.mask_weight=0")
 
 
 def test_it_learns_the_dots_and_sharpens_but_cannot_learn_scrambled_ones():

@@ -6,10 +6,10 @@ import pytest
 from anerf.capture.projector import projector_position
 from anerf.geometry.camera import Camera
 from anerf.preflight.rig import poses
-from anerf.preflight.rig.corrections import Corrections
-from anerf.preflight.rig.search import Allowed, find_corrections
+from anerf.preflight.rig.corrections import Corrections, Refinement
+from anerf.preflight.rig.search import find_corrections
 from anerf.preflight.rig.tangents import Tangents, convex_outline
-from anerf.preflight.rig.voting import Ballot, Thumbnail
+from anerf.preflight.shape.sources import first_shape
 from tests.preflight.balls import (
     LENS,
     PROJECTOR,
@@ -27,7 +27,7 @@ from tests.preflight.balls import (
 )
 from tests.spheres import sphere_views
 
-POSES_ONLY = Allowed(projector=False, exposure=False)
+POSES_ONLY = Refinement(projector=False, exposure=False)
 
 
 def said(corrections):
@@ -182,7 +182,7 @@ def test_a_centred_ball_does_not_draw_the_projector_to_the_camera():
 
 def test_a_rough_solid_stands_in_for_masks():
     views = ball_views()
-    solid = Ballot([Thumbnail(view.mask) for view in views], [view.camera for view in views]).hull()
+    solid = first_shape(views, None, True)
     wrong = with_projector(views, -PROJECTOR, mask=None)
     np.testing.assert_allclose(found_position(wrong, find_solid=lambda _: solid), PROJECTOR, atol=2e-3)
 
@@ -217,7 +217,7 @@ def test_both_imagers_recover_rough_poses_without_masks():
 @pytest.mark.parametrize(("gain", "only"), [(1.5, None), (1.5, [2]), (0.5, [2])])
 def test_off_images_are_brought_to_the_gain_of_on(gain, only):
     views = changed(ball_views(), lambda view: {"off": gain * view.off}, only)
-    corrections = find_corrections(views, Allowed(poses=False, projector=False))
+    corrections = find_corrections(views, Refinement(poses=False, projector=False))
     assert said(corrections) == [("exposure", ["train/2"] if only else [], False)]
     for view, true in zip(corrections.applied_to(views), ball_views(), strict=True):
         assert view.off.sum() == pytest.approx(true.off.sum(), rel=0.1)
@@ -227,6 +227,6 @@ def test_what_is_not_allowed_or_not_used_is_not_corrected():
     views = changed(with_projector(ball_views(), -PROJECTOR), lambda view: {"off": 1.5 * view.off})
     assert find_corrections(views, active=False) == Corrections()
     views = zoomed(roughly_posed(views, 0.03, 0, only=[3]), 1.02)
-    corrections = find_corrections(views, Allowed(False, False, False))
+    corrections = find_corrections(views, Refinement(False, False, False))
     assert said(corrections) == [("poses", ["train/3"], True)]
     assert replace(corrections, findings=[]) == Corrections()

@@ -7,8 +7,8 @@ from scipy.ndimage import label
 from anerf.errors import AnerfError
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.solid import heights
-from anerf.preflight.shape.finding import find_object
 from anerf.preflight.shape.fusion import DepthMap
+from anerf.preflight.shape.sources import first_shape
 from tests.preflight.desk import TABLE, WORLD_FROM_DESK, Ball, Box, desk_views, to_desk, to_world, true_depth
 from tests.spheres import sphere_views
 
@@ -29,12 +29,12 @@ CUP = (
 IN_CUP = (0, 0, 0.022)
 
 
-def found(views, box=None, active=True, masks=0, right=True, off=True, guess=None):
+def found(views, box=None, active=True, masks=0, right=True, off=True):
     def offered(index, view):
         view = replace(view, mask=view.mask if index < masks else None, right=view.right if right else None)
         return view if off else replace(view, off=0 * view.off, has_off=False)
 
-    return find_object([offered(*pair) for pair in enumerate(views)], box, active, guess)
+    return first_shape([offered(*pair) for pair in enumerate(views)], box, active)
 
 
 def holds(solid, *points):
@@ -113,7 +113,7 @@ def test_a_black_object_is_solid_though_nothing_matches():
 
 
 def test_on_black_and_near_the_frames_edge_the_solid_has_the_objects_outline():
-    solid = find_object(sphere_views(masked=False), None, True, guess_depths=None)
+    solid = first_shape(sphere_views(masked=False), None, True)
     for view in sphere_views():
         assert np.mean(solid.silhouette(view.camera) != (view.mask > 0)) < 0.05
 
@@ -142,12 +142,13 @@ def test_a_passive_run_with_one_imager_tells_the_object_from_the_tables_texture(
     assert holds(solid, BODY.centre, (0.05, 0.04, 0.02)) == [True, False] and table_error(solid) < 3e-4
 
 
-def test_guessed_depths_serve_where_the_images_show_no_table():
-    def guess(views, cube):
+def test_guessed_depths_serve_where_the_images_show_no_table(monkeypatch):
+    def guess(views, *_):
         return [DepthMap(view.camera, np.nan_to_num(true_depth(DESK, view), posinf=0)) for view in views]
 
+    monkeypatch.setattr("anerf.preflight.shape.radiance.rough_depths", guess)
     grey = np.full_like(desk_views(DESK)[0].on, 0.5)
-    solid = found([replace(view, on=grey, off=grey) for view in desk_views(DESK)], right=False, guess=guess)
+    solid = found([replace(view, on=grey, off=grey) for view in desk_views(DESK)], right=False)
     assert all(holds(solid, ON_PLATE, ROD_TIP)) and table_error(solid) < 1e-5
 
 
@@ -168,3 +169,12 @@ def test_a_turntable_with_the_markers_on_it_is_the_table():
 def test_a_bare_table_is_refused():
     with pytest.raises(AnerfError, match="found no object"):
         found(desk_views((TABLE,)))
+
+
+@pytest.mark.parametrize("masks", [0, 3, 7, 8, 13, 14])
+def test_any_number_of_masks_gives_the_table_and_the_object_and_only_matches_give_weight(masks):
+    solid = found(desk_views((TABLE, *CUP)), masks=masks, right=False)
+    assert table_error(solid) < 5e-4
+    assert holds(solid, (0, 0, 0.008), (0.025, 0, 0.025), (0.04, 0, 0.02)) == [True, True, False]
+    # Training trusts it only by its weight, so it must have none where it has a lid on the cup.
+    assert (solid.measured_share > 0.4) != holds(solid, IN_CUP)[0]

@@ -1,11 +1,13 @@
 import json
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
 
 from anerf.api import reconstruct
 from anerf.capture.arrays import Capture
 from anerf.capture.reading import find_capture
+from anerf.cli.main import main
 from anerf.cli.train import train_config
 from anerf.pipeline import evaluate_run, train_run
 from anerf.runs.folder import RunFolder
@@ -13,7 +15,7 @@ from anerf.stages import fitting
 from anerf.stages.hardware import Hardware
 from tests.capture.scenes import data_config
 from tests.preflight.balls import LENS, PROJECTOR, ball_views, roughly_posed, with_half_mask
-from tests.tiny import RUN
+from tests.tiny import RUN, write_ball
 
 CPU = Hardware("cpu", "torch", None)
 
@@ -43,7 +45,7 @@ def test_calibration_json_hands_the_corrections_on(mistaken):
 
 
 def test_a_run_that_is_opened_again_applies_what_it_stored(mistaken, monkeypatch):
-    monkeypatch.setattr(fitting, "corrected_survey", None)
+    monkeypatch.setattr(fitting, "run_preflight", None)
     folder = RunFolder(mistaken.folder)
     corrections = fitting.load_run(folder, CPU).corrections
     assert [finding.check for finding in corrections.findings] == [
@@ -59,3 +61,49 @@ def test_a_run_that_is_opened_again_applies_what_it_stored(mistaken, monkeypatch
     resumed = train_run(train_config([*RUN, f"data.path={folder.path / '.capture'}", f"out={folder.path}"]))
     assert resumed["views"] == mistaken.metrics["views"]
     assert json.loads(folder.calibration.read_bytes()) == calibration
+
+
+def swap_pair(view):
+    on, off = view / "img_ir_on.png", view / "img_ir_off.png"
+    lit, unlit = on.read_bytes(), off.read_bytes()
+    on.write_bytes(unlit)
+    off.write_bytes(lit)
+
+
+@pytest.mark.parametrize(("swapped", "status"), [(0, 0), (1, 0), (3, 1)])
+def test_check_and_train_say_the_same(swapped, status, tmp_path, capfd):
+    ball, said = write_ball(tmp_path / "ball"), []
+    for view in range(swapped):
+        swap_pair(ball / "train" / str(view))
+    for command in (["check", "data.downscale=1"], ["train", *RUN]):
+        assert main([*command, f"data.path={ball}", f"out={tmp_path / command[0]}"]) == status
+        said.append([line for line in capfd.readouterr().err.splitlines() if "[swapped]" in line])
+    assert said[0] == said[1] and bool(said[0]) == bool(swapped)
+
+
+def test_a_run_keeps_its_dropped_view_though_the_checks_change(tmp_path, monkeypatch):
+    ball = write_ball(tmp_path / "ball")
+    swap_pair(ball / "train/2")
+    first = reconstruct(ball, tmp_path / "run", *RUN)
+    monkeypatch.setattr("anerf.preflight.checks.check_pairs", lambda views: [])
+    (first.folder / "mesh.ply").unlink()
+    again = reconstruct(ball, tmp_path / "run", *RUN).metrics
+    assert (
+        again["train_views"] == ["0", "1", "3", "4", "5"] and again["findings"] == first.metrics["findings"]
+    )
+    assert "2" in reconstruct(ball, tmp_path / "new", *RUN).metrics["train_views"]
+
+
+@pytest.mark.parametrize(("experiment", "is_same"), [("passive", True), ("null", False)])
+def test_a_passive_mesh_is_the_same_whatever_the_on_images_hold(experiment, is_same, tmp_path):
+    meshes = []
+    for name in ("dots", "noise"):
+        ball = write_ball(tmp_path / name / "ball")
+        for path in ball.glob("*/*/img_ir_on.png") if name == "noise" else ():
+            iio.imwrite(
+                path, iio.imread(path) | np.random.default_rng(0).integers(64, size=(40, 50), dtype=np.uint8)
+            )
+        run = reconstruct(ball, tmp_path / name / "run", *RUN, f"experiment={experiment}", "data.masks=false")
+        meshes.append((run.folder / "mesh.ply").read_bytes())
+        assert not is_same or "dots" not in str(run.metrics["findings"])
+    assert (meshes[0] == meshes[1]) == is_same

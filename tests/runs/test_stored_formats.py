@@ -15,7 +15,7 @@ from anerf.runs.settings import is_circumstance, plain_config
 from anerf.stages.fitting import load_run
 from anerf.stages.hardware import Hardware
 from anerf.training.loop import Trainer
-from tests.spheres import sphere_views
+from tests.spheres import scene_of, sphere_views
 from tests.tiny import write_ball
 
 HERE = Path(__file__).parent
@@ -54,7 +54,7 @@ def test_a_stored_run_renders_as_it_did_and_trains_on(stored):
 
     method, model, views = run.config.method, run.model, sphere_views(masked=run.config.data.masks)
     if model.scene.solid is None and not run.config.data.masks:  # It is given one when it resumes.
-        solid = method.survey(views, None, 0, "numba", torch.device("cpu")).solid
+        solid = scene_of(views, method).solid
         model.scene = replace(model.scene, solid=solid)
     trainer = Trainer(model, method.objective(model, views, 0), run.checkpoint.state["step"] + 2, 0)
     trainer.restore(run.checkpoint.state)

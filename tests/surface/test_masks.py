@@ -12,8 +12,7 @@ from anerf.capture.reading import find_capture, load_views
 from anerf.configs import load_config
 from anerf.stages.config import TrainConfig
 from anerf.training.surface.silhouettes import Silhouettes
-from anerf.training.survey import survey_scene
-from tests.spheres import sphere_views
+from tests.spheres import scene_of, sphere_views
 
 
 def test_the_outline_is_found_between_pixels():
@@ -28,7 +27,7 @@ def test_the_outline_is_found_between_pixels():
 
 def test_confidence_falls_with_misfit_and_for_masks_that_the_images_contradict(dented):
     views = load_views(find_capture(dented).splits["train"], 1)[:3]
-    scene = survey_scene(views)
+    scene = scene_of(views)
     fat = [replace(view, mask=cv2.dilate(view.mask, np.ones((3, 3)))) for view in views]
     misfits = torch.tensor([0.06, 0.2, 0.8])
     exact, too_fat = (
@@ -48,7 +47,7 @@ def test_a_rod_is_thin_and_a_corner_is_not():
 
 
 def test_thin_parts_refine_the_grid_smoothly_and_within_limits():
-    scene = survey_scene(sphere_views())
+    scene = scene_of(sphere_views())
     stock = load_config(TrainConfig, "train", []).model.size
     assert stock.grid(scene, 0.1).cell == pytest.approx(stock.finest_cell * scene.pixel_size)
     size = replace(stock, finest_cell=0)

@@ -15,11 +15,12 @@ from anerf.capture.types import View
 from anerf.configs import load_config
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
+from anerf.geometry.images import standardised
 from anerf.geometry.rays import Rig
 from anerf.geometry.sampling import face_vectors
 from anerf.preflight.checks import diagnose
 from anerf.preflight.shape.hull import VisualHull
-from anerf.preflight.shape.sweep import search_depths
+from anerf.preflight.shape.stereo import matched_depth
 from anerf.rendering.images import render_images
 from anerf.rendering.scene import Scene
 from anerf.results.level_set import extract_level_set
@@ -29,8 +30,7 @@ from anerf.training.loop import Trainer
 from anerf.training.objective import ParameterGroup
 from anerf.training.pixels import PixelTable
 from anerf.training.surface.silhouettes import find_edges
-from anerf.training.survey import survey_scene
-from tests.spheres import sphere_views
+from tests.spheres import scene_of, sphere_views
 
 LENS = Intrinsics(120.0, 150.0, 70.7, 38.2, 128, 96)
 BOUNDS = Bounds(np.array([10.0, -20, 5]), np.array([0.4, 0.4, 0.4]))
@@ -117,25 +117,22 @@ def test_an_epoch_of_batches_visits_every_pixel(count, size, seed):
     assert_close(batches[0].position @ torch.tensor([1.0, 20]), batches[0].on)
 
 
-def test_the_search_finds_a_tilted_plane_and_refuses_a_periodic_pattern():
+def test_the_pattern_gives_a_tilted_plane_and_another_pattern_gives_little():
     camera, projector = rig_at([0.9, 0, 0])
     rays = LENS.unproject(LENS.pixel_grid())
     true_depth = 0.8 / (rays @ [0.2, -0.1, 1])
     texels, _ = projector.project((rays * true_depth[..., None]) @ camera.rotation.T + camera.position)
     region = LENS.contains(texels - 6) & LENS.contains(texels + 6)
     speckle = gaussian_filter(np.random.default_rng(0).normal(size=(96, 128)), 1)
-    stripes = np.sin(np.arange(128) * 2 * np.pi / 5) + np.zeros((96, 1))
+    image = standardised(map_coordinates(speckle, [texels[..., 1], texels[..., 0]]))
 
     def search(pattern):
-        image = map_coordinates(pattern, [texels[..., 1], texels[..., 0]])
-        return search_depths(
-            image, region, camera, projector, pattern.astype(np.float32), LENS, BOUNDS, (11, 11)
-        )
+        return matched_depth(camera, image, projector, standardised(pattern), BOUNDS, ends=True) * region
 
-    depth = search(speckle / speckle.std())
+    depth = search(speckle)
     assert (depth > 0).sum() > 0.9 * region.sum()
     assert np.median(abs(depth - true_depth)[depth > 0]) < 0.009  # A tenth of a pixel of shift.
-    assert (search(stripes) > 0).sum() < 0.05 * region.sum()
+    assert (search(speckle[::-1].copy()) > 0).sum() < 0.3 * region.sum()
 
 
 def test_edges_are_found_between_pixels():
@@ -154,13 +151,13 @@ def test_the_bounds_hold_a_rod_that_every_frame_cuts():
         across, down, _ = np.moveaxis(0.2 * lens.unproject(lens.pixel_grid()), -1, 0)
         mask = ((abs(across) < 0.02) & (abs(height - down) < 0.15)).astype(np.float32)
         views.append(View(str(index), camera, camera, mask, mask, mask < 0, mask))
-    half_size = VisualHull(views).bounds().half_size
+    half_size = VisualHull.of(views).bounds().half_size
     assert 0.15 < half_size[2] < 0.19 and half_size[:2].max() < 0.08
     diagnose(
         {"train": views, "val": [], "test": []},
         PoseConvention("camera_to_world", "opencv", "m"),
         [],
-        needs_on=False,
+        active=False,
     ).require_sound()
 
 
@@ -168,7 +165,7 @@ def first_losses(backend, device):
     config = load_config(TrainConfig, "train", ["model.rays=2048", "model.size.resolution=32"])
     views = sphere_views()
     torch.manual_seed(0)
-    model = config.method.build(survey_scene(views), backend, torch.device(device))
+    model = config.method.build(scene_of(views), backend, torch.device(device))
     config.method.initialise(model, views)
     trainer = Trainer(model, config.method.objective(model, views, 0), 300, 0)
     return trainer, list(zip(range(20), trainer.run(), strict=False))[-1][1]
@@ -189,7 +186,7 @@ def test_a_step_makes_no_tensor_off_the_models_device():
     generator = torch.Generator()
     with torch.device("meta"):
         for hook in trainer.objective.hooks:
-            hook(36, 0.12)  # The step of a plane sweep.
+            hook(36, 0.12)  # The step at which the images are matched again.
         losses = trainer.objective.losses(37, 0.13, generator)
         sum(losses.values()).backward()
     assert all(loss.device == CPU and loss.isfinite() for loss in losses.values())

@@ -8,14 +8,13 @@ import torch
 
 from anerf.configs import load_config
 from anerf.geometry.vectors import unit
-from anerf.preflight.shape.sweep import patch_for
 from anerf.stages.config import TrainConfig
 from anerf.training.loop import Trainer
 from anerf.training.objective import ParameterGroup
 from anerf.training.surface.batch import Chords
 from anerf.training.surface.losses import fairness
 from anerf.training.surface.silhouettes import rounding
-from tests.spheres import sphere_views
+from tests.spheres import scene_of, sphere_views
 
 CPU = torch.device("cpu")
 
@@ -67,16 +66,10 @@ def test_a_rounded_edge_gets_credit_but_not_a_twig_or_a_ball():
     assert credit(lambda p: (p + torch.tensor([30, 30, 0.0])).norm(dim=1) - 30 * 2**0.5) < 0.01
 
 
-@pytest.mark.parametrize(("period", "width"), [(4, 11), (8, 17), (30, 21)])
-def test_a_patch_holds_two_dots_each_way(period, width):
-    wave = np.sin(np.arange(240) * np.pi / period) ** 8
-    assert patch_for(np.outer(wave, wave).astype(np.float32))[0] == pytest.approx(width, abs=2)
-
-
 def objective_on(views, *overrides):
     small = "model.size.resolution=24", "model.size.levels=2", "model.scales.mask_slack=1"
     method = load_config(TrainConfig, "train", [*small, *overrides]).method
-    model = method.build(method.survey(views, None, 0, "numba", CPU), "numba", CPU)
+    model = method.build(scene_of(views, method), "numba", CPU)
     method.initialise(model, views)
     return method.objective(model, views, 0)
 

@@ -14,7 +14,7 @@ from anerf.configs import load_config
 from anerf.rendering.scene import Scene
 from anerf.stages.config import TrainConfig
 from anerf.training.loop import Trainer
-from tests.spheres import sphere_views
+from tests.spheres import scene_of, sphere_views
 from tests.tiny import RUN
 
 STEPS, CPU = 40, torch.device("cpu")
@@ -34,7 +34,7 @@ def new_trainer(method, plain_scene, generator):
 
 def test_resuming_at_every_stage_of_the_default_schedule():
     method, generator = load_config(TrainConfig, "train", RUN).method, np.random.default_rng(0)
-    scene = method.survey(rough_views(), None, 0, "numba", CPU).to_plain()
+    scene = scene_of(rough_views(), method).to_plain()
     starts = np.hstack(list(vars(method.starts).values()))
     breaks = sorted(
         {math.ceil(STEPS * time - 1e-9) + after for time in [*starts, method.decay.start] for after in (0, 1)}

@@ -42,8 +42,8 @@ model:
     factor: 45
   starts:                      # as shares of the run
     shape: 0.05                # until a first pattern has formed, the dots would push the surface anywhere
-    fine_levels: [0.36, 0.23]    # the finest level, the next, ...; a matched first shape does not wait
-    plane_sweeps: [0.12, 0.22] # each frees the shape where it has locked on to the wrong dot
+    fine_levels: [0.36, 0.23]    # the finest level, the next, ...; a measured first shape does not wait
+    plane_sweeps: [0.12, 0.22, 0.3] # matching frees the shape where it locked on to the wrong dot; the last only with few views
     rig: 0.2                   # any earlier, and it would bend to fit dents that are not yet carved
     stray_light: 0.35          # until the dents are carved, their shading is a guide that it would explain away
     paint: 0.4                 # from here its parallax places the surface too, if dots are noisy and masks inexact

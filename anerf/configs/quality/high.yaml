@@ -17,7 +17,7 @@ model:
   rates:
     levels: [0.35, 1.2, 1.8, 2, 1.6]
   starts:
-    plane_sweeps: [0.08, 0.15, 0.22]
+    plane_sweeps: [0.08, 0.15, 0.22, 0.3]
   weights: # these and the scales are for pixels of half the width
     smoothness: 0.003
     fairness: 0.25

@@ -11,7 +11,6 @@ import torch
 
 from anerf.capture.types import View
 from anerf.errors import require
-from anerf.geometry.bounds import Bounds
 from anerf.kernels import Backend
 from anerf.models.activenerf import losses
 from anerf.models.activenerf.cuda_libraries import CudaLibraries
@@ -20,9 +19,7 @@ from anerf.models.activenerf.losses import Batch
 from anerf.models.activenerf.migration import convert_former_parts
 from anerf.models.activenerf.model import ActiveNerfModel, VolumeShape
 from anerf.models.activenerf.objective import HULL_MARGIN, ActiveNerfObjective, Recipe
-from anerf.preflight.shape.hull import VisualHull
 from anerf.rendering.scene import Scene
-from anerf.training.finding import survey_object
 from anerf.training.objective import Loss, Method
 
 logger = logging.getLogger(__name__)
@@ -50,11 +47,6 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
             "model.cuda.tinycudann=always needs model.encoding=hashgrid: change one of them",
         )
 
-    def survey(
-        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
-    ) -> Scene:
-        return survey_object(views, box, self.active, seed, backend, device)
-
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> ActiveNerfModel:
         encoding: HashEncoding | FrequencyEncoding
         if self.encoding == "hashgrid":
@@ -77,7 +69,8 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
         model.keep_masks(views)
         scene, layout = model.scene, model.occupancy.layout
         box, cell = layout.world_bounds(scene.bounds), layout.cell * scene.bounds.scale
-        allowed = (scene.solid or VisualHull(views)).signed_distance(box, layout.shape) < HULL_MARGIN * cell
+        assert scene.solid is not None
+        allowed = scene.solid.signed_distance(box, layout.shape) < HULL_MARGIN * cell
         model.occupancy.allowed.copy_(torch.from_numpy(allowed))
         model.field.start_as_fog(_FOG)
         shown = (view.room_light[scene.silhouette(view) > 0] for view in views)

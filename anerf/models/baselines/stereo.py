@@ -25,14 +25,12 @@ from anerf.geometry.rays import Rays
 from anerf.geometry.solid import heights
 from anerf.kernels import Backend
 from anerf.kernels.spline import sample_spline
-from anerf.preflight.rig.search import Allowed
+from anerf.preflight.rig.corrections import Refinement
 from anerf.preflight.shape.stereo import stereo_depth
 from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 from anerf.results.implicit import from_depth_maps
-from anerf.training.finding import survey_object
 from anerf.training.objective import Method, ParameterGroup, Scalar
-from anerf.training.survey import survey_scene
 
 _BAND = 3  # Cells on each side of the surface.
 
@@ -130,7 +128,7 @@ class StereoModel(Model):
 
 @dataclass(frozen=True)
 class StereoConfig(Method[StereoModel]):
-    refine: ClassVar[Allowed] = Allowed(poses=False, projector=False, exposure=False)
+    refine: ClassVar[Refinement] = Refinement(poses=False, projector=False, exposure=False)
 
     name: Literal["stereo"]
     active: bool
@@ -139,17 +137,13 @@ class StereoConfig(Method[StereoModel]):
     def __post_init__(self) -> None:
         require(8 <= self.resolution <= 256, "model.resolution must be from 8 to 256")
 
-    def survey(
-        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
-    ) -> Scene:
+    def sized(self, scene: Scene, views: Sequence[View]) -> Scene:
         require(
             all(view.right for view in views),
             "model=stereo needs a right imager: add its images and leave data.right=true, or use "
             "model=surface. For a rendered scene, set rig.right and rig.layout=realsense",
         )
-        if all(view.mask is not None for view in views):  # The right imager needs none of its own.
-            return survey_scene(views, box)
-        return survey_object(views, box, self.active, seed, backend, device)
+        return scene
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> StereoModel:
         return StereoModel(scene, self.resolution, backend).to(device)

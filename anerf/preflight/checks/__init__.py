@@ -20,8 +20,6 @@ from anerf.preflight.checks.rig import check_intrinsics, check_units, working_di
 
 logger = logging.getLogger(__name__)
 
-# Not "swapped": that puts the pattern into the off images.
-_OF_ON_IMAGES: tuple[Check, ...] = ("dark", "pattern", "moved")
 _MOST_OUTVOTED = 0.25  # Of the training views.
 
 
@@ -50,11 +48,9 @@ class Diagnosis:
         """Logs the warnings, and raises the faults."""
         for finding in self.findings:
             if not finding.is_fault:
-                logger.warning("warning: %s", finding)
+                logger.warning("%s: %s", "corrected" if finding.done else "warning", finding)
         checks = ",".join(dict.fromkeys(fault.check for fault in self.faults))
         way_on = f"If the capture is right as it is, add {checks} to data.ignore_checks=[...]."
-        if self.can_be_outvoted:
-            way_on = f"As they are few, training goes on without those views or masks. {way_on}"
         lines = ["the capture has faults:", *(f"  {fault}" for fault in self.faults), way_on]
         require(not self.faults, "\n".join(lines))
 
@@ -63,12 +59,11 @@ def diagnose(
     splits: Mapping[Split, Sequence[View]],
     convention: PoseConvention,
     ignored: Collection[Check] = (),
-    needs_on: bool = True,
+    active: bool = True,
     known: Sequence[Finding] = (),
 ) -> Diagnosis:
     """A check is left out while an earlier fault would mislead it, so that each fault is named once."""
     views = {f"{split}/{view.name}": view for split in splits for view in splits[split]}
-    ignored = [*ignored, *(() if needs_on else _OF_ON_IMAGES)]
 
     def judged(findings: list[Finding]) -> list[Finding]:
         return [replace(found, is_fault=False) if found.check in ignored else found for found in findings]
@@ -81,8 +76,9 @@ def diagnose(
         aim = check_poses(trusted, convention)
         geometry, centre = geometry + judged(aim.findings), aim.centre
         if centre is not None and not any(finding.is_fault for finding in judged(aim.findings)):
-            geometry += judged(check_units(views, working_distance(views, centre), convention))
-    return Diagnosis(views, [*known, *judged(check_pairs(views)), *geometry], centre)
+            geometry += judged(check_units(views, working_distance(views, centre), convention, active))
+    pairs = [finding for finding in check_pairs(views) if active or finding.check == "dark"]
+    return Diagnosis(views, [*known, *judged(pairs), *geometry], centre)
 
 
 def diagnose_and_outvote(splits: Mapping[Split, Sequence[View]], *settings: Any) -> Diagnosis:

@@ -51,7 +51,9 @@ def working_distance(views: Mapping[str, View], centre: Float[np.ndarray, "3"]) 
     return float(np.median([np.linalg.norm(view.camera.position - centre) for view in views.values()]))
 
 
-def check_units(views: Mapping[str, View], distance: float, declared: PoseConvention) -> list[Finding]:
+def check_units(
+    views: Mapping[str, View], distance: float, declared: PoseConvention, active: bool
+) -> list[Finding]:
     if not _NEAREST < distance < _FARTHEST:
         likely = declared.metres_per_unit * (1e3 if distance <= _NEAREST else 1e-3)
         units = {1.0: "m", 1e-3: "mm"}.get(likely, f"{likely:g}")
@@ -60,6 +62,8 @@ def check_units(views: Mapping[str, View], distance: float, declared: PoseConven
             f"give data.poses.units={units}"
         )
         return [Finding("units", [], message)]
+    if not active:
+        return []
     baselines = {
         label: float(np.linalg.norm(view.projector.position - view.camera.position)) / distance
         for label, view in views.items()

@@ -1,45 +1,12 @@
 """What a capture holds, in figures that its owner can hold against the real rig."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from anerf.capture.config import DataConfig
 from anerf.capture.projector import projector_position
-from anerf.capture.types import CaptureFiles, View
-from anerf.errors import AnerfError
-from anerf.geometry.bounds import Bounds, bounds_from_cameras
+from anerf.capture.types import CaptureFiles
 from anerf.preflight.checks import Diagnosis
 from anerf.preflight.checks.rig import working_distance
-from anerf.preflight.shape.hull import VisualHull
-
-
-def find_bounds(diagnosis: Diagnosis, box: list[float] | None) -> tuple[Bounds, str] | None:
-    """The box around the object and where it comes from, unless a fault would make it meaningless."""
-    if box is not None:
-        return Bounds.between(np.array(box[:3]), np.array(box[3:])), "data.box"
-    if diagnosis.faults:
-        return None
-    views = diagnosis.training_views
-    if len(masked := [view for view in views if view.mask is not None]) >= 2:
-        return _bounds_of_masks(masked)
-    if diagnosis.centre is None:
-        return None
-    return bounds_from_cameras([view.camera for view in views]), "the cameras"
-
-
-def _bounds_of_masks(views: list[View]) -> tuple[Bounds, str]:
-    """One mask of something else leaves no hull at all, but it spoils only one of several groups of views."""
-    try:
-        return VisualHull(views).bounds(), "the masks"
-    except AnerfError:
-        groups = min(4, len(views) // 3)
-        for group in range(groups):
-            with suppress(AnerfError):
-                return VisualHull(
-                    views[group::groups]
-                ).bounds(), "some masks; others disagree, and training outvotes them"
-        raise
 
 
 def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What was corrected in a capture. A run stores it, so that all that opens the run applies the very same."""
+"""What was found and corrected in a capture. A run stores it, and all that opens the run applies it."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -10,6 +10,15 @@ import numpy as np
 from anerf.capture.types import View
 from anerf.findings import Finding
 from anerf.geometry.camera import Camera
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """What may be corrected before training, and refined in it."""
+
+    poses: bool = True  # With them, the focal length and the scale.
+    projector: bool = True
+    exposure: bool = True
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Corrections:
     findings: list[Finding] = field(default_factory=list)  # Those that are faults could not be corrected.
     # What `data.calibration` had already done to the focal length, for `calibration.json` to hand on.
     given_focal: float = 1.0
+    is_checked: bool = False  # Whether it also holds what the checks found, and took away.
 
     def applied_to(self, views: Sequence[View]) -> list[View]:
         """The training views that are kept."""

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 from anerf.capture.exposure import on_off_exposure
 from anerf.capture.types import View
 from anerf.geometry.images import each
+from anerf.preflight.shape.fusion import deviation
 
 # The projector only adds light. So a ratio errs low by a fifth at most, but high by any amount.
 _TOO_LOW, _TIMES_ERROR = (0.1, 0.26), 3
@@ -35,6 +36,8 @@ def _log_gains(views: Sequence[View]) -> Float[np.ndarray, "views"]:
     shared = usual if usual < 0 and _is_clear(usual, 2 / 3 * np.median(errors[is_known])) else 0
     if usual > _TOO_LOW[0]:  # A floor of light between the dots looks just like a darker off image.
         logs = logs.clip(max=0)
+    # Where it errs high, as in a hollow, it does so by another amount in each view.
+    errors = np.hypot(errors, deviation(logs[is_known].clip(min=0)) * (logs > 0))
     return np.where(is_known & _is_clear(logs - shared, errors), logs * _is_clear(logs, errors), shared)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,15 +14,15 @@ from anerf.capture.types import View
 from anerf.findings import Finding
 from anerf.geometry.images import each
 from anerf.geometry.solid import Solid
-from anerf.preflight.rig.corrections import Corrections
+from anerf.preflight.rig.corrections import Corrections, Refinement
 from anerf.preflight.rig.gains import off_gains
 from anerf.preflight.rig.overlaps import StereoViews
 from anerf.preflight.rig.poses import LEAST_VIEWS, Freedom, settle_poses
 from anerf.preflight.rig.projector import find_projector
-from anerf.preflight.rig.shell import rough_depths
 from anerf.preflight.rig.tangents import Tangents, are_silhouettes, convex_outline
 from anerf.preflight.rig.views import judge_views
-from anerf.preflight.rig.voting import Ballot, Thumbnail
+from anerf.preflight.rig.voting import agreed_bounds
+from anerf.preflight.shape.hull import VisualHull
 
 logger = logging.getLogger(__name__)
 
@@ -31,26 +31,19 @@ _FEW, _SEVERAL = 4, 12  # Views: enough to check a position by measured depths; 
 _MEASURED_GAIN, _ROUGH_GAIN = 1.05, 0.4
 
 
-@dataclass(frozen=True)
-class Allowed:
-    poses: bool = True  # With them, the focal length and the scale.
-    projector: bool = True
-    exposure: bool = True
-
-
 def find_corrections(
     views: Sequence[View],
-    allowed: Allowed | None = None,
+    allowed: Refinement | None = None,
     active: bool = True,
     find_solid: Callable[[Sequence[View]], Solid | None] = lambda _: None,
 ) -> Corrections:
     """Logs each correction and fault. Unless `active`, only off images are read.
 
-    `find_solid` is asked for the object's rough shape only if neither masks nor a right imager give it.
+    `find_solid` is asked for the first shape only if neither a vote of masks nor a right imager gives it.
     """
-    allowed = allowed or Allowed()
+    allowed = allowed or Refinement()
     stereo = StereoViews(views, active) if all(view.right is not None for view in views) else None
-    found, ballot = _of_views(views, stereo, allowed.poses)
+    found, hull = _of_views(views, stereo, allowed.poses)
     kept = [i for i, view in enumerate(views) if view.name not in found.left_out]
     if active and allowed.exposure:
         found = _with_gains(found, [views[i] for i in kept])
@@ -64,9 +57,9 @@ def find_corrections(
         if stereo:
             chosen = _overlapping(corrected, _FEW if is_known else _SEVERAL)
             depths, gain = [found.focal * depth for depth in stereo.depths(chosen)], _MEASURED_GAIN
-        elif len(kept) >= _FEW and (solid := ballot.hull() if ballot else find_solid([*corrected.values()])):
+        elif len(kept) >= _FEW and (solid := hull or find_solid([*corrected.values()])):
             chosen = [kept[i] for i in spread_order([view.camera for view in corrected.values()])[:_SEVERAL]]
-            depths = rough_depths(solid, [corrected[i].camera for i in chosen])
+            depths = each(solid.depth, [corrected[i].camera for i in chosen])
         position = find_projector([corrected[i] for i in chosen], depths, gain, are_measured=bool(stereo))
         found = _with_projector(found, views[0], position)
     for finding in found.findings:
@@ -77,26 +70,22 @@ def find_corrections(
 
 def _of_views(
     views: Sequence[View], stereo: StereoViews | None, may_move: bool
-) -> tuple[Corrections, Ballot | None]:
+) -> tuple[Corrections, Solid | None]:
     masks = {i: view.mask for i, view in enumerate(views) if view.mask is not None}
-    thumbnails = dict(zip(masks, each(Thumbnail, masks.values()), strict=True))
     if stereo and may_move and len(masks) < len(views) >= LEAST_VIEWS:
         # On a table, depth holds a pose only weakly from the side. So poses move only if most of them must.
         cameras = dict(enumerate(view.camera for view in views))
         as_given = settle_poses(cameras, stereo.overlaps, stereo.box, Freedom(False, True, True))
         freedom = Freedom(as_given.noise > stereo.most_noise, True, True)
-        return judge_views(views, list(cameras), stereo.overlaps, thumbnails, stereo.box, freedom)
-    if len(masks) < _FEW:
-        return Corrections(), None
-    ballot = Ballot(list(thumbnails.values()), [views[i].camera for i in masks])
+        return judge_views(views, list(cameras), stereo.overlaps, stereo.box, freedom)
     if len(masks) < LEAST_VIEWS:
-        return Corrections(), ballot if len(masks) == len(views) else None
+        return Corrections(), None
     outlines = dict(zip(masks, each(convex_outline, masks.values()), strict=True))
 
     def tangents(indices: Sequence[int], _: object) -> Tangents:
         return Tangents([outlines[i] for i in indices])
 
-    judged = partial(judge_views, views, list(masks), tangents, thumbnails, ballot.bounds)
+    judged = partial(judge_views, views, list(masks), tangents, agreed_bounds(VisualHull.of(views)))
     found, agreed = judged(Freedom(may_move, may_move, False))
     if found.findings and not are_silhouettes([views[i] for i in masks][:: 1 + len(masks) // _SEVERAL]):
         # Boxes or discs around the object would move sound poses. They can still outvote each other.

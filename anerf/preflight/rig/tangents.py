@@ -15,8 +15,8 @@ from anerf.geometry.camera import Camera
 from anerf.geometry.images import blurred
 from anerf.geometry.sampling import unit
 from anerf.preflight.rig.adjustment import Misses
+from anerf.preflight.shape.hull import BORDER
 
-BORDER = 4  # Pixels. A rough mask of what the frame cuts may end so far short of it.
 _EDGE_WIDTH, _LEAST_CONTRAST = 1.5, 1.35  # Pixels; and of the slope at an outline to that beside it.
 _LEAST_BASELINE = 0.03  # Of the longest. Two cameras in one place share no plane in particular.
 

@@ -10,10 +10,12 @@ from anerf.capture.types import View
 from anerf.findings import Finding
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
+from anerf.geometry.solid import Solid
 from anerf.preflight.rig.corrections import Corrections
+from anerf.preflight.rig.likeness import Likeness
 from anerf.preflight.rig.poses import LEAST_VIEWS, Freedom, MeasureOf, Poses, settle_poses
-from anerf.preflight.rig.shell import Likeness, Shell
-from anerf.preflight.rig.voting import Ballot, Thumbnail
+from anerf.preflight.rig.voting import CELLS, agreed_bounds, outvoted_masks
+from anerf.preflight.shape.hull import VisualHull
 
 _UNLIKE = 0.1  # By so much must an image's likeness to its neighbours fall short, to count against its pose.
 _MOST_WITNESSES = 48
@@ -23,36 +25,35 @@ def judge_views(
     views: Sequence[View],
     measured: Sequence[int],
     measure_of: MeasureOf,
-    thumbnails: dict[int, Thumbnail],
     box: Bounds,
     freedom: Freedom,
-) -> tuple[Corrections, Ballot | None]:
-    """`measured` are the views that `measure_of` knows. Also gives the masks that agree, if enough do."""
+) -> tuple[Corrections, Solid | None]:
+    """`measured` are the views that `measure_of` knows. Also gives the hull of the masks that agree."""
     agreeing = list(measured)
     while len(agreeing) >= 3 / 4 * len(measured):
         poses = settle_poses({i: views[i].camera for i in agreeing}, measure_of, box, freedom)
-        ballot, losers = _vote(thumbnails, poses.cameras)
+        hull, losers = _vote(views, poses.cameras)
         if len(poses.cameras) < len(agreeing) or losers:
             agreeing = [i for i in poses.cameras if i not in losers]
             continue
         odd = [i for i in measured if i not in agreeing]
-        few_moved = [i for i in poses.moved if i in thumbnails and len(poses.moved) < len(agreeing)]
-        if ballot is None or not (odd or few_moved):
-            return _corrections(views, poses, [], odd, any(freedom)), ballot
+        few_moved = [i for i in poses.moved if views[i].mask is not None and len(poses.moved) < len(agreeing)]
+        if hull is None or not (odd or few_moved):
+            return _corrections(views, poses, [], odd, any(freedom)), hull
 
         # A wrong mask and a wrong pose look alike from the silhouettes. The images tell them apart.
         posed = {i: replace(views[i], camera=camera) for i, camera in poses.cameras.items()}
         witnesses = [posed[i] for i in agreeing if i not in few_moved]
-        likeness = Likeness(Shell(ballot.hull()), witnesses[:: 1 + len(witnesses) // _MOST_WITNESSES])
+        likeness = Likeness(hull, witnesses[:: 1 + len(witnesses) // _MOST_WITNESSES])
         zoomed = Corrections(focal=poses.focal)
         as_given = {i: likeness.of(zoomed.of_view(views[i], None)) for i in odd + few_moved}
         least = np.quantile(likeness.usual, 0.1) - _UNLIKE
         misled = [i for i in few_moved if likeness.of(posed[i]) < max(least, as_given[i] - _UNLIKE / 4)]
         if not misled:
-            unmasked = [i for i in odd if i in thumbnails and as_given[i] > least]
+            unmasked = [i for i in odd if views[i].mask is not None and as_given[i] > least]
             return _corrections(
                 views, poses, unmasked, [i for i in odd if i not in unmasked], any(freedom)
-            ), ballot
+            ), hull
         agreeing = [i for i in agreeing if i not in misled]
     message = (
         "the views disagree about where the object is, and no majority could correct that: check that each "
@@ -61,13 +62,17 @@ def judge_views(
     return Corrections(findings=[Finding("poses", [], message)]), None
 
 
-def _vote(thumbnails: dict[int, Thumbnail], cameras: dict[int, Camera]) -> tuple[Ballot | None, list[int]]:
-    voters = [i for i in cameras if i in thumbnails]
+def _vote(views: Sequence[View], cameras: dict[int, Camera]) -> tuple[Solid | None, list[int]]:
+    """The masks' hull if they agree, and else the views that are outvoted."""
+    voters = [i for i in cameras if views[i].mask is not None]
     if len(voters) < LEAST_VIEWS - 1:
         return None, []
-    ballot = Ballot([thumbnails[i] for i in voters], [cameras[i] for i in voters])
-    outvoted = ballot.outvoted()
-    return ballot, voters if outvoted is None else [voters[i] for i in outvoted]
+    hull = VisualHull([cameras[i] for i in voters], [views[i].outline_distance for i in voters])
+    bounds = agreed_bounds(hull)
+    outvoted = outvoted_masks(hull, bounds)
+    if outvoted == []:
+        return hull.cells(bounds, CELLS, slack=0), []
+    return None, voters if outvoted is None else [voters[i] for i in outvoted]
 
 
 def _corrections(

@@ -1,8 +1,7 @@
-"""What depth maps and masks say together of any point: whether it is inside something, and how far."""
+"""The one fusion: what depth maps and masks say together of any point, and how well it was measured."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple, Self
 
 import cv2
@@ -12,7 +11,7 @@ from jaxtyping import Float
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.geometry.images import Image, each, nearness, ramp
+from anerf.geometry.images import Image, each, plane_nearness, ramp
 from anerf.geometry.solid import Plane, Solid, heights
 from anerf.geometry.voxels import Voxels
 from anerf.preflight.shape.hull import VisualHull
@@ -22,9 +21,6 @@ Points = Float[np.ndarray, "n 3"]
 NOT_FOUND = "found no object in the images: give its place as data.box, or add masks"
 
 _CHUNK = 32_000  # Points. Their arrays stay in the cache.
-# A surface measured right at a point weighs 1. Matching misses a thin part more often than it invents one,
-# so seeing past the point weighs less; and where no surface is measured, it takes two views to empty it.
-_SEEING_PAST, _PRESUMED_SOLID = 0.2, 0.3
 # A rod too thin to match leaves a narrow gap in the table's matches. So does noise, but not in most views.
 _IN_GAP, _GAP = 0.07, np.ones((19, 19), np.uint8)
 
@@ -32,7 +28,9 @@ _IN_GAP, _GAP = 0.07, np.ones((19, 19), np.uint8)
 @dataclass(frozen=True, eq=False)
 class DepthMap:
     camera: Camera
-    depth: Image  # The z, in metres; 0 where it is unknown, and −1 in a gap in the table.
+    depth: (
+        Image  # The z, in metres; 0 where it is unknown, ∞ where it is clear, and −1 in a gap in the table.
+    )
 
     def points(self, stride: int = 1) -> Points:
         """In the world, of every `stride`th known pixel each way."""
@@ -45,17 +43,23 @@ class Votes(NamedTuple):
     ahead: Float[np.ndarray, "n"]  # Of the surface, in bands, from −1 to 1. Negative is solid.
     measured: Float[np.ndarray, "n"]  # How many views have their surface here.
     hidden: Float[np.ndarray, "n"]  # How many have it in front.
+    weight: Float[np.ndarray, "n"]  # Of all that the views say of this point.
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Fusion:
     maps: Sequence[DepthMap]
     error: float  # Of one depth, in metres.
     pixel: float  # A pixel's width at the object.
     table: Plane | None = None
     hull: VisualHull | None = None
-    outlined: Solid | None = None  # The hull's coarse cells, if there are masks enough to find the object.
+    outlined: Solid | None = None  # The hull's coarse cells, if most views have masks to say where it is.
     least_scatter: float = 0  # Of the views about their common surface, if poses or pattern are rough.
+    trust: float = 1  # The weight of a surface that enough maps agree on. 0 if they only bound it.
+    # A surface measured right at a point weighs 1. Matching misses a thin part more often than it invents
+    # one, so seeing past the point weighs less.
+    seeing_past: float = 0.2
+    presumed_solid: float = 0.3  # Where no surface is measured, it takes two views to empty a point.
 
     @property
     def scatter(self) -> float:
@@ -77,7 +81,7 @@ class Evidence:
         def possible(view: DepthMap) -> DepthMap:
             depth, camera = view.depth.copy(), view.camera
             if self.table is not None:
-                near = ramp(nearness(camera, self.table), camera)
+                near = ramp(plane_nearness(camera, self.table), camera)
                 # Farther off, the table may have ended.
                 is_near = near * (np.linalg.norm(target.centre - camera.position) + 2 * target.scale) > 1
                 bands_below = (depth * near - 1) * (heights(self.table, camera.position) / self.band)
@@ -110,9 +114,9 @@ class Evidence:
         """Metres outside the masks' hull."""
         if self.hull is None:
             return np.full(len(offsets), -np.inf, np.float32)
-        return _in_chunks(partial(self.hull.distance_at, framed_by=0), frame, offsets)[0]
+        return _in_chunks(self.hull.distance_at, frame, offsets)[0]
 
-    def _votes(self, voxels: Voxels) -> Float[np.ndarray, "3 n"]:
+    def _votes(self, voxels: Voxels) -> Float[np.ndarray, "4 n"]:
         total, weight, measured, hidden, gaps = np.zeros((5, *voxels.shape), np.float32)
         for view in self.maps:
             u, v, z = voxels.project(view.camera)
@@ -120,14 +124,14 @@ class Evidence:
             known = depth > 0
             ahead = ((depth - z) * np.float32(1 / self.band)).clip(-1, 1)
             closeness = (1 - np.abs(ahead)) * known
-            say = np.maximum(closeness, np.float32(_SEEING_PAST) * ahead)
+            say = np.maximum(closeness, np.float32(self.seeing_past) * ahead)
             total += say * ahead
             weight += say
             measured += closeness
             hidden += known & (ahead < 0)
             gaps += depth < 0
-        presumed = (_PRESUMED_SOLID + _IN_GAP * gaps) * (1 - measured).clip(min=0)
-        return np.vstack([(total - presumed) / (weight + presumed), measured, hidden])
+        presumed = (self.presumed_solid + _IN_GAP * gaps) * (1 - measured).clip(min=0)
+        return np.vstack([(total - presumed) / (weight + presumed + 1e-9), measured, hidden, weight])
 
 
 def deviation(misses: Float[np.ndarray, "n"]) -> float:

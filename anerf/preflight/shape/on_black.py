@@ -8,9 +8,8 @@ import numpy as np
 from jaxtyping import Bool
 
 from anerf.capture.types import View
-from anerf.errors import AnerfError
 from anerf.geometry.images import blurred, each
-from anerf.preflight.shape.carving import coarse_hull
+from anerf.preflight.shape.carving import COARSE_CELLS
 from anerf.preflight.shape.hull import VisualHull
 
 _NOISES = 6  # Deviations above the black level. No pixel of a capture gets there by chance.
@@ -32,18 +31,18 @@ def is_on_black(views: Sequence[View], active: bool) -> bool:
 
 
 def lit_hull(views: Sequence[View], active: bool) -> VisualHull | None:
-    """None if the views disagree, as they do where part of the object is black or in a wide shadow."""
-    masks = each(lambda view: _lit(view.on if active else view.off), views)
-    outlined = [
-        replace(view, mask=mask.astype(np.float32))
-        for view, mask in zip(views, masks, strict=True)
-        if mask.any()
-    ]
-    hull = VisualHull(outlined)
-    try:
-        solid = coarse_hull(hull, hull.bounds())
-    except AnerfError:
+    """Of the masks, or else of all that is lit. None if a black part or a shadow makes them disagree."""
+
+    def with_outline(view: View) -> View:
+        if view.mask is not None or not (lit := _lit(view.on if active else view.off)).any():
+            return view
+        return replace(view, mask=lit.astype(np.float32))
+
+    outlined = [view for view in each(with_outline, views) if view.mask is not None]
+    if len(outlined) < 2:
         return None
+    hull = VisualHull.of(outlined)
+    solid = hull.cells(hull.bounds(), COARSE_CELLS)
     covered = [np.average(solid.silhouette(view.camera), weights=view.mask) for view in outlined]
     return hull if np.mean(covered) > _LEAST_COVERED else None
 

@@ -16,19 +16,23 @@ from anerf.geometry.images import (
     Image,
     blurred,
     each,
-    homography,
-    nearness,
+    plane_nearness,
     ramp,
+    reprojected,
     standardised,
     summed,
     window,
 )
-from anerf.geometry.solid import Plane, Solid, heights
+from anerf.geometry.solid import Plane, Solid
 from anerf.preflight.shape.stereo import matched_depth
 
 _DOT_BLUR, _DOT_SPACING = 0.6, 2.0  # Pixels. Detail between these two blurs is mostly dots.
 _TEXTURE_BLUR = 2.5  # Enough to wipe the dots out.
 _ON_SOLID = 0.1  # A view's say in the pattern, against 1 on the table, whose depth is exact.
+
+
+def dots_of(image: Image) -> Image:
+    return standardised(blurred(image, _DOT_BLUR), _DOT_SPACING)
 
 
 class OneImager:
@@ -37,7 +41,7 @@ class OneImager:
     def __init__(self, views: Sequence[View], target: Bounds, has_dots: bool) -> None:
         self.cameras = [view.camera for view in views]
         self.dots = each(
-            lambda view: standardised(blurred((view.on - view.off) * has_dots, _DOT_BLUR), _DOT_SPACING),
+            lambda view: dots_of((view.on - view.off) * has_dots),
             views,
         )
         self.textures = each(
@@ -64,24 +68,18 @@ class Pattern:
         shows_table: Sequence[Bool[np.ndarray, "height width"]],
         solid: Solid | None,
     ) -> None:
-        skin, cell = np.empty((0, 3)), 0.0
-        if solid is not None and solid.distances is not None:
-            skin, cell = solid.centres(np.abs(solid.distances) < 0.75), solid.cell
-            skin = skin[heights(table, skin) > 0]
-
         def cast_back(i: int) -> tuple[Image, Image]:
             camera, projector = rig.cameras[i], rig.projectors[i]
-            on_solid, covered = _nearness_of(skin, cell, projector)
-            near = np.where(covered > 0, on_solid, ramp(nearness(projector, table), projector))
-            epipole = camera.intrinsics.matrix @ camera.rotation.T @ (projector.position - camera.position)
-            x, y, z = (
-                ramp(row, projector) + near * np.float32(shift)
-                for row, shift in zip(homography(projector, camera), epipole, strict=True)
+            of_table = ramp(plane_nearness(projector, table), projector)
+            of_solid = solid.nearness(projector) if solid else np.zeros_like(of_table)
+            # What lies just beside a rough solid is likelier more of it. So a flat part grows from its rim.
+            of_solid = cv2.dilate(of_solid, np.ones((7, 7)))
+            near = np.maximum(of_solid, of_table)
+            on_table = reprojected(
+                shows_table[i].astype(np.float32), camera, projector, near, cv2.INTER_NEAREST
             )
-            u, v = x / z, y / z
-            on_table = cv2.remap(shows_table[i].astype(np.float32), u, v, cv2.INTER_NEAREST)
-            weight = np.where(covered > 0, np.float32(_ON_SOLID) * (covered > 0.99), on_table)
-            return cv2.remap(rig.dots[i], u, v, cv2.INTER_LINEAR), weight
+            weight = np.where(of_solid > 0, np.float32(_ON_SOLID), on_table)
+            return reprojected(rig.dots[i], camera, projector, near), weight
 
         def weighed(seen: tuple[Image, Image]) -> Image:
             """Where a view's dots are faint, or the solid is wrong, it disagrees with the others."""
@@ -98,26 +96,3 @@ class Pattern:
         # Without the view itself, which would match its own noise and the solid's mistakes.
         pattern = standardised(self.total - self.parts[i], _DOT_SPACING)
         return matched_depth(self.rig.cameras[i], self.rig.dots[i], self.rig.projectors[i], pattern, within)
-
-
-def _nearness_of(skin: np.ndarray, cell: float, camera: Camera) -> tuple[Image, Image]:
-    """One over the z-depth of the front of a cloud of cells, and how far it covers each pixel."""
-    size = camera.intrinsics.width, camera.intrinsics.height
-    distance = np.linalg.norm(skin - camera.position, axis=1).min(initial=np.inf)
-    factor = int(1.8 * cell * camera.intrinsics.focal / distance) + 1
-    small = camera.downscaled(factor)
-    pixels, depths = small.project(skin)
-    framed, shape = small.intrinsics.contains(pixels), (small.intrinsics.height, small.intrinsics.width)
-    bins, depths = np.ravel_multi_index(np.rint(pixels[framed]).astype(int).T[::-1], shape), depths[framed]
-    nearest = np.full(np.prod(shape), np.inf)
-    np.minimum.at(nearest, bins, depths)
-    front = depths < nearest[bins] + 5 * cell
-    count, total = (
-        np.bincount(bins[front], weights, len(nearest)).reshape(shape) for weights in (None, depths[front])
-    )
-    stretch = homography(small, camera)[:2]
-    near, covered = (
-        cv2.warpAffine(image.astype(np.float32), stretch, size)
-        for image in (count / (total + 1e-30), count > 0)
-    )
-    return near / np.maximum(covered, 1e-6), covered

@@ -25,6 +25,15 @@ _LEAST_CORRELATION = 0.6
 _MARGIN = 8  # Pixels around the box, for the filters.
 
 
+def depth_error(camera: Camera, other: Camera, distance: float) -> float:
+    """Of one match, in metres. Infinite unless `other` stands beside `camera`, as rows must be compared."""
+    *across, along = (other.position - camera.position) @ camera.rotation
+    baseline = float(np.hypot(*across))
+    if baseline <= 2 * abs(along):
+        return np.inf
+    return DISPARITY_ERROR * distance**2 / (camera.intrinsics.focal * baseline)
+
+
 def stereo_depth(view: View, within: Bounds | None = None, active: bool = True) -> Image:
     """The z-depth in metres of each pixel of a view that has a right imager; 0 where nothing matches.
 
@@ -36,11 +45,17 @@ def stereo_depth(view: View, within: Bounds | None = None, active: bool = True) 
 
 
 def matched_depth(
-    camera: Camera, image: Image, other: Camera, other_image: Image, within: Bounds | None = None
+    camera: Camera,
+    image: Image,
+    other: Camera,
+    other_image: Image,
+    within: Bounds | None = None,
+    ends: bool = False,
 ) -> Image:
     """The z-depth of each pixel of `image`, or 0. Both images are standardised.
 
-    Only the pixels that look into `within` are matched, from its near side to infinity.
+    Only the pixels that look into `within` are matched: from its near side to infinity, or to its far
+    side if all that is to be matched `ends` there.
     """
     lens = camera.intrinsics
     baseline = other.position - camera.position
@@ -49,20 +64,23 @@ def matched_depth(
     frame = np.array([[[0, 0], [lens.width, 0], [0, lens.height], [lens.width, lens.height]]]) - 0.5
     frame = cv2.perspectiveTransform(frame, homography(camera, rectified))[0]
     low, high, widest = frame.min(0), frame.max(0), _WIDEST_DISPARITY * lens.fx
+    least = 0
     if within is not None:
         pixels, depths = rectified.project(within.corners)
         if depths.min() > 0:
             low, high = np.maximum(low, pixels.min(0) - _MARGIN), np.minimum(high, pixels.max(0) + _MARGIN)
             widest = min(widest, focal_baseline / depths.min())
+            least = int(min(widest, focal_baseline / depths.max()) - 1) * ends
     (left, top), (width, height) = np.rint(low + 0.5).astype(int), np.rint(high - low).astype(int)
     if min(width, height) < _MARGIN:
         return np.zeros(image.shape, np.float32)
 
-    count = 16 * int(widest // 16 + 1)
+    count = 16 * int((widest - least) // 16 + 1)
     # The matcher leaves out as many columns on the left as it tries disparities.
     wide = window(rectified, left - count, top, width + count, height)
-    disparity = _disparity(turned(image, camera, wide), turned(other_image, other, wide), count)
-    depth = np.divide(focal_baseline, disparity, out=np.zeros_like(disparity), where=disparity > 0)
+    shifted = window(wide, -least, 0, width + count, height)
+    disparity = _disparity(turned(image, camera, wide), turned(other_image, other, shifted), count)
+    depth = np.divide(focal_baseline, disparity + least, out=np.zeros_like(disparity), where=disparity > 0)
     cut = window(rectified, left, top, width, height)
     depth *= ramp(homography(cut, camera)[2], cut)
     return turned(depth, cut, camera, cv2.INTER_NEAREST)

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.solid import Plane, heights
-from anerf.preflight.shape.fusion import Evidence, Points, deviation
+from anerf.preflight.shape.fusion import Fusion, Points, deviation
 
 MARKERS_PLANE = np.array([0.0, 0, 1, 0])  # Where poses come from markers. It may be a small turntable.
 
@@ -17,39 +17,37 @@ _LEAST_SHARE = 0.2  # Of the points around the target.
 _SECTORS, _LEAST_SECTORS = 8, 5
 
 
-def with_table(evidence: Evidence, target: Bounds) -> Evidence:
+def with_table(fusion: Fusion, target: Bounds) -> Fusion:
     """With the table, if there is one, and with the error that its roughness shows, if that is larger."""
     points = np.vstack(
-        [view.points(int(np.sqrt(view.depth.size / _POINTS_A_MAP)) + 1) for view in evidence.maps]
+        [view.points(int(np.sqrt(view.depth.size / _POINTS_A_MAP)) + 1) for view in fusion.maps]
     )
     points = points[np.linalg.norm(points - target.centre, axis=1) < 2 * target.scale]
-    if evidence.outlined:
-        points = points[~evidence.outlined.holds(points)]
+    if fusion.outlined:
+        points = points[~fusion.outlined.holds(points)]
     reach = np.linalg.norm(points - target.centre, axis=1) / target.scale
-    table = _surrounding(points[(reach > 0.6) & (reach < 1.2)], evidence, target, MARKERS_PLANE)
+    table = _surrounding(points[(reach > 0.6) & (reach < 1.2)], fusion, target, MARKERS_PLANE)
     if table is None:
-        table = _surrounding(points[reach > 1], evidence, target)
+        table = _surrounding(points[reach > 1], fusion, target)
     if table is None:
-        return evidence
-    table, roughness = _fitted(table, points, target, evidence.error)
-    return replace(evidence, table=table, error=max(evidence.error, roughness)).cleaned(target)
+        return fusion
+    table, roughness = _fitted(table, points, target, fusion.error)
+    return replace(fusion, table=table, error=max(fusion.error, roughness)).cleaned(target)
 
 
-def _surrounding(
-    points: Points, evidence: Evidence, target: Bounds, only: Plane | None = None
-) -> Plane | None:
+def _surrounding(points: Points, fusion: Fusion, target: Bounds, only: Plane | None = None) -> Plane | None:
     """The plane under all the cameras that runs on around `target`, as no face or plinth does."""
     if len(points) < _TRIAL_POINTS // 10:
         return None
     generator = np.random.default_rng(0)
     points = points[generator.integers(len(points), size=_TRIAL_POINTS)]
-    positions = np.array([view.camera.position for view in evidence.maps])
+    positions = np.array([view.camera.position for view in fusion.maps])
     a, b, c = points[generator.integers(_TRIAL_POINTS, size=(3, _TRIALS))]
     normals = np.cross(b - a, c - a)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
     normals *= np.sign(((positions.mean(0) - a) * normals).sum(1, keepdims=True))
     planes = np.c_[normals, -(a * normals).sum(1)].T if only is None else only[:, None]
-    is_on = (np.abs(heights(planes, points)) < 3 * evidence.error) & (heights(planes, positions) > 0).all(0)
+    is_on = (np.abs(heights(planes, points)) < 3 * fusion.error) & (heights(planes, positions) > 0).all(0)
     best = is_on.sum(0).argmax()
     if is_on[:, best].mean() < _LEAST_SHARE:
         return None

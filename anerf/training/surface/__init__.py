@@ -9,11 +9,9 @@ import torch
 
 from anerf.capture.outlines import thin_width
 from anerf.capture.types import View
-from anerf.geometry.bounds import Bounds
 from anerf.kernels import Backend
 from anerf.light.given import GivenPattern
 from anerf.rendering.scene import Scene
-from anerf.training.finding import survey_object
 from anerf.training.objective import Loss, Method
 from anerf.training.surface import losses
 from anerf.training.surface.batch import Batch
@@ -33,10 +31,7 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
     size: SurfaceShape
     pattern: GivenPattern
 
-    def survey(
-        self, views: Sequence[View], box: Bounds | None, seed: int, backend: Backend, device: torch.device
-    ) -> Scene:
-        scene = survey_object(views, box, self.active, seed, backend, device)
+    def sized(self, scene: Scene, views: Sequence[View]) -> Scene:
         shapes = [scene.silhouette(view) for view in views]
         return replace(scene, grid=self.size.grid(scene, thin_width(shapes)))
 
@@ -47,7 +42,7 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
     @torch.no_grad()
     def initialise(self, model: SurfaceModel, views: Sequence[View]) -> None:
         scene = model.scene
-        model.shape.reset(torch.from_numpy(first_distances(scene, model.shape.layout, views)))
+        model.shape.reset(torch.from_numpy(first_distances(scene, model.shape.layout)))
         model.calibration.distance.fill_(typical_depth(scene, model.shape()))
         if model.pattern is not None and self.pattern.path is not None:
             projector, focal = scene.projectors[0].intrinsics, scene.pattern_window.focal
@@ -63,7 +58,11 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
             Loss("fairness", partial(losses.fairness, kink=scales.kink), weights.fairness, starts.fairness),
             Loss("eikonal", partial(losses.eikonal, ridge=scales.ridge), weights.eikonal),
             Loss("outline", partial(losses.outline, slack=scales.mask_slack), weights.outline),
-            Loss("edges", partial(losses.edges, reach=scales.edge_reach), weights.edges),
+            Loss(
+                "edges",
+                partial(losses.edges, reach=scales.edge_reach),
+                weights.edges * (1 - model.scene.measured),
+            ),
             Loss("rig", partial(losses.rig, exact=scales.exact_rig), weights.rig),
             Loss("noise", losses.noise),
         ]

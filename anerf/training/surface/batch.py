@@ -113,7 +113,7 @@ class Batches:
         hits = lit = model.hits(field, rays, traced, points, values[0], gradients[0])
         usable = found
         if self.source.uses_table:
-            lit, usable = hits.where(found, model.table_hits(rays)), found | pixels.coverage.isnan()
+            lit, usable = hits.where(found, model.table_hits(rays)), found | ~(pixels.coverage > 0)
         confidence = self.source.silhouettes.confidence(
             model.log_mask_misfit.detach().exp(), scales.exact_mask
         )

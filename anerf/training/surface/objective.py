@@ -8,13 +8,13 @@ from anerf.capture.types import View
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
 from anerf.training.schedules import is_first_step_at, ramp
 from anerf.training.surface.batch import Batch, Batches
-from anerf.training.surface.first_shape import first_distances
+from anerf.training.surface.first_shape import fence
 from anerf.training.surface.model import SurfaceModel
-from anerf.training.surface.plane_sweep import recut_by_search
+from anerf.training.surface.rematching import MOST_VIEWS, rematch
 from anerf.training.surface.settings import SurfaceRecipe
 
 _STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of a step's work.
-_STEPS_TO_A_PATTERN = 10  # Before them, a plane sweep would match noise.
+_STEPS_TO_A_PATTERN = 10  # Before them, the images would be matched against noise.
 _SETTLED_NOISE, _FIRST_NOISE = 0.09, 0.16  # What an easy capture stays under; and more, as it begins.
 _USUAL_STEPS_TO_COVER = 128  # To draw as many rays as the object has pixels.
 _WITHOUT_DOTS, _WITHOUT_MASKS, _ON_FINE_CELLS = 1.5, 1.5, 1.5  # Times the updates.
@@ -35,13 +35,11 @@ class SurfaceObjective(SumOfLosses[Batch]):
     ) -> None:
         self.model, self.views, self.recipe, self.terms = model, views, recipe, terms
         self.batches = Batches(model, views, recipe, seed)
-        # An anchored scene's first shape was matched already.
-        self.hooks = [] if model.pattern is None or model.scene.is_anchored else [self._sweep_planes]
-        if model.scene.solid is None:
-            hull = first_distances(model.scene, model.shape.layout, views)
-            fence = (hull - recipe.scales.mask_slack * model.scene.pixel_size) / model.shape.layout.cell
-            self._fence = torch.from_numpy(fence).to(model.shape.inflation)
-            self.hooks.append(self._keep_within_fence)
+        hull = (
+            fence(model.scene, model.shape.layout, views) - recipe.scales.mask_slack * model.scene.pixel_size
+        )
+        self._fence = torch.from_numpy(hull / model.shape.layout.cell).to(model.shape.inflation)
+        self.hooks = [self._rematch, self._keep_within_fence]
 
     def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
         return self.batches.render(step, progress)
@@ -57,7 +55,9 @@ class SurfaceObjective(SumOfLosses[Batch]):
         by_images = _WITHOUT_DOTS if model.pattern is None else (float(model.noise(1.0)) / usual) ** 2
         amount = max(batches.scarcity, batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, 1) ** 0.5
         by_cells = _ON_FINE_CELLS if model.shape.layout.cell < _FINE_CELL * model.scene.pixel_size else 1
-        weakness = max(by_images, by_cells, 1 + (_WITHOUT_MASKS - 1) * model.scene.unmasked)
+        by_masks = 1 + (_WITHOUT_MASKS - 1) * model.scene.unmasked
+        # Where only the table says how fat the surface is, that settles slowly.
+        weakness = max(by_images, by_cells, by_masks) * by_masks**batches.source.uses_table
         return min(weakness * amount, self.recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
@@ -80,9 +80,9 @@ class SurfaceObjective(SumOfLosses[Batch]):
         for coarseness, level in enumerate(reversed(model.shape.levels)):
             share = rates.levels[min(coarseness, len(rates.levels) - 1)]
             rate = share * rates.shape * (cell * 2**coarseness) ** _RATE_BY_CELL / cell
-            # On a hull, a fine level that joined early would dig pits to the nearest dot.
-            waits = [] if model.scene.is_anchored else starts.fine_levels[coarseness:]
-            start = [*waits, starts.shape][0]
+            # On an unmeasured shape, a fine level that joined early would dig pits to the nearest dot.
+            wait = [*starts.fine_levels[coarseness:], starts.shape][0]
+            start = wait + model.scene.measured * (starts.shape - wait)
             groups.append(ParameterGroup([level], decayed(rate, start), betas=_SHAPE_BETAS))
         if model.pattern is not None:
             groups.append(ParameterGroup(model.pattern.parameters(), decayed(rates.pattern)))
@@ -101,8 +101,11 @@ class SurfaceObjective(SumOfLosses[Batch]):
             shape = self.model.shape
             shape.levels[-1].add_((self._fence - shape().grid).relu() * (self._fence > -1))
 
-    def _sweep_planes(self, step: int, progress: float) -> None:
-        is_due = any(is_first_step_at(time, step, progress) for time in self.recipe.starts.plane_sweeps)
-        if is_due and step >= _STEPS_TO_A_PATTERN:
-            regions = [distance < 0 for distance in self.batches.source.silhouettes.distances]
-            recut_by_search(self.model, self.views, regions)
+    def _rematch(self, step: int, progress: float) -> None:
+        times, model = self.recipe.starts.plane_sweeps, self.model
+        times = (
+            times if len(self.views) < MOST_VIEWS else times[:-1]
+        )  # Few views are slow to agree on a pattern.
+        is_due = step >= _STEPS_TO_A_PATTERN and any(is_first_step_at(time, step, progress) for time in times)
+        if is_due and model.pattern is not None and model.scene.measured < 1:
+            rematch(model, self.views, self.batches.source.silhouettes.distances)

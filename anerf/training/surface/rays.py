@@ -8,14 +8,14 @@ from jaxtyping import Bool, Float
 
 from anerf.capture.types import View
 from anerf.errors import require
-from anerf.geometry.images import blurred, each
+from anerf.geometry.images import Image, blurred, each
 from anerf.rendering.scene import Scene
 from anerf.training.pixels import Pixels, PixelTable, around, favour_flanks
 from anerf.training.surface.settings import SurfaceRecipe
 from anerf.training.surface.silhouettes import Silhouettes
 
 # Pixels either side of an outline that mix object and background. A mask's are left out. Those around a
-# matched first shape are taken, since only they can carve it where it is too large.
+# measured first shape are taken, since only they can carve it where it is too large.
 _RIM = 1.5
 _TABLE_MARGIN = 10.0  # Pixels of table around the object.
 _SILHOUETTE_SHARES = 1 / 12, 1 / 32, 1 / 16  # For each ray at the object: outline, background and edges.
@@ -29,9 +29,15 @@ class RaySource:
         self.count, self.silhouettes = recipe.rays, Silhouettes(imagers, scene, device)
         # One imager leaves the pattern's offset nearly free. The table is at a known depth, and so fixes it.
         self.uses_table = scene.table is not None and not scene.right_cameras
-        beyond = _TABLE_MARGIN if self.uses_table else _RIM if scene.is_anchored else -_RIM
+        beyond = _TABLE_MARGIN if self.uses_table else _RIM * (2 * scene.measured - 1)
+
+        def trained_on(view: View, distance: Image) -> Bool[np.ndarray, "height width"]:
+            if view.mask is None:
+                return distance < beyond
+            return (distance < _TABLE_MARGIN * self.uses_table) & (np.abs(distance) > _RIM)
+
         chosen = [
-            (distance < (beyond if view.mask is None else -_RIM)) & (view.valid is None or view.valid)
+            trained_on(view, distance) & (view.valid is None or view.valid)
             for view, distance in zip(imagers, self.silhouettes.distances, strict=True)
         ]
         self._pixels = PixelTable.of_views(imagers, chosen, device)

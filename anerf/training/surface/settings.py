@@ -6,6 +6,7 @@ import numpy as np
 
 from anerf.errors import require
 from anerf.fields.grid import GridLayout
+from anerf.preflight.rig.corrections import Refinement
 from anerf.rendering.scene import Scene
 from anerf.runs.settings import require_all
 from anerf.training.schedules import Decay
@@ -45,13 +46,6 @@ class SurfaceShape:
         refinement = min(max(needed, 1), self.most_refinement, useful)
         resolution = max(self.resolution * refinement, _LEAST_RESOLUTION)
         return GridLayout.covering(scene.bounds, resolution, multiple_of=2 ** (self.levels - 1))
-
-
-@dataclass(frozen=True)
-class Refinement:
-    poses: bool
-    projector: bool
-    exposure: bool
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,8 @@ class Silhouettes:
             find_edges(view.room_light / scene.ambient_level, distance)
             for view, distance in zip(views, self.distances, strict=True)
         ]
-        # Shading at the rim moves an edge a little, and a second imager or a table can do without it.
-        self.edges = PixelTable.of_positions([edges[0][:0]] if scene.is_anchored else edges, device)
+        # Shading at the rim moves an edge a little, and measured depth can do without it.
+        self.edges = PixelTable.of_positions(edges if scene.measured < 1 else [edges[0][:0]], device)
         self.outlines = PixelTable.of_positions([outline_points(shape) for shape in shapes], device)
         beside = [np.argwhere((d > 1) & (d < _BESIDE))[:, ::-1] for d in self.distances]
         self.background = PixelTable.of_positions(beside, device)

@@ -23,9 +23,6 @@ from anerf.geometry.rays import Rays, Rig
 from anerf.kernels import Backend
 from anerf.kernels.features import sample_features
 from anerf.preflight.shape.fusion import DepthMap
-from anerf.training.loop import Trainer
-from anerf.training.objective import ParameterGroup
-from anerf.training.pixels import PixelTable
 
 _STAGES = ((24, 120, 40), (48, 160, 64), (96, 120, 96))  # Resolution, steps, samples a ray.
 _RAYS = 2048
@@ -71,18 +68,23 @@ class RoughField(nn.Module):
         return sample_features(grid, contracted * (half / EXTENT) + half, self.backend)
 
 
-def rough_depths(
-    views: Sequence[View], cube: Bounds, use_flash: bool, seed: int, backend: Backend, device: torch.device
-) -> list[DepthMap]:
-    small = [_shrunk(view, cube) for view in views]
-    field = RoughField(_STAGES[0][0], backend).to(device)
-    objective = _Objective(field, small, cube, use_flash, seed)
+def rough_depths(views: Sequence[View], cube: Bounds, use_flash: bool, backend: Backend) -> list[DepthMap]:
+    small, generator = [_shrunk(view, cube) for view in views], torch.Generator().manual_seed(0)
+    field = RoughField(_STAGES[0][0], backend)
+    fit = _Fit(field, small, cube, use_flash)
     with tqdm(desc="finding the object", total=sum(steps for _, steps, _ in _STAGES), unit="step") as bar:
-        for resolution, steps, objective.samples in _STAGES:
+        for resolution, steps, fit.samples in _STAGES:
             field.refine(resolution)
-            for _ in Trainer(field, objective, steps, seed + resolution).run():
+            groups = [{"params": [field.raw_density], "lr": 0.5}, {"params": [field.appearance], "lr": 0.1}]
+            optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=True)
+            decay = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.3 ** (1 / steps))
+            for _ in range(steps):
+                optimiser.zero_grad()
+                fit.loss(generator).backward()
+                optimiser.step()
+                decay.step()
                 bar.update()
-    return [DepthMap(v.camera, cube.scale * objective.depth_image(i, v.camera)) for i, v in enumerate(small)]
+    return [DepthMap(v.camera, cube.scale * fit.depth_image(i, v.camera)) for i, v in enumerate(small)]
 
 
 def _shrunk(view: View, cube: Bounds) -> View:
@@ -104,32 +106,24 @@ class _Samples:
     weights: Float[Tensor, "n samples"]
 
 
-class _Objective:
-    def __init__(
-        self, field: RoughField, views: Sequence[View], cube: Bounds, use_flash: bool, seed: int
-    ) -> None:
-        self.field, self.use_flash, self.seed, self.samples = field, use_flash, seed, 0
-        self.device = field.raw_density.device
-        self.rig = Rig([v.camera for v in views], [v.projector for v in views], cube).to(self.device)
-        self.pixels = PixelTable.of_views(
-            views, [np.ones(view.off.shape, bool) for view in views], self.device
-        )
+class _Fit:
+    def __init__(self, field: RoughField, views: Sequence[View], cube: Bounds, use_flash: bool) -> None:
+        self.field, self.use_flash, self.samples = field, use_flash, 0
+        self.rig = Rig([v.camera for v in views], [v.projector for v in views], cube)
         # What fills the cube is usually the brightest thing under the flash, and sets the scale.
         bright = np.mean([np.percentile([v.off, v.on - v.off], 95, axis=(1, 2)) for v in views], 0)
-        self.levels = torch.tensor(
-            np.maximum(bright, 0.1 * max(bright) + 1e-9), dtype=torch.float32, device=self.device
-        )
+        levels, rows = np.maximum(bright, 0.1 * max(bright) + 1e-9), []
+        for index, view in enumerate(views):
+            images = np.dstack([view.off, view.on - view.off]) / levels
+            table = np.dstack([np.full(view.off.shape, index), view.camera.intrinsics.pixel_grid(), images])
+            rows.append(table.reshape(-1, 5) if view.valid is None else table[view.valid])
+        self.pixels = torch.tensor(np.concatenate(rows), dtype=torch.float32)
 
-    def parameter_groups(self) -> list[ParameterGroup]:
-        return [
-            ParameterGroup([self.field.raw_density], lambda progress: 0.5 * 0.3**progress),
-            ParameterGroup([self.field.appearance], lambda progress: 0.1 * 0.3**progress),
-        ]
-
-    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Float[Tensor, ""]]:
-        pixels = self.pixels.batch(_RAYS, step, self.seed + self.samples)
-        rays = self.rig.rays(pixels.view, pixels.position)
-        samples = self._march(rays, torch.rand(len(rays), 1, generator=generator, device=self.device))
+    def loss(self, generator: torch.Generator) -> Float[Tensor, ""]:
+        drawn = torch.randint(len(self.pixels), (_RAYS,), generator=generator).sort().values
+        view, position, captured = self.pixels[drawn].split([1, 2, 2], 1)
+        rays = self.rig.rays(view[:, 0].long(), position)
+        samples = self._march(rays, torch.rand(len(rays), 1, generator=generator))
         ray, sample = (samples.weights > _VISIBLE_WEIGHT).nonzero(as_tuple=True)
         distance = samples.edges[ray, sample]
         looks = self.field.look(samples.points[ray, sample], -rays.directions[ray])
@@ -138,35 +132,34 @@ class _Objective:
             looks * torch.stack([torch.ones_like(falloff), falloff], 1) * samples.weights[ray, sample, None]
         )
         predicted = looks.new_zeros(len(rays), 2).index_add(0, ray, looks)
-        captured = torch.stack([pixels.off, pixels.on - pixels.off], 1) / self.levels
         # Square roots, so that a dark table counts too.
         error = (predicted + 0.01).sqrt() - (captured.relu() + 0.01).sqrt()
         error = (error.square() + 0.02**2).sqrt()
         grid = self.field.raw_density
         inner = samples.points.abs().amax(-1) < 1
-        return {
-            "images": error.mean() if self.use_flash else error[:, 0].mean(),
-            "spread": 0.02 * _spread(samples.weights).mean(),
-            "opacity": 0.01 * (samples.weights * inner).sum(1).mean(),
-            "roughness": 2e-5 * torch.stack([grid.diff(dim=i).square().mean() for i in range(3)]).sum(),
-        }
+        return (
+            (error.mean() if self.use_flash else error[:, 0].mean())
+            + 0.02 * _spread(samples.weights).mean()
+            + 0.01 * (samples.weights * inner).sum(1).mean()
+            + 2e-5 * torch.stack([grid.diff(dim=i).square().mean() for i in range(3)]).sum()
+        )
 
     @torch.no_grad()
     def depth_image(self, view: int, camera: Camera) -> Float[np.ndarray, "height width"]:
         grid = camera.intrinsics.pixel_grid()
         depths = []
-        for pixels in torch.tensor(grid.reshape(-1, 2), dtype=torch.float32, device=self.device).split(_RAYS):
+        for pixels in torch.tensor(grid.reshape(-1, 2), dtype=torch.float32).split(_RAYS):
             rays = self.rig.rays(pixels.new_full((len(pixels),), view, dtype=torch.long), pixels)
             samples = self._march(rays, pixels.new_full((len(pixels), 1), 0.5))
             halfway = (samples.weights.cumsum(1) < 0.5).sum(1, keepdim=True)
             depths.append(samples.edges.gather(1, halfway)[:, 0] * rays.z_per_distance)
-        return torch.cat(depths).cpu().numpy().reshape(grid.shape[:2])
+        return torch.cat(depths).numpy().reshape(grid.shape[:2])
 
     def _march(self, rays: Rays, jitter: Float[Tensor, "n 1"]) -> _Samples:
         """Evenly from halfway to the cube until past it, and then evenly in inverse distance."""
         centre = rays.origins.norm(dim=1, keepdim=True)
         near, far = (centre - 1.4).clamp(min=0.3 * centre), centre + 1.4
-        share = (torch.arange(self.samples + 1, device=self.device) + jitter) / (self.samples + 1.2) / 0.8
+        share = (torch.arange(self.samples + 1) + jitter) / (self.samples + 1.2) / 0.8
         edges = torch.where(share < 1, near + share * (far - near), far / (1 - 4 * (share - 1)))
         points = contract(rays.points_at(edges[:, :-1]))
         density = self.field.density(points.view(-1, 3)).view(points.shape[:2])

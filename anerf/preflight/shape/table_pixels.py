@@ -8,7 +8,7 @@ from jaxtyping import Bool
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
-from anerf.geometry.images import Image, blurred, each, nearness, ramp, summed, through_plane
+from anerf.geometry.images import Image, blurred, each, summed, through_plane
 from anerf.geometry.solid import Plane, heights
 from anerf.preflight.shape.pattern import OneImager
 from anerf.preflight.shape.table import level_axes
@@ -32,12 +32,6 @@ def shows_table(rig: OneImager, table: Plane, target: Bounds) -> list[Bool[np.nd
         trusted = [(image > 0).astype(np.float32) for image in evidence]
         evidence = [summed(parts) for parts in zip(*(cue.evidence(trusted) for cue in cues), strict=True)]
     return [cv2.resize(small, image.shape[::-1]) > 0 for small, image in zip(evidence, rig.dots, strict=True)]
-
-
-def table_depths(camera: Camera, table: Plane) -> Image:
-    """0 above the horizon."""
-    near = ramp(nearness(camera, table), camera)
-    return np.divide(1, near, out=np.zeros_like(near), where=near > 0)
 
 
 class _Cue:
