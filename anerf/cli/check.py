@@ -1,5 +1,6 @@
 """`anerf check`. It runs the preflight that `anerf train` would, and draws the capture."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,12 +47,14 @@ def run(arguments: Sequence[str]) -> None:
     out = config.out or Path("runs", f"check-{data.path.name}").resolve()
     require(out.is_dir() or not out.exists(), f"{out} is a file: give out= a folder")
     cv2.setNumThreads(config.threads or -1)  # Views are loaded on as many.
+    if config.threads:  # For torch, which is loaded only if the first shape needs it.
+        os.environ["OMP_NUM_THREADS"] = str(config.threads)
     capture = LoadedCapture.of(find_capture(data.path, data, config.model.active), data, config.model.active)
     findings, bounds = list[Finding](), data.bounds()
 
     def show(diagnosis: Diagnosis) -> None:
         findings.extend(diagnosis.findings)
-        for name, value in summarise(capture.files, diagnosis, data).items():
+        for name, value in summarise(capture.files, diagnosis, data, capture.active).items():
             _print_row(name, value)
 
     out.mkdir(parents=True, exist_ok=True)

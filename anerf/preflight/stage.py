@@ -14,6 +14,7 @@ from anerf.capture.reading import load_views
 from anerf.capture.refined import read_calibration
 from anerf.capture.selection import select_views
 from anerf.capture.types import CaptureFiles, Split, View
+from anerf.errors import require
 from anerf.geometry.solid import Solid
 from anerf.kernels import Backend
 from anerf.preflight.checks import Diagnosis, diagnose_and_outvote
@@ -71,7 +72,14 @@ def run_preflight(
     corrections = with_checks(found, diagnosis, capture.splits["train"])
     if data.calibration is not None:
         corrections = replace(corrections, given_focal=read_calibration(data.calibration).focal_factor)
-    return Preflight(corrections, shape_of(tuple(found.applied_to(views)), found.scale))
+    views = found.applied_to(views)
+    solid = shape_of(tuple(views), found.scale)
+    lit = (view.on * (solid.silhouette(view.camera) if view.mask is None else view.mask) for view in views)
+    require(
+        any(image.any() for image in lit),
+        "the images are black where the object is: capture it with a longer exposure",
+    )
+    return Preflight(corrections, solid)
 
 
 def with_checks(corrections: Corrections, diagnosis: Diagnosis, given: Sequence[View]) -> Corrections:

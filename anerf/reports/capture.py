@@ -23,7 +23,10 @@ _RED, _GREEN, _WHITE = (255, 70, 70), (60, 200, 90), (255, 255, 255)
 
 
 def write_contact_sheet(path: Path, views: Mapping[str, View], faulty: Collection[str]) -> None:
-    """On minus off: white where on is brighter, red where it is darker. Masks are outlined in green."""
+    """On minus off: white where on is brighter, red where it is darker. Masks are outlined in green.
+
+    Where the off image stands in for the on image, as in a passive run, it is drawn itself.
+    """
     columns = math.ceil(math.sqrt(len(views)))
     height, width = next(iter(views.values())).on.shape
     tile_width = max(_SMALLEST_TILE, min(width, _SHEET_WIDTH // columns))
@@ -75,7 +78,8 @@ def write_camera_plot(
 
 
 def _tile(view: View, size: tuple[int, int], is_faulty: bool) -> UInt8[np.ndarray, "h w 3"]:
-    difference = cv2.resize(view.on - view.off, size, interpolation=cv2.INTER_AREA)
+    shown = view.off if view.on is view.off else view.on - view.off
+    difference = cv2.resize(shown, size, interpolation=cv2.INTER_AREA)
     level = np.percentile(np.abs(difference), 99.5) or 1.0
     shade = np.sqrt(np.abs(difference / level).clip(0, 1))[..., None]  # The root shows faint edges.
     tile = (shade * np.array([_WHITE, _RED], np.float32).take(difference < 0, axis=0)).astype(np.uint8)

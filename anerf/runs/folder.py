@@ -1,6 +1,7 @@
 """A run folder: its files, and who may write to them."""
 
 import json
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -98,6 +99,7 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """The system drops the lock when its process dies, so kill -9 leaves none behind."""
         require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file: give out= a folder")
+        is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")
         try:
@@ -109,6 +111,8 @@ class RunFolder:
         try:
             yield
         finally:
+            if is_new and set(self.path.glob("*")) <= {Path(lock.lock_file)}:  # A refusal leaves no folder.
+                shutil.rmtree(self.path, ignore_errors=True)
             lock.release()
 
     def check_belongs_to(self, config: dict[str, Any], may_differ: Callable[[str], bool]) -> None:

@@ -1,5 +1,6 @@
 """Rough captures pass. Faulty ones are caught, with the view and the cure."""
 
+import os
 import re
 import subprocess
 import sys
@@ -268,6 +269,21 @@ def test_check_draws_a_fault_and_can_be_overruled(anerf, folder, shots, tmp_path
         "check", f"data.path={folder}", "data.ignore_checks=[swapped]", "data.projector.position=[0,0,0]"
     )
     assert "warning: [swapped] train/2" in printed and "the baseline is zero" in printed
+
+
+def test_a_passive_check_draws_the_off_images_and_names_no_projector(anerf, scene, tmp_path):
+    printed = anerf("check", f"data.path={scene}", "experiment=passive", "out=drawn")
+    assert "no faults found" in printed and not re.search(
+        "projector|dot|saturated", printed.replace(str(tmp_path), "")
+    )
+    sheet = iio.imread(tmp_path / "drawn/contact_sheet.png")
+    assert sheet[30:70, 10:85].min(-1).mean() > 50
+
+
+def test_checks_threads_also_limit_torch(scene, tmp_path):
+    script = "from anerf.cli.main import main; main(); import torch; assert torch.get_num_threads() == 1"
+    command = [sys.executable, "-c", script, "check", f"data.path={scene}", f"out={tmp_path}", "threads=1"]
+    subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "2"}, capture_output=True, check=True)
 
 
 def test_check_says_what_it_found_without_torch(scene, tmp_path):

@@ -114,7 +114,7 @@ def test_training_stops_at_a_fault_and_runs_remember_the_cure(anerf, scene, shot
     train += ("data.poses.axes=opengl", "data.calibration=a, b.json")
     assert "the baseline is zero" in anerf(*train, "out=even", "data.views=[0,2,4]")
     (scene / "train/2/img_ir_on.png").unlink()
-    assert "[pattern] train/2" in anerf(*train, "out=odd", "data.views=[1,3,5]", "experiment=passive")
+    assert "[pattern]" not in anerf(*train, "out=odd", "data.views=[1,3,5]", "experiment=passive")
     (tmp_path / "a, b.json").unlink()
     scene.rename(scene.with_name("moved"))
     anerf("render", "run=odd", "data.path=rig/moved", "threads=1", "data.downscale=8")

@@ -81,6 +81,17 @@ def test_check_and_train_say_the_same(swapped, status, tmp_path, capfd):
     assert said[0] == said[1] and bool(said[0]) == bool(swapped)
 
 
+def test_check_refuses_black_images_as_train_does(tmp_path, capfd):
+    ball = write_ball(tmp_path / "ball")
+    for path in ball.glob("*/*/img_ir_off.png"):
+        iio.imwrite(path, 0 * iio.imread(path))
+    for command in (["check", "data.downscale=1"], ["train", *RUN]):
+        assert (
+            main([*command, "experiment=passive", f"data.path={ball}", f"out={tmp_path / command[0]}"]) == 1
+        )
+        assert "the images are black" in capfd.readouterr().err
+
+
 def test_a_run_keeps_its_dropped_view_though_the_checks_change(tmp_path, monkeypatch):
     ball = write_ball(tmp_path / "ball")
     swap_pair(ball / "train/2")

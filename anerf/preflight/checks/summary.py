@@ -9,7 +9,9 @@ from anerf.preflight.checks import Diagnosis
 from anerf.preflight.checks.rig import working_distance
 
 
-def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -> dict[str, str]:
+def summarise(
+    capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig, active: bool
+) -> dict[str, str]:
     views, first = list(diagnosis.views.values()), capture.splits["train"][0]
     lens = first.camera.intrinsics
     counts = ", ".join(f"{len(files)} {split}" for split, files in capture.splits.items() if files)
@@ -23,7 +25,8 @@ def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -
         "views": f"{counts}; {sum(view.mask is not None for view in capture.views)} with masks"
         + ("; both imagers" if first.right else "")
         + ("" if first.off else "; on images only"),
-        "images": f"{', '.join(sizes)}, downscaled by {config.downscale}; {saturated:.1%} saturated",
+        "images": f"{', '.join(sizes)}, downscaled by {config.downscale}"
+        + (f"; {saturated:.1%} saturated" if active else ""),
         "intrinsics": f"fx {lens.fx:.1f}, fy {lens.fy:.1f}, cx {lens.cx:.1f}, cy {lens.cy:.1f}"
         + ("; distortion is removed" if any(view.distortion for view in capture.views) else ""),
         "poses": str(capture.markers or capture.convention),
@@ -43,4 +46,4 @@ def summarise(capture: CaptureFiles, diagnosis: Diagnosis, config: DataConfig) -
             if sideways > 1e-6 * distance
             else "the dots do not shift with depth"
         )
-    return rows
+    return {name: row for name, row in rows.items() if active or name not in ("baseline", "depth")}
