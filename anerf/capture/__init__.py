@@ -1,1 +1,1 @@
-"""Captures: their type, readers, writer and checks."""
+"""From files or a recording to posed images."""

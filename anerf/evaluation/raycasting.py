@@ -14,7 +14,7 @@ SEEN_BY = 2  # One camera alone cannot fix a point's depth.
 GRAZING_COSINE = 0.17  # 80 degrees.
 OWN_SURFACE = 1e-4  # A hit within this share of a ray's end is the point's own surface.
 BATCH = 65_536
-SCOUTS_EVERY, FEW_RAYS = 16, 100_000
+SAMPLE_EVERY, FEW_RAYS = 16, 100_000
 
 
 class MeshScene:
@@ -71,14 +71,14 @@ class MeshScene:
     ) -> Bool[np.ndarray, "n"]:
         # Either side of a face counts, and its front nearly always settles it.
         votes = self._votes(points, normals, cameras, np.zeros(len(points), np.uint8))
-        doubtful = np.flatnonzero(votes < SEEN_BY)
-        # An underside costs a ray for every camera, only to be hidden by its own solid. Scouts try it first.
-        scouts = doubtful[::SCOUTS_EVERY]
-        has_backs = len(doubtful) * len(cameras) < FEW_RAYS or (
-            self._votes(points[scouts], -normals[scouts], cameras, np.zeros(len(scouts), np.uint8)).any()
+        unseen = np.flatnonzero(votes < SEEN_BY)
+        # An underside costs a ray for every camera, only to be hidden by its own solid. A sample goes first.
+        sample = unseen[::SAMPLE_EVERY]
+        has_backs = len(unseen) * len(cameras) < FEW_RAYS or (
+            self._votes(points[sample], -normals[sample], cameras, np.zeros(len(sample), np.uint8)).any()
         )
         if has_backs:
-            votes[doubtful] = self._votes(points[doubtful], -normals[doubtful], cameras, votes[doubtful])
+            votes[unseen] = self._votes(points[unseen], -normals[unseen], cameras, votes[unseen])
         return votes >= SEEN_BY
 
     def _votes(

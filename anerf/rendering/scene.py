@@ -54,7 +54,7 @@ class Scene:
         return np.append(plane[:3], (plane[:3] @ self.bounds.centre + plane[3]) / self.bounds.scale)
 
     def silhouette(self, view: View) -> Float[np.ndarray, "height width"]:
-        """The view's mask, or else that of the object's rough shape."""
+        """The view's mask, or else that of the first shape."""
         if view.mask is not None:
             return view.mask
         assert self.solid is not None

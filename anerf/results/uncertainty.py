@@ -83,7 +83,7 @@ def advised_views(
     error: PerSite,
     coverage: PerSite,
 ) -> list[dict[str, Any]]:
-    """The best first. A site's `error` of error falls as the root of its views' summed squared cosines."""
+    """The best first. A site's `error` falls as the root of its views' summed squared cosines."""
     scene = viewer.model.scene
     centre, reach = scene.bounds.centre, scene.camera_distance * scene.bounds.scale
     taken = unit(np.array([camera.position for camera in viewer.cameras]) - centre)

@@ -69,8 +69,8 @@ def diagnose(
         return [replace(found, is_fault=False) if found.check in ignored else found for found in findings]
 
     geometry = judged(check_masks(views) + check_intrinsics(views))
-    doubted = {label for finding in geometry if finding.check == "masks" for label in finding.views}
-    trusted = {label: replace(view, mask=None) if label in doubted else view for label, view in views.items()}
+    faulty = {label for finding in geometry if finding.check == "masks" for label in finding.views}
+    trusted = {label: replace(view, mask=None) if label in faulty else view for label, view in views.items()}
     centre = None
     if not any(finding.is_fault and finding.check == "intrinsics" for finding in geometry):
         aim = check_poses(trusted, convention)

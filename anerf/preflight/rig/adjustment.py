@@ -75,7 +75,7 @@ def adjust(
     variances, spreads = widest, _WIDEST**2
     shared_variances = np.where(frees_shared, _SHARED_SPREAD**2, 1e-20)
     cameras, fitted, leniency = list(given), 0.0, np.inf
-    doubts = np.zeros_like(unknowns)
+    posteriors = np.zeros_like(unknowns)  # Variances, as the priors are.
     left, noise = np.zeros(count), 0.0
     for _ in range(_MOST_STEPS):
         found = measure(cameras, float(np.exp(shared[1])))
@@ -96,8 +96,8 @@ def adjust(
         step = cho_solve(factor, -(weighted @ pixels) - unknowns / priors, check_finite=False)
         unknowns += step
         cameras = _moved(given, own[:, :OF_POSE] * units[:OF_POSE], float(np.exp(shared[0])))
-        doubts = np.square(np.triu(lapack.dtrtri(factor[0])[0])).sum(1)
-        measured = (1 - doubts / priors).clip(min=0)  # How far the misses decide each, and not its prior.
+        posteriors = np.square(np.triu(lapack.dtrtri(factor[0])[0])).sum(1)
+        measured = (1 - posteriors / priors).clip(min=0)  # How far the misses decide each, not its prior.
         fitted = float(measured.sum())
         if leniency > noise:
             continue
@@ -115,7 +115,7 @@ def adjust(
             break
     taken = np.bincount(found.pairs.ravel(), minlength=count)
     of_masks = np.square(own[:, OF_POSE:]).sum(1)
-    return Adjustment(cameras, shared, np.sqrt(doubts[-2:]), taken, left, np.sqrt(noise**2 + of_masks))
+    return Adjustment(cameras, shared, np.sqrt(posteriors[-2:]), taken, left, np.sqrt(noise**2 + of_masks))
 
 
 def _jacobian(found: Misses, units: Float[np.ndarray, "per_view"], count: int) -> csr_array:

@@ -30,7 +30,7 @@ def find_projector(
 ) -> Position | None:
     """In the camera's frame; None unless the views agree `gain` times better than at the given position.
 
-    `depths` are 0 where unknown. Unless they `are_measured`, they are those of a hull or a rough solid.
+    `depths` are 0 where unknown. Unless they `are_measured`, they are those of a hull or a first shape.
     """
     if sum(depth.any() for depth in depths) < 2:
         return None
