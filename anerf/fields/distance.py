@@ -10,7 +10,7 @@ from anerf.fields.grid import GridLayout
 from anerf.kernels import Backend
 from anerf.kernels.spline import sample_spline
 from anerf.kernels.subdivide import subdivide_and_add
-from anerf.kernels.trace import SHORTEST_STEP, is_blocked, trace
+from anerf.kernels.trace import SHORTEST_STEP, first_graze, is_blocked, trace
 
 SHADOW_LIFT = 0.1  # Cells above the surface at which a shadow ray starts.
 
@@ -45,6 +45,15 @@ class DistanceField:
             self.grid, self.layout.to_cells(origins), directions, level / cell, self.backend, shortest_step
         )
         return distances * cell, hits
+
+    def first_graze(
+        self, origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], reach: float
+    ) -> Float[Tensor, "n"]:
+        """The distance to where each ray first skims the surface, within `reach` of it; 0 if it does not."""
+        cell = self.layout.cell
+        return cell * first_graze(
+            self.grid, self.layout.to_cells(origins), directions, reach / cell, self.backend
+        )
 
     def is_hidden(
         self,

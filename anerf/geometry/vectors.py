@@ -23,6 +23,11 @@ def unit(vectors: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3"]:
     return vectors * ((vectors * vectors).sum(-1, keepdim=True) + 1e-12).rsqrt()
 
 
+def perpendicular(vectors: Float[Tensor, "n 3"], axes: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
+    """Without their parts along the unit `axes`."""
+    return torch.addcmul(vectors, axes, dot(vectors, axes)[:, None], value=-1)
+
+
 def one_after_another(batches: Sequence[Float[Tensor, "_ k"]]) -> Float[Tensor, "n k"]:
     return torch.cat([batch.T for batch in batches], 1).T
 

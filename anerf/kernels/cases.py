@@ -14,7 +14,7 @@ from anerf.kernels.march import EMPTY, march
 from anerf.kernels.spline import sample_spline
 from anerf.kernels.subdivide import subdivide_and_add
 from anerf.kernels.texture import sample_texture
-from anerf.kernels.trace import is_blocked, trace
+from anerf.kernels.trace import first_graze, is_blocked, trace
 
 _COUNT = 300  # Several of a GPU's blocks, and part of another.
 
@@ -69,6 +69,7 @@ CASES = {
     "march": Case(march, _rays_through_fog),
     # Where a ray passes nearest, the field is flat: rounding may choose between places a little apart.
     "trace": Case(trace, lambda: (*_rays_at_a_ball(), 0.0), tolerance=0.02),
+    "graze": Case(first_graze, lambda: (*_rays_at_a_ball(), 1.0), tolerance=0.02),
     "shadow": Case(is_blocked, lambda: (*_rays_at_a_ball(), torch.rand(_COUNT) < 0.8)),
 }
 

@@ -20,7 +20,7 @@ from anerf.kernels.spline import HALF, ZERO, Triple
 SHORTEST_STEP = 0.6  # Nothing that the spline can hold is much thinner.
 _CAUTION = single(0.9)  # A learned field is only roughly a distance.
 _FAR = single(4)  # A ray that passes no nearer needs no exact closest approach.
-_SHADOW_STEP = single(1.5)
+_SHADOW_STEP, _GRAZE_STEP = single(1.5), single(SHORTEST_STEP)
 _TINY, _HUGE = single(1e-9), single(1e9)
 _HALVINGS = 3
 _PACKET = 64
@@ -78,6 +78,50 @@ def is_blocked(
     return blocked
 
 
+def first_graze(
+    grid: Float[Tensor, "x y z"],
+    origins: Float[Tensor, "n 3"],
+    directions: Float[Tensor, "n 3"],
+    reach: float,
+    backend: Backend,
+) -> Float[Tensor, "n"]:
+    """How far each unit ray goes to the field's first minimum within ±`reach`; 0 if it sinks deeper first."""
+    grid, origins, directions = grid.detach(), origins.detach(), directions.detach()
+    if backend == "torch":
+        return first_graze_torch(grid, origins, directions, reach)
+    distances = origins.new_empty(len(origins))
+    _first_graze(len(origins), grid, torch.cat([origins.T, directions.T]), float(reach), distances)
+    return distances
+
+
+def first_graze_torch(
+    grid: Float[Tensor, "x y z"],
+    origins: Float[Tensor, "n 3"],
+    directions: Float[Tensor, "n 3"],
+    reach: float,
+) -> Float[Tensor, "n"]:
+    t, t_exit = _span_torch(grid, origins, directions)
+    earlier = before = torch.full_like(t, _HUGE)
+    found, marching = torch.zeros_like(t), t <= t_exit
+    while marching.any():
+        value = sample_features_torch(grid[..., None], origins + t[:, None] * directions)[:, 0]
+        has_passed = marching & (before < reach) & (before <= value) & (before < earlier)
+        shift = (earlier - value) / (2 * (earlier + value - 2 * before).clamp(min=_TINY))
+        found = (t + SHORTEST_STEP * (shift.clamp(-0.5, 0.5) - 1)).where(has_passed, found)
+        following = t + (_CAUTION * (value - reach)).clamp(min=SHORTEST_STEP)
+        marching &= ~has_passed & (value >= -reach) & (t < following) & (following <= t_exit)
+        t, earlier, before = following, before, value
+    return found
+
+
+def _span_torch(
+    grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"]
+) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+    inverse = 1 / torch.where(directions.abs() < _TINY, _TINY, directions)
+    to_faces = torch.stack([0.5 - origins, origins.new_tensor(grid.shape) - 1.5 - origins]) * inverse
+    return to_faces.amin(0).amax(1).clamp(min=0), to_faces.amax(0).amin(1)
+
+
 def trace_torch(
     grid: Float[Tensor, "x y z"],
     origins: Float[Tensor, "n 3"],
@@ -88,10 +132,7 @@ def trace_torch(
     def field(t: Tensor, rays: Tensor | slice = slice(None)) -> Tensor:
         return sample_features_torch(grid[..., None], origins[rays] + t[:, None] * directions[rays])[:, 0]
 
-    inverse = 1 / torch.where(directions.abs() < _TINY, _TINY, directions)
-    to_faces = torch.stack([0.5 - origins, origins.new_tensor(grid.shape) - 1.5 - origins]) * inverse
-    t, t_exit = to_faces.amin(0).amax(1).clamp(min=0), to_faces.amax(0).amin(1)
-
+    t, t_exit = _span_torch(grid, origins, directions)
     t_before, t_least = t.clone(), t.clone()
     value, before, least = (torch.full_like(t, _HUGE) for _ in range(3))
     marching = (t <= t_exit).nonzero()[:, 0]
@@ -242,3 +283,21 @@ def _meets_surface_again(grid: np.ndarray, origin: Triple, direction: Triple) ->
         value = _field(grid, origin, direction, t)
         t += max(value, _SHADOW_STEP)
     return value <= ZERO
+
+
+@gather_kernel
+def _first_graze(n: int, grid: np.ndarray, rays: np.ndarray, reach: Any, distances: np.ndarray) -> None:
+    origin, direction = _triple(rays, n, 0), _triple(rays, n, 3)
+    t, t_exit = _span_in_grid(grid, origin, direction)
+    earlier, before, found = _HUGE, _HUGE, ZERO
+    while t <= t_exit:
+        value = _field(grid, origin, direction, t)
+        if before < reach and before <= value and before < earlier:  # A parabola through the last three.
+            shift = HALF * (earlier - value) / max(earlier + value - before - before, _TINY)
+            found = t - _GRAZE_STEP + _GRAZE_STEP * min(max(shift, -HALF), HALF)
+            break
+        following = t + max(_CAUTION * (value - reach), _GRAZE_STEP)
+        if not (value >= -reach and t < following):
+            break
+        t, earlier, before = following, before, value
+    distances[n] = found

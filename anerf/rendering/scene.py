@@ -31,6 +31,7 @@ class Scene:
     right_cameras: list[Camera] = field(default_factory=list)  # One for each view, or none.
     has_off: bool = True
     unmasked: float = 0.0  # The share of the views that have no mask.
+    intricacy: float = 0.0  # From 0 to 1: how far the object is covered in detail of a few pixels.
 
     @property
     def imagers(self) -> list[Camera]:
@@ -86,6 +87,7 @@ class Scene:
             "right_cameras": [_plain_camera(camera) for camera in self.right_cameras],
             "has_off": self.has_off,
             "unmasked": self.unmasked,
+            "intricacy": self.intricacy,
         }
 
     @classmethod
@@ -103,6 +105,7 @@ class Scene:
             [_camera(camera) for camera in plain["right_cameras"]],
             plain["has_off"],
             plain["unmasked"],
+            plain["intricacy"],
         )
 
 

@@ -8,6 +8,7 @@ from anerf.geometry.solid import Solid, heights
 from anerf.geometry.surface import Surface
 
 _LEVEL, _WALL = 0.9, 0.3  # Cosines between a normal and the table's.
+_LEAST_SUNK = 0.05  # The share of a low piece that must lie under the table.
 
 
 def trimmed(mesh: Surface, first_shape: Solid | None, least_vertices: int) -> Surface:
@@ -22,7 +23,10 @@ def trimmed(mesh: Surface, first_shape: Solid | None, least_vertices: int) -> Su
             is_table = (height < 2 * cell) & (upwards > _LEVEL) & ~within
             # Matching cannot tell so low a ledge from the table, even at the object's foot. Walls stay.
             is_ledge = (height < cell) & (np.abs(upwards) > _WALL)
-            keep = ~((height < 0) | is_ledge | is_table)[mesh.faces].any(1)
+            # A bowl's floor is as low, but nowhere runs down into the table.
+            low = pieces_of(mesh.faces[(height < 2 * cell)[mesh.faces].all(1)], len(height))
+            is_outside = supported(low, (height < 0) - _LEAST_SUNK, 1)
+            keep = ~((height < 0) | ((is_ledge | is_table) & is_outside))[mesh.faces].any(1)
     pieces = pieces_of(mesh.faces[keep], len(mesh.points))
     # If none reaches it, as in a fog, the largest is kept.
     keep &= supported(pieces, within + 1e-9, least_vertices)[mesh.faces[:, 0]]

@@ -43,6 +43,7 @@ def migrate(checkpoint: dict[str, Any], version: int) -> None:
     if version < 3:
         _to_format_3(checkpoint)
     scene = checkpoint["scene"]
+    scene.setdefault("intricacy", 0.0)
     if version < 4 and (solid := scene["solid"]) and (scene["right_cameras"] or solid["table"]):
         solid["weight"] = solid["filled"].new_ones(1, 1, 1).half()  # It was trusted all over.
     state, model = checkpoint["state"], checkpoint["state"]["model"]

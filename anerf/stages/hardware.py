@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import prod
 
+import cv2
 import torch
 
 from anerf.errors import AnerfError, require
@@ -44,6 +45,7 @@ class Hardware:
     def prepare(self) -> torch.device:
         """Sets this process up. What was asked for and is missing is an error."""
         torch.set_num_threads(self.threads or ALL_THREADS)
+        cv2.setNumThreads(self.threads or -1)
         reuse_freed_memory()
         device = torch.device(_best_device(self.backend) if self.device == "auto" else self.device)
         if device.type == "cuda":

@@ -32,6 +32,9 @@ class Pixels:
     coverage: Float[Tensor, "n"]  # NaN in a view without a mask.
     row: Int[Tensor, "n"]  # In the table that they were drawn from.
 
+    def __getitem__(self, index: Int[Tensor, "m"]) -> "Pixels":
+        return Pixels(*(part[index] for part in vars(self).values()))
+
 
 class PixelTable:
     def __init__(self, rows: Float[np.ndarray, "n 7"], device: torch.device) -> None:

@@ -13,7 +13,7 @@ model:
     most_refinement: 1.7       # by at most this factor
     finest_cell: 1.1           # pixels: it is never finer than this
     feature_resolution: 36     # as resolution, for the grid of material features
-    texture_resolution: 64     # and for the fine texture of a capture without off images
+    texture_resolution: 64     # and for the fine texture of an intricate object, or a capture without off images
     width: 16                  # of the two small networks
     texels_per_pixel: 1.2      # of the pattern, each way
   pattern:
@@ -43,16 +43,16 @@ model:
   starts:                      # as shares of the run
     shape: 0.05                # until a first pattern has formed, the dots would push the surface anywhere
     fine_levels: [0.36, 0.23]    # the finest level, the next, ...; a measured first shape does not wait
-    plane_sweeps: [0.12, 0.22, 0.3] # matching frees the shape where it locked on to the wrong dot; the last only with few views
+    plane_sweeps: [0.12, 0.22] # the images are matched again, to free the shape where it locked on to a wrong dot
     rig: 0.2                   # any earlier, and it would bend to fit dents that are not yet carved
     stray_light: 0.35          # until the dents are carved, their shading is a guide that it would explain away
-    paint: 0.4                 # from here its parallax places the surface too, if dots are noisy and masks inexact
+    paint: 0.3                 # from here the texture's parallax places the surface too, where the dots need help
     fairness: 0.4              # any earlier, and it would hold back the carving
   weights: # beside the active term's 1
     ambient: 0.2
     outline: 0.03
     edges: 0.008
-    eikonal: 0.004
+    eikonal: 0.004 # ten times this where occluding edges learn
     smoothness: 0.002
     fairness: 0.16
     rig: 0.01
@@ -71,7 +71,14 @@ model:
     mask_slack: 4        # pixels by which any mask may be off
     edge_reach: 0.6      # pixels: an edge much farther from the silhouette is some other edge
     blur: 0.88           # pixels: of the images, by the lens and the pixels' own area
+    footprint: 0.45      # pixels: the standard deviation of a pixel that an occluding edge cuts in two
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
+  intricate: # factors for an object that is covered in detail of a few pixels; a smooth one has 1
+    resolution: 2 # of the distance grid
+    rays: 3
+    effort: 2
+    ambient: 5    # on that weight, once the texture's parallax has joined
+    shading: 0.4  # likewise
 train:
   steps: 300

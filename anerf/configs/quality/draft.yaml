@@ -11,6 +11,8 @@ model:
     most_refinement: 1.2
     feature_resolution: 20
     texture_resolution: 48
+  intricate:
+    rays: 2
 train:
   steps: 200
 extract:

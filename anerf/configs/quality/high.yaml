@@ -17,7 +17,7 @@ model:
   rates:
     levels: [0.35, 1.2, 1.8, 2, 1.6]
   starts:
-    plane_sweeps: [0.08, 0.15, 0.22, 0.3]
+    plane_sweeps: [0.08, 0.15, 0.22]
   weights: # these and the scales are for pixels of half the width
     smoothness: 0.003
     fairness: 0.25
@@ -26,6 +26,9 @@ model:
     chord: 10
     relief: 0.008
     blur: 0.8
+    footprint: 0.65
     usual_noise: 0.043
+  intricate:
+    resolution: 1.7
 train:
   steps: 800

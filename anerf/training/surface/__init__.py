@@ -33,7 +33,9 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
 
     def sized(self, scene: Scene, views: Sequence[View]) -> Scene:
         shapes = [scene.silhouette(view) for view in views]
-        return replace(scene, grid=self.size.grid(scene, thin_width(shapes)))
+        return replace(
+            scene, grid=self.size.grid(scene, thin_width(shapes), self.intricate.times("resolution", scene))
+        )
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> SurfaceModel:
         parts = self.size, self.active, self.brdf, self.pattern.fixed, self.scales.axial_weight
@@ -51,12 +53,14 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
     def losses(self, model: SurfaceModel) -> list[Loss[Batch]]:
         """Extend this list to add a loss."""
         weights, scales, starts = self.weights, self.scales, self.starts
+        # It brakes the digging of a hollow, but an occluding edge is found by true distances.
+        eikonal = weights.eikonal * (1 + 9 * max(model.scene.measured, model.scene.intricacy))
         return [
             Loss("active", partial(losses.active, small_error=scales.small_error), self.active),
             Loss("ambient", losses.ambient, weights.ambient * model.scene.has_off if self.active else 1),
             Loss("smoothness", partial(losses.smoothness, crease=scales.crease), weights.smoothness),
             Loss("fairness", partial(losses.fairness, kink=scales.kink), weights.fairness, starts.fairness),
-            Loss("eikonal", partial(losses.eikonal, ridge=scales.ridge), weights.eikonal),
+            Loss("eikonal", partial(losses.eikonal, ridge=scales.ridge), eikonal),
             Loss("outline", partial(losses.outline, slack=scales.mask_slack), weights.outline),
             Loss(
                 "edges",

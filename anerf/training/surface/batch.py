@@ -10,19 +10,21 @@ from torch import Tensor
 from anerf.capture.types import View, imagers_of
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays, Rig
-from anerf.geometry.vectors import dot, one_after_another, unit
+from anerf.geometry.vectors import one_after_another, perpendicular, unit
 from anerf.training.losses import active_error
 from anerf.training.pixels import Pixels, derived_seed
 from anerf.training.surface.model import Captured, Hits, SurfaceModel, following
+from anerf.training.surface.occlusions import Occlusions
 from anerf.training.surface.rays import RaySource
 from anerf.training.surface.settings import SurfaceRecipe
 from anerf.training.surface.silhouettes import rounding
 
 _SILHOUETTE_STEP = 1.2  # Cells. The field's least value along a ray takes fewer steps to find than a hit.
 _GRID_BLUR = 0.25  # Cells by which the spline rounds an edge.
-_CLEAN = 1.3  # Times the usual noise. Paint has its full say from half as much again.
+_CLEAN = 1.3  # Times the usual noise. Parallax has its full say from half as much again.
 _LEAST_NEED = 0.1  # With less, it is not worth its time.
 _USUAL_IMAGERS = 24
+_SHARP_CELL = 1.2  # Pixels. A wider cell rounds an edge, and would shift the surface to match it.
 _HITS_PER_PAIR = 4
 _FAR_CELLS = 4.0  # From its hit to a far jittered sample. A near one lies about a cell away.
 _JITTERS = 1 << 16  # They are drawn once, and each step takes its own stretch of them.
@@ -60,9 +62,7 @@ class Batch:
     found: Bool[Tensor, "n"]  # The ray met the surface. If not, its hit is its closest approach.
     usable: Bool[Tensor, "n"]  # It met the object, and not edge-on.
     confidence: Float[Tensor, "n"]  # In its view's mask, from 0 to 1.
-    paint: (
-        Float[Tensor, "n"] | float
-    )  # How far the parallax of its paint must place the surface, from 0 to 1.
+    ambient_weight: Float[Tensor, "n"] | float  # Over 1 where the texture's parallax must place the surface.
     clearance: Float[Tensor, "n"]  # The field at the hit, in pixels.
     off: Float[Tensor, "n"]  # Predicted, in the images' units.
     active: Float[Tensor, "n"]  # Predicted on − off.
@@ -86,7 +86,11 @@ class Batches:
         self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
         self.source = RaySource(imagers, scene, recipe, model.pattern is not None, device)
         self.scarcity = max(_USUAL_IMAGERS / len(imagers), 0.5)
-        jitters = torch.randn(3, _JITTERS + recipe.rays, generator=torch.Generator().manual_seed(seed))
+        # Exact masks hold the edges of a smooth object, for less work.
+        self._splits_pixels = model.splits_pixels and max(scene.measured, scene.intricacy) > 0
+        sharpness = min(_SHARP_CELL * scene.pixel_size / model.shape.layout.cell, 1) ** 2
+        self._edge_pull = sharpness * max(scene.measured, scene.intricacy)
+        jitters = torch.randn(3, _JITTERS + self.source.count, generator=torch.Generator().manual_seed(seed))
         self._jitters = jitters.to(device).T
 
     def render(self, step: int, progress: float) -> Batch:
@@ -97,28 +101,45 @@ class Batches:
         rays, grazing = every_ray.split(len(pixels.view))
 
         field = model.shape()
+        count, of_rays, occlusions = len(rays), pixels, None
+        if self._splits_pixels and progress >= self.recipe.starts.shape:
+            occlusions = Occlusions.find(field, rays, scales.footprint * pixel_size)
+            rays, of_rays = occlusions.rays(rays), pixels[occlusions.pixel_of_ray]
         traced, found = model.trace(field, rays)
         closest, _ = model.trace(field, grazing, -(scales.mask_slack + 1) * pixel_size, _SILHOUETTE_STEP)
         points, grazed = rays.points_at(traced), grazing.points_at(closest)
-        paired = slice(step % _HITS_PER_PAIR, None, _HITS_PER_PAIR)
+        paired = slice(step % _HITS_PER_PAIR, count, _HITS_PER_PAIR)
         starts = points.detach().T[:, paired].contiguous().T
         offsets = self._jittered(field, starts, step)
         # One query for all, because each one's backward pass fills a whole grid.
         queries = [points.detach(), grazed.detach(), *(starts + offset for offset in offsets)]
+        queries += [occlusions.points] if occlusions else []
         all_values, all_gradients = field(one_after_another(queries))
         sizes = list(map(len, queries))
         values, gradients = all_values.split(sizes), [part.T for part in all_gradients.T.split(sizes, 1)]
         at_starts = gradients[0].T[:, paired].contiguous().T
 
         hits = lit = model.hits(field, rays, traced, points, values[0], gradients[0])
-        usable = found
-        if self.source.uses_table:
-            lit, usable = hits.where(found, model.table_hits(rays)), found | ~(pixels.coverage > 0)
+        is_shaded = found
+        if model.scene.table is not None:
+            lit, is_shaded = hits.where(found, model.table_hits(rays)), found | ~(of_rays.coverage > 0)
+        usable = is_shaded & (lit.incidence > scales.least_incidence)
         confidence = self.source.silhouettes.confidence(
             model.log_mask_misfit.detach().exp(), scales.exact_mask
         )
-        paint = self._need_of_paint(confidence, pixels)
-        off, active = self._predicted(field, rays, lit, pixels, paint, progress)
+        parallax = self._need_of_parallax(confidence, of_rays)
+        off, active = self._predicted(field, rays, lit, of_rays, parallax, progress)
+        plainness = self.source.plainness.index_select(0, pixels.row[paired]) * found[paired]
+        if occlusions:
+            covered = occlusions.covered(values[-1])
+            covered = covered.detach().lerp(covered, self._edge_pull)
+            off, active = (_mixed(occlusions, light, covered, is_shaded, pixels) for light in (off, active))
+            near, far = occlusions.sides(found)
+            usable, found = occlusions.of_pixels(usable, near), occlusions.of_pixels(found, near | far)
+            hits = hits.first(count)
+        ambient_weight = 1.0 if parallax is None else 1 + parallax[:count]
+        if progress >= self.recipe.starts.paint:
+            ambient_weight = ambient_weight * self.recipe.intricate.times("ambient", model.scene)
         noise = model.noise(active.detach().relu() / model.scene.active_level)
 
         gaps = self._gaps(field, grazed, values[1], gradients[1], places)
@@ -133,10 +154,10 @@ class Batches:
             pixels=pixels,
             hits=hits,
             found=found,
-            usable=usable & (lit.incidence > scales.least_incidence),
+            usable=usable,
             confidence=confidence.index_select(0, pixels.view),
-            paint=0.0 if paint is None else paint,
-            clearance=values[0] / pixel_size,
+            ambient_weight=ambient_weight if model.pattern else 1.0,
+            clearance=values[0][:count] / pixel_size,
             off=off,
             active=active,
             error=active_error(off, active, pixels, model.scene),
@@ -150,7 +171,7 @@ class Batches:
                 offsets[1],
                 values[3] - values[0][paired],
                 (gradients[3] + at_starts) / 2,
-                self.source.plainness.index_select(0, pixels.row[paired]) * found[paired],
+                plainness,
             ),
             gradients=all_gradients,
             outline=outline,
@@ -159,15 +180,15 @@ class Batches:
         )
 
     @torch.no_grad()
-    def _need_of_paint(
+    def _need_of_parallax(
         self, confidence: Float[Tensor, "imagers"], pixels: Pixels
     ) -> Float[Tensor, "n"] | None:
-        """Clean dots fix the shape's slow waves, and so do exact masks. Failing both, its paint must."""
-        if self.model.pattern is None or not self.model.scene.has_off:
+        """Clean dots fix the shape's slow waves, and so do exact masks. Neither fixes fine detail."""
+        model = self.model
+        if model.pattern is None or not model.scene.has_off:
             return None
-        need = (1 - confidence) * (self.model.noise(1.0) / (_CLEAN * self.recipe.scales.usual_noise) - 1).mul(
-            2
-        ).clamp(0, 1)
+        noisiness = 2 * (model.noise(1.0) / (_CLEAN * self.recipe.scales.usual_noise) - 1)
+        need = ((1 - confidence) * noisiness.clamp(0, 1)).clamp(min=model.scene.intricacy)
         return need.index_select(0, pixels.view) if need.max() > _LEAST_NEED else None
 
     def _predicted(
@@ -176,7 +197,7 @@ class Batches:
         rays: Rays,
         hits: Hits,
         pixels: Pixels,
-        paint: Float[Tensor, "n"] | None,
+        parallax: Float[Tensor, "n"] | None,
         progress: float,
     ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
         """Off and on − off, with what belongs to each training view: its exposure and its stray light."""
@@ -189,16 +210,18 @@ class Batches:
                 * max(1, self.source.dot_strength / self.recipe.scales.usual_flanks) ** 1.5
             )
             point = hits.point.detach()
-            if paint is not None and progress >= self.recipe.starts.paint:
-                # It lies on the surface, so only a slide along that changes it.
-                point = point + paint[:, None] * _along_surface(hits.point - point, hits.normal.detach())
+            if parallax is not None and progress >= self.recipe.starts.paint:
+                # Within a pixel, relief averages its shading out, which would flatten it.
+                pull *= self.recipe.intricate.times("shading", model.scene)
+                # The texture lies on the surface, so only a slide along that changes it.
+                point = point + parallax[:, None] * perpendicular(hits.point - point, hits.normal.detach())
             hits = replace(hits, point=point, normal=hits.normal.detach().lerp(hits.normal, min(pull, 1)))
         exposure = model.calibration.exposures().index_select(0, pixels.view)
         captured = Captured(pixels.off / exposure.detach(), pixels.on / exposure.detach())
         off, active = (exposure * light for light in model.shade(field, rays, hits, captured))
         if model.pattern is None:
             return off, active
-        if paint is not None:  # A view's own gloss would pass for parallax.
+        if parallax is not None:  # A view's own gloss would pass for parallax.
             off = off * model.log_sheen(pixels.view, pixels.position).exp()
         return off, active.add(
             model.stray_light(pixels.view, pixels.position), alpha=model.scene.active_level
@@ -228,8 +251,17 @@ class Batches:
         jitters, cell = self._jitters[derived_seed(self.seed, step) % _JITTERS :], field.layout.cell
         near, far = jitters[: len(points)], jitters[len(points) : 2 * len(points)]
         chord = self.recipe.scales.chord * self.model.scene.pixel_size
-        return [cell * near, chord * _along_surface(far, unit(field(points)[1])), _FAR_CELLS * cell * far]
+        return [cell * near, chord * perpendicular(far, unit(field(points)[1])), _FAR_CELLS * cell * far]
 
 
-def _along_surface(vectors: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
-    return torch.addcmul(vectors, normals, dot(vectors, normals)[:, None], value=-1)
+def _mixed(
+    occlusions: Occlusions,
+    light: Float[Tensor, "n+m"],
+    covered: Float[Tensor, "m"],
+    is_shaded: Bool[Tensor, "n+m"],
+    pixels: Pixels,
+) -> Float[Tensor, "n"]:
+    """Where nothing lies behind an edge, a mask says that something should. Without one, it is not known."""
+    near, far = occlusions.sides(light)
+    unknown = near.detach() * pixels.coverage[occlusions.straddling].isnan()
+    return occlusions.of_pixels(light, far.where(occlusions.sides(is_shaded)[1], unknown).lerp(near, covered))

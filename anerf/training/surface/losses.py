@@ -21,8 +21,8 @@ def active(batch: Batch, small_error: float) -> Scalar:
 
 
 def ambient(batch: Batch) -> Scalar:
-    """The off image is as predicted. It counts twice where its paint must place the surface."""
-    weight = batch.usable * (1 + batch.paint)
+    """The off image is as predicted. It counts for more where its parallax must place the surface."""
+    weight = batch.usable * batch.ambient_weight
     return ((batch.off - batch.pixels.off).abs() * weight).mean() / batch.model.scene.ambient_level
 
 

@@ -44,6 +44,9 @@ class Hits:
     normal: Float[Tensor, "n 3"]
     incidence: Float[Tensor, "n"]  # The cosine between the normal and the way back to the camera.
 
+    def first(self, count: int) -> "Hits":
+        return type(self)(*(part[:count] for part in vars(self).values()))
+
     def where(self, chosen: Bool[Tensor, "n"], others: "Hits") -> "Hits":
         pairs = zip(vars(self).values(), vars(others).values(), strict=True)
         return type(self)(
@@ -88,6 +91,7 @@ def following(
 class SurfaceModel(Model):
     rays_at_once = 32768
     pattern: SplinePattern | None
+    splits_pixels = True  # At occluding edges, in training: see occlusions.py.
 
     def __init__(
         self,
@@ -105,10 +109,9 @@ class SurfaceModel(Model):
         feature_layout = GridLayout.covering(scene.bounds, size.feature_resolution)
         self.features = FeatureGrid(feature_layout, 2 * _FEATURES_PER_HEAD, backend)
         self.log_texture = None
-        if not scene.has_off:  # Otherwise each pixel's own off value shows the texture.
-            self.log_texture = FeatureGrid(
-                GridLayout.covering(scene.bounds, size.texture_resolution), 1, backend
-            )
+        if scene.intricacy or not scene.has_off:  # Otherwise each pixel's own off value shows the texture.
+            layout = GridLayout.covering(scene.bounds, size.texture_resolution * (1 + scene.intricacy))
+            self.log_texture = FeatureGrid(layout, 1, backend)
         self.ambient = AmbientRadiance(_FEATURES_PER_HEAD, size.width)
         self.pattern = (
             SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend)
@@ -129,11 +132,9 @@ class SurfaceModel(Model):
         """The off image, and what the projector adds to it."""
         features = self.features(hits.point)
         ambient = self.ambient(features[:, :_FEATURES_PER_HEAD], hits.normal, rays.directions.detach())
-        texture = (
-            torch.zeros_like(ambient)
-            if self.log_texture is None
-            else self.log_texture(hits.point.detach())[:, 0]
-        )
+        texture = torch.zeros_like(ambient)
+        if self.log_texture is not None:  # Learned from on images alone, it would pass for parallax.
+            texture = self.log_texture(hits.point if self.scene.has_off else hits.point.detach())[:, 0]
         off = self.scene.ambient_level * ambient * texture.exp()
         if self.pattern is None:
             return off, torch.zeros_like(off)

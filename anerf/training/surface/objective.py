@@ -50,15 +50,17 @@ class SurfaceObjective(SumOfLosses[Batch]):
 
         Few of them give a poor first shape, and so do those without masks.
         """
-        model, batches = self.model, self.batches
+        model, scene, batches = self.model, self.model.scene, self.batches
         usual = _SETTLED_NOISE + _FIRST_NOISE * (1 - ramp(progress, 0.05, 0.15))
         by_images = _WITHOUT_DOTS if model.pattern is None else (float(model.noise(1.0)) / usual) ** 2
         amount = max(batches.scarcity, batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, 1) ** 0.5
         by_cells = _ON_FINE_CELLS if model.shape.layout.cell < _FINE_CELL * model.scene.pixel_size else 1
         by_masks = 1 + (_WITHOUT_MASKS - 1) * model.scene.unmasked
         # Where only the table says how fat the surface is, that settles slowly.
-        weakness = max(by_images, by_cells, by_masks) * by_masks**batches.source.uses_table
-        return min(weakness * amount, self.recipe.most_effort)
+        weakness = max(by_images, by_cells, by_masks) * (
+            by_masks if scene.table is not None and not scene.right_cameras else 1
+        )
+        return min(weakness * amount * self.recipe.intricate.times("effort", scene), self.recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
@@ -82,12 +84,16 @@ class SurfaceObjective(SumOfLosses[Batch]):
             rate = share * rates.shape * (cell * 2**coarseness) ** _RATE_BY_CELL / cell
             # On an unmeasured shape, a fine level that joined early would dig pits to the nearest dot.
             wait = [*starts.fine_levels[coarseness:], starts.shape][0]
-            start = wait + model.scene.measured * (starts.shape - wait)
+            start = wait + max(model.scene.measured, model.scene.intricacy / 2) * (starts.shape - wait)
             groups.append(ParameterGroup([level], decayed(rate, start), betas=_SHAPE_BETAS))
         if model.pattern is not None:
             groups.append(ParameterGroup(model.pattern.parameters(), decayed(rates.pattern)))
         if model.log_texture is not None:
-            groups.append(ParameterGroup(model.log_texture.parameters(), decayed(rates.texture)))
+            groups.append(
+                ParameterGroup(
+                    model.log_texture.parameters(), decayed(rates.texture, starts.paint * model.scene.has_off)
+                )
+            )
         return [
             *groups,
             ParameterGroup([*model.noise.parameters(), model.log_mask_misfit], decayed(rates.noise)),
@@ -103,9 +109,8 @@ class SurfaceObjective(SumOfLosses[Batch]):
 
     def _rematch(self, step: int, progress: float) -> None:
         times, model = self.recipe.starts.plane_sweeps, self.model
-        times = (
-            times if len(self.views) < MOST_VIEWS else times[:-1]
-        )  # Few views are slow to agree on a pattern.
+        if times and len(self.views) < MOST_VIEWS:  # Few views are slow to agree on a pattern.
+            times = [*times, 1.35 * times[-1]]
         is_due = step >= _STEPS_TO_A_PATTERN and any(is_first_step_at(time, step, progress) for time in times)
         if is_due and model.pattern is not None and model.scene.measured < 1:
             rematch(model, self.views, self.batches.source.silhouettes.distances)

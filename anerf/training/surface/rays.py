@@ -13,6 +13,7 @@ from anerf.rendering.scene import Scene
 from anerf.training.pixels import Pixels, PixelTable, around, favour_flanks
 from anerf.training.surface.settings import SurfaceRecipe
 from anerf.training.surface.silhouettes import Silhouettes
+from anerf.training.survey import relief
 
 # Pixels either side of an outline that mix object and background. A mask's are left out. Those around a
 # measured first shape are taken, since only they can carve it where it is too large.
@@ -26,15 +27,16 @@ class RaySource:
     def __init__(
         self, imagers: Sequence[View], scene: Scene, recipe: SurfaceRecipe, active: bool, device: torch.device
     ) -> None:
-        self.count, self.silhouettes = recipe.rays, Silhouettes(imagers, scene, device)
+        self.count = round(recipe.rays * recipe.intricate.times("rays", scene))
+        self.silhouettes = Silhouettes(imagers, scene, device)
         # One imager leaves the pattern's offset nearly free. The table is at a known depth, and so fixes it.
-        self.uses_table = scene.table is not None and not scene.right_cameras
-        beyond = _TABLE_MARGIN if self.uses_table else _RIM * (2 * scene.measured - 1)
+        margin = 0.0 if scene.table is None else _RIM if scene.right_cameras else _TABLE_MARGIN
+        beyond = max(margin or -_RIM, _RIM * (2 * scene.measured - 1))
 
         def trained_on(view: View, distance: Image) -> Bool[np.ndarray, "height width"]:
             if view.mask is None:
                 return distance < beyond
-            return (distance < _TABLE_MARGIN * self.uses_table) & (np.abs(distance) > _RIM)
+            return (distance < margin) & (np.abs(distance) > _RIM)
 
         chosen = [
             trained_on(view, distance) & (view.valid is None or view.valid)
@@ -44,8 +46,8 @@ class RaySource:
         require(len(self._pixels), "the object is too small in the images: lower data.downscale")
         self.steps_to_cover = len(self._pixels) / self.count
         parts = list(zip(imagers, chosen, strict=True))
-        relief = np.concatenate(each(lambda part: _relief(*part, scene.ambient_level), parts))
-        self.plainness = torch.from_numpy(1 / (1 + (relief / recipe.scales.relief) ** 2)).to(device)
+        contrast = np.concatenate(each(lambda part: _relief(*part, scene.ambient_level), parts))
+        self.plainness = torch.from_numpy(1 / (1 + (contrast / recipe.scales.relief) ** 2)).to(device)
         self.dot_strength = 0.0  # By how much of its mean on − off changes, for a pixel's width in depth.
         if active:
             slope = favour_flanks(self._pixels, imagers, chosen, recipe.rays_at_flanks)
@@ -64,7 +66,6 @@ class RaySource:
 
 
 def _relief(view: View, chosen: Bool[np.ndarray, "height width"], level: float) -> Float[np.ndarray, "n"]:
-    """The contrast of the room's light at the scale of a few pixels. A real bump shows in it."""
+    """A real bump shows in the room's light."""
     crop = around(chosen)
-    shading = np.log(view.room_light[crop].clip(0) + 0.1 * level)
-    return blurred(np.abs(blurred(shading, 1) - blurred(shading, 2)), 1.5)[chosen[crop]]
+    return blurred(np.abs(relief(view.room_light[crop], level)), 1.5)[chosen[crop]]

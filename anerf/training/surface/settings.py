@@ -38,12 +38,12 @@ class SurfaceShape:
         require(self.width >= 1, "model.size.width must be 1 or more")
         require(0.25 <= self.texels_per_pixel <= 4, "model.size.texels_per_pixel must be from 0.25 to 4")
 
-    def grid(self, scene: Scene, thin_width: float = float("inf")) -> GridLayout:
-        """Finer than `resolution` if parts `thin_width` pixels wide need it, but no finer than helps."""
+    def grid(self, scene: Scene, thin_width: float = float("inf"), at_least: float = 1) -> GridLayout:
+        """Finer than `resolution` by `at_least`, or as parts `thin_width` pixels wide need, if that helps."""
         usual_cell = GridLayout.covering(scene.bounds, self.resolution).cell
         needed = usual_cell * self.cells_across_thin_parts / (thin_width * scene.pixel_size)
         useful = usual_cell / (self.finest_cell * scene.pixel_size + 1e-9)
-        refinement = min(max(needed, 1), self.most_refinement, useful)
+        refinement = min(max(min(needed, self.most_refinement), at_least), useful)
         resolution = max(self.resolution * refinement, _LEAST_RESOLUTION)
         return GridLayout.covering(scene.bounds, resolution, multiple_of=2 ** (self.levels - 1))
 
@@ -110,11 +110,31 @@ class Scales:
     mask_slack: float
     edge_reach: float
     blur: float
+    footprint: float
     usual_noise: float
     usual_flanks: float
 
     def __post_init__(self) -> None:
         require_all(self, lambda scale: scale > 0, "model.scales.{} must be above 0")
+
+
+@dataclass(frozen=True)
+class Intricate:
+    """Factors for an object that is covered in fine detail. A smooth one has 1 for each."""
+
+    resolution: float
+    rays: float
+    effort: float
+    ambient: float
+    shading: float
+
+    def __post_init__(self) -> None:
+        require_all(
+            self, lambda factor: 0 < factor <= 16, "model.intricate.{} must be above 0, and at most 16"
+        )
+
+    def times(self, name: str, scene: Scene) -> float:
+        return 1 + (getattr(self, name) - 1) * scene.intricacy
 
 
 @dataclass(frozen=True)
@@ -130,6 +150,7 @@ class SurfaceRecipe:
     starts: Starts
     weights: LossWeights
     scales: Scales
+    intricate: Intricate
 
     def __post_init__(self) -> None:
         require(64 <= self.rays <= 1 << 22, f"model.rays must be from 64 to {1 << 22}")

@@ -90,7 +90,7 @@ def rounding(
 
 
 def _commonest(offsets: Float[np.ndarray, "n"]) -> float:
-    """Unlike their median, this is not drawn inwards by the edges of paint and dots."""
+    """Unlike their median, this is not drawn inwards by the edges of texture and dots."""
     counts, bounds = np.histogram(offsets, np.arange(-_BAND, _BAND, 0.05))
     return float(bounds[gaussian_filter1d(counts.astype(float), 5).argmax()] + 0.025)
 

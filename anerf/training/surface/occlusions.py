@@ -1,0 +1,72 @@
+"""Pixels that straddle an occluding edge. One ray cannot show both surfaces, nor move the edge between them.
+
+A pixel's footprint is a Gaussian, and the edge cuts it in two. Each part gets a ray through its centroid,
+and the parts' shares follow the field where the ray grazes it. That gives every edge a gradient, so a rod or
+a stud grows, or a hole opens, where the images show one.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from jaxtyping import Float, Int, Shaped
+from torch import Tensor
+from torch.special import ndtr
+
+from anerf.fields.distance import DistanceField
+from anerf.geometry.rays import Rays
+from anerf.geometry.vectors import dot, perpendicular, unit
+
+_REACH = 2.2  # Standard deviations of the footprint. An edge that is farther off covers under 2% of it.
+_LEAST_SLOPE = 0.2
+
+
+@dataclass(frozen=True)
+class Occlusions:
+    """The rays are then one for each pixel, and after those the far side of each that straddles an edge."""
+
+    straddling: Int[Tensor, "m"]  # Among the pixels.
+    points: Float[Tensor, "m 3"]  # Where those rays graze the surface.
+    widths: Float[Tensor, "m"]  # The field's change across one standard deviation.
+    pixel_of_ray: Int[Tensor, "n+m"]
+    shifts: Float[Tensor, "n+m 3"]  # From each pixel's centre to its part's centroid.
+
+    @classmethod
+    @torch.no_grad()
+    def find(cls, field: DistanceField, rays: Rays, blur: float) -> Self:
+        """`blur` is the footprint's standard deviation, in normalised units."""
+        distances = field.first_graze(rays.origins, rays.directions, 2 * blur)
+        grazing = (distances > 0).nonzero()[:, 0]
+        directions = rays.directions[grazing]
+        points = torch.addcmul(rays.origins[grazing], directions, distances[grazing, None])
+        values, slopes = field(points)
+        slopes = perpendicular(slopes, directions)
+        # The field is flat in the middle of a thin wall, which so counts as far from any edge.
+        widths = blur * (dot(slopes, slopes) + _LEAST_SLOPE**2).sqrt()
+        near = (values.abs() < _REACH * widths).nonzero()[:, 0]
+        straddling, gaps, outwards = grazing[near], values[near] / widths[near], unit(slopes[near])
+
+        moments, covered = blur * (-gaps * gaps / 2).exp() / math.sqrt(2 * math.pi), ndtr(-gaps)
+        shifts = points.new_zeros(3, len(rays) + len(near)).T
+        shifts[straddling] = -(moments / covered)[:, None] * outwards
+        shifts[len(rays) :] = (moments / (1 - covered))[:, None] * outwards
+        pixel_of_ray = torch.cat([torch.arange(len(rays), device=near.device), straddling])
+        return cls(straddling, points[near], widths[near], pixel_of_ray, shifts)
+
+    def rays(self, of_pixels: Rays) -> Rays:
+        rays = of_pixels[self.pixel_of_ray]
+        return replace(rays, origins=rays.origins + self.shifts)
+
+    def covered(self, values: Float[Tensor, "m"]) -> Float[Tensor, "m"]:
+        """The near side's share of each straddling pixel, from the field at `points`."""
+        return ndtr(-values / self.widths)
+
+    def sides(self, of_rays: Shaped[Tensor, "n+m"]) -> tuple[Shaped[Tensor, "m"], Shaped[Tensor, "m"]]:
+        """Near and far."""
+        return of_rays[self.straddling], of_rays[len(of_rays) - len(self.straddling) :]
+
+    def of_pixels(
+        self, of_rays: Shaped[Tensor, "n+m"], straddling: Shaped[Tensor, "m"]
+    ) -> Shaped[Tensor, "n"]:
+        return of_rays[: len(of_rays) - len(straddling)].index_copy(0, self.straddling, straddling)
