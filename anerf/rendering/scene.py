@@ -47,6 +47,10 @@ class Scene:
         """From 0 to 1: how far a measured first shape, solid wherever in doubt, lacks masks to bound it."""
         return self.unmasked * self.measured
 
+    def by_intricacy(self, factor: float) -> float:
+        """1 for a smooth object, and `factor` for one that is all fine detail."""
+        return 1 + (factor - 1) * self.intricacy
+
     @cached_property
     def table(self) -> Float[np.ndarray, "4"] | None:
         """The plane that the object stands on, in the normalised frame."""

@@ -53,6 +53,15 @@ model:
     haze: 0.3        # against half-opaque rays, where neither says if the object is there
     distortion: 0.1  # draws each ray's weight to one place
     smoothness: 0.02 # of the normals
+  intricate:        # factors for an object that is covered in detail of a few pixels; a smooth one has 1
+    resolution: 2.2 # of the hash grid, by more levels, and of the occupancy grid
+    features: 3.5   # on feature_resolution
+    samples: 2.3
+    rays: 2
+    effort: 1.7     # updates a step
+    ambient: 5      # on that weight
+    priors: 0.2     # on distortion and smoothness
+    settling: 2.5   # on its start: only a fog shows two surfaces in one pixel
   cuda:              # auto uses the library on a GPU if it loads; or always, never
     tinycudann: auto # for the hash grid
     nerfacc: auto    # for stepping through the occupancy grid

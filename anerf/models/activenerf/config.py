@@ -1,10 +1,11 @@
 """`model=activenerf`: its settings, and how they become a model and its training."""
 
 import logging
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from anerf.models.activenerf.field import FrequencyEncoding, HashEncoding, HashG
 from anerf.models.activenerf.losses import Batch
 from anerf.models.activenerf.migration import convert_former_parts
 from anerf.models.activenerf.model import ActiveNerfModel, VolumeShape
-from anerf.models.activenerf.objective import HULL_MARGIN, ActiveNerfObjective, Recipe
+from anerf.models.activenerf.objective import HULL_MARGIN, ActiveNerfObjective, Intricate, Recipe, Span
 from anerf.rendering.scene import Scene
 from anerf.training.objective import Loss, Method
 
@@ -47,11 +48,42 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
             "model.cuda.tinycudann=always needs model.encoding=hashgrid: change one of them",
         )
 
+    def fitted_to(self, scene: Scene) -> Self:
+        """With the factors of `intricate`, as far as the object is so."""
+        if not scene.intricacy:
+            return self
+        more = Intricate(*map(scene.by_intricacy, astuple(self.intricate)))
+        grid, size, weights = self.hashgrid, self.size, self.weights
+        finer = round(math.log(more.resolution, max(grid.growth, 1.1)))
+        return replace(
+            self,
+            hashgrid=replace(grid, levels=grid.levels + finer, log2_size=min(grid.log2_size + finer, 24)),
+            size=replace(
+                size,
+                samples=round(size.samples * more.samples),
+                rendered_samples=round(size.rendered_samples * more.samples),
+                occupancy=min(round(size.occupancy * more.resolution), 512),
+                feature_resolution=min(round(size.feature_resolution * more.features), 256),
+            ),
+            rays=round(self.rays * more.rays),
+            weights=replace(
+                weights,
+                ambient=weights.ambient * more.ambient,
+                distortion=weights.distortion * more.priors,
+                smoothness=weights.smoothness * more.priors,
+            ),
+            settling=Span(
+                self.settling.start * more.settling,
+                self.settling.end + self.settling.start * (more.settling - 1),
+            ),
+        )
+
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> ActiveNerfModel:
+        fitted = self.fitted_to(scene)
         encoding: HashEncoding | FrequencyEncoding
         if self.encoding == "hashgrid":
             tinycudann = self.cuda.load_tinycudann(device)
-            encoding = HashEncoding(self.hashgrid, backend, tinycudann)
+            encoding = HashEncoding(fitted.hashgrid, backend, tinycudann)
             encoder = "tinycudann" if tinycudann else backend
         else:
             encoding, encoder = FrequencyEncoding(self.frequencies), "torch"
@@ -60,7 +92,7 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
         logger.info(
             "%s encoding: %s; occupancy grid: %s; compositing: nerfacc", self.encoding, encoder, sampler
         )
-        model = ActiveNerfModel(scene, encoding, self.size, self.active, self.brdf, backend, use_nerfacc)
+        model = ActiveNerfModel(scene, encoding, fitted.size, self.active, self.brdf, backend, use_nerfacc)
         model.register_load_state_dict_pre_hook(convert_former_parts)
         return model.to(device)
 
@@ -83,7 +115,7 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
 
     def losses(self, model: ActiveNerfModel) -> list[Loss[Batch]]:
         """Extend this list to add a loss."""
-        weights = self.weights
+        weights = self.fitted_to(model.scene).weights
         ambient_weight = weights.ambient * model.scene.has_off if self.active else 1
         scales: dict[str, Any] = {"small_error": self.small_error, "large_error": self.large_error}
         return [
@@ -98,4 +130,4 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
 
     def objective(self, model: ActiveNerfModel, views: Sequence[View], seed: int) -> ActiveNerfObjective:
         self.cuda.require_demanded(model.has_mask.device)
-        return ActiveNerfObjective(model, views, self, self.losses(model), seed)
+        return ActiveNerfObjective(model, views, self.fitted_to(model.scene), self.losses(model), seed)

@@ -63,6 +63,25 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Intricate:
+    """Factors for an object that is covered in fine detail. A smooth one has 1 for each."""
+
+    resolution: float
+    features: float
+    samples: float
+    rays: float
+    effort: float
+    ambient: float
+    priors: float
+    settling: float
+
+    def __post_init__(self) -> None:
+        require_all(
+            self, lambda factor: 0 < factor <= 16, "model.intricate.{} must be above 0, and at most 16"
+        )
+
+
+@dataclass(frozen=True)
 class Recipe:
     rays: int
     stages: Stages
@@ -77,6 +96,7 @@ class Recipe:
     large_error: float
     level_blur: float
     steps_per_refresh: int
+    intricate: Intricate
 
     def __post_init__(self) -> None:
         require(64 <= self.rays <= 1 << 22, f"model.rays must be from 64 to {1 << 22}")
@@ -112,6 +132,9 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
             self.nearby.copy_(torch.from_numpy(levels))
         if recipe.rays_at_flanks and model.pattern is not None:
             favour_flanks(self.pixels, imagers, chosen, recipe.rays_at_flanks)
+
+    def effort(self, progress: float) -> float:
+        return max(self.model.scene.by_intricacy(self.recipe.intricate.effort), 1)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, decayed = self.model, self.recipe.rates, self.recipe.decay.rate

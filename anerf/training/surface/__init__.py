@@ -34,7 +34,8 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
     def sized(self, scene: Scene, views: Sequence[View]) -> Scene:
         shapes = [scene.silhouette(view) for view in views]
         return replace(
-            scene, grid=self.size.grid(scene, thin_width(shapes), self.intricate.times("resolution", scene))
+            scene,
+            grid=self.size.grid(scene, thin_width(shapes), scene.by_intricacy(self.intricate.resolution)),
         )
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> SurfaceModel:

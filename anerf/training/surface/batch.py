@@ -139,7 +139,7 @@ class Batches:
             hits = hits.first(count)
         ambient_weight = 1.0 if parallax is None else 1 + parallax[:count]
         if progress >= self.recipe.starts.paint:
-            ambient_weight = ambient_weight * self.recipe.intricate.times("ambient", model.scene)
+            ambient_weight = ambient_weight * model.scene.by_intricacy(self.recipe.intricate.ambient)
         noise = model.noise(active.detach().relu() / model.scene.active_level)
 
         gaps = self._gaps(field, grazed, values[1], gradients[1], places)
@@ -212,7 +212,7 @@ class Batches:
             point = hits.point.detach()
             if parallax is not None and progress >= self.recipe.starts.paint:
                 # Within a pixel, relief averages its shading out, which would flatten it.
-                pull *= self.recipe.intricate.times("shading", model.scene)
+                pull *= model.scene.by_intricacy(self.recipe.intricate.shading)
                 # The texture lies on the surface, so only a slide along that changes it.
                 point = point + parallax[:, None] * perpendicular(hits.point - point, hits.normal.detach())
             hits = replace(hits, point=point, normal=hits.normal.detach().lerp(hits.normal, min(pull, 1)))

@@ -60,7 +60,9 @@ class SurfaceObjective(SumOfLosses[Batch]):
         weakness = max(by_images, by_cells, by_masks) * (
             by_masks if scene.table is not None and not scene.right_cameras else 1
         )
-        return min(weakness * amount * self.recipe.intricate.times("effort", scene), self.recipe.most_effort)
+        return min(
+            weakness * amount * scene.by_intricacy(self.recipe.intricate.effort), self.recipe.most_effort
+        )
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine

@@ -27,7 +27,7 @@ class RaySource:
     def __init__(
         self, imagers: Sequence[View], scene: Scene, recipe: SurfaceRecipe, active: bool, device: torch.device
     ) -> None:
-        self.count = round(recipe.rays * recipe.intricate.times("rays", scene))
+        self.count = round(recipe.rays * scene.by_intricacy(recipe.intricate.rays))
         self.silhouettes = Silhouettes(imagers, scene, device)
         # One imager leaves the pattern's offset nearly free. The table is at a known depth, and so fixes it.
         margin = 0.0 if scene.table is None else _RIM if scene.right_cameras else _TABLE_MARGIN

@@ -133,9 +133,6 @@ class Intricate:
             self, lambda factor: 0 < factor <= 16, "model.intricate.{} must be above 0, and at most 16"
         )
 
-    def times(self, name: str, scene: Scene) -> float:
-        return 1 + (getattr(self, name) - 1) * scene.intricacy
-
 
 @dataclass(frozen=True)
 class SurfaceRecipe:
