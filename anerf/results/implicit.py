@@ -72,6 +72,6 @@ def from_depth_maps(
         return fusion.band * np.where(is_framed, fusion.votes(bounds, offsets).ahead, 1)
 
     def is_measured(points: Points) -> Bool[np.ndarray, "n"]:
-        return replace(fusion, error=voxel / 3).votes(bounds, points - bounds.centre).measured > quorum / 3
+        return replace(fusion, error=voxel / 3).votes(bounds, points - bounds.centre).measured > quorum / 2
 
     return Implicit(distances, bounds, 2 * voxel, is_measured)

@@ -8,7 +8,7 @@ from anerf.geometry.solid import Solid, heights
 from anerf.geometry.surface import Surface
 
 _LEVEL, _WALL = 0.9, 0.3  # Cosines between a normal and the table's.
-_LEAST_SUNK = 0.05  # The share of a low piece that must lie under the table.
+_LEAST_OUTSIDE = 0.05  # The share of a low piece that must lie under the table, or far out on it.
 
 
 def trimmed(mesh: Surface, first_shape: Solid | None, least_vertices: int) -> Surface:
@@ -17,15 +17,16 @@ def trimmed(mesh: Surface, first_shape: Solid | None, least_vertices: int) -> Su
     within, keep = np.ones(len(mesh.points), bool), np.ones(len(mesh.faces), bool)
     if first_shape is not None:
         cell, table = first_shape.cell, first_shape.table
-        within = first_shape.distance_at(mesh.points) <= cell / 2
+        apart = first_shape.distance_at(mesh.points) / cell
+        within = apart <= 0.5
         if table is not None:
             height, upwards = heights(table, mesh.points), mesh.normals @ table[:3]
             is_table = (height < 2 * cell) & (upwards > _LEVEL) & ~within
             # Matching cannot tell so low a ledge from the table, even at the object's foot. Walls stay.
             is_ledge = (height < cell) & (np.abs(upwards) > _WALL)
-            # A bowl's floor is as low, but nowhere runs down into the table.
+            # A bowl's floor is as low, but walled in.
             low = pieces_of(mesh.faces[(height < 2 * cell)[mesh.faces].all(1)], len(height))
-            is_outside = supported(low, (height < 0) - _LEAST_SUNK, 1)
+            is_outside = supported(low, ((height < 0) | (apart > 3)) - _LEAST_OUTSIDE, 1)
             keep = ~((height < 0) | ((is_ledge | is_table) & is_outside))[mesh.faces].any(1)
     pieces = pieces_of(mesh.faces[keep], len(mesh.points))
     # If none reaches it, as in a fog, the largest is kept.

@@ -67,7 +67,7 @@ def test_it_learns_a_sphere(new_trainer, errors, views, capture, device):
         "no masks": spheres.sphere_views(masked=False),
         "on only": [replace(view, off=0 * view.off, has_off=False) for view in views],
     }[capture]
-    trainer = new_trainer("activenerf", EVEN_RAYS, views=shown, steps=250, device=device)
+    trainer = new_trainer("activenerf", EVEN_RAYS, views=shown, steps=350, device=device)
     list(trainer.run())
     found = errors(trainer.model)
     if capture == "on only":  # Even light may as well be the pattern's as the room's.

@@ -22,3 +22,17 @@ def test_the_table_clutter_and_specks_are_cut_but_neither_a_thin_plate_nor_a_cru
     on_plate, on_crumb = (abs(part.distance(kept)) < 0.6 for part in (plate, crumb))
     assert (on_plate | on_crumb).all() and on_crumb.any()
     assert (kept[on_plate, 2] > 1.3).sum() >= 38 * 38
+
+
+def test_a_floor_as_low_as_a_ledge_stays_if_it_is_walled_in():
+    bounds = Bounds(np.zeros(3), np.full(3, 32.0))
+    points = bounds.cell_centres((64, 64, 64))
+    tray = np.maximum(
+        Box((-20, -20, -3), (20, 20, 9)).distance(points),
+        -Box((-15, -15, 0.7), (15, 15, 20)).distance(points),
+    )
+    solid = Solid(bounds, tray < 0, np.array([0.0, 0, 1, 0]), tray.astype(np.float16))
+    ledge = Box((15, -8, -3), (28, 8, 0.7)).distance(points)
+    vertices, faces, normals, _ = marching_cubes(np.minimum(tray, ledge), 0)
+    kept = trimmed(Surface(vertices - 31.5, faces, -normals), solid, 24).points
+    assert (abs(kept[:, :2]).max(1) < 14).sum() >= 28 * 28 and kept[:, 0].max() < 22

@@ -89,7 +89,8 @@ class Batches:
         # Exact masks hold the edges of a smooth object, for less work.
         self._splits_pixels = model.splits_pixels and max(scene.measured, scene.intricacy) > 0
         sharpness = min(_SHARP_CELL * scene.pixel_size / model.shape.layout.cell, 1) ** 2
-        self._edge_pull = sharpness * max(scene.measured, scene.intricacy)
+        # Among few views, the noise on one outline would raise a spike that no other sees.
+        self._edge_pull = sharpness * max(scene.measured, scene.intricacy) / max(self.scarcity, 1) ** 2
         jitters = torch.randn(3, _JITTERS + self.source.count, generator=torch.Generator().manual_seed(seed))
         self._jitters = jitters.to(device).T
 
