@@ -11,10 +11,12 @@ model:
     most_refinement: 1.2
     feature_resolution: 20
     texture_resolution: 48
+  scales:
+    footprint: 0.3
   intricate:
     rays: 2
 train:
-  steps: 200
+  steps: 240
 extract:
   subdivisions: 0
   points: 100000

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from anerf.capture.types import View
 from anerf.errors import require
-from anerf.geometry.images import Image, blurred, each
+from anerf.geometry.images import blurred, each
 from anerf.rendering.scene import Scene
 from anerf.training.pixels import Pixels, PixelTable, around, favour_flanks
 from anerf.training.surface.settings import SurfaceRecipe
@@ -30,16 +30,10 @@ class RaySource:
         self.count = round(recipe.rays * scene.by_intricacy(recipe.intricate.rays))
         self.silhouettes = Silhouettes(imagers, scene, device)
         # One imager leaves the pattern's offset nearly free. The table is at a known depth, and so fixes it.
-        margin = 0.0 if scene.table is None else _RIM if scene.right_cameras else _TABLE_MARGIN
-        beyond = max(margin or -_RIM, _RIM * (2 * scene.measured - 1))
-
-        def trained_on(view: View, distance: Image) -> Bool[np.ndarray, "height width"]:
-            if view.mask is None:
-                return distance < beyond
-            return (distance < margin) & (np.abs(distance) > _RIM)
-
+        margin = -_RIM if scene.table is None else _RIM if scene.right_cameras else _TABLE_MARGIN
+        beyond = max(margin, _RIM * (2 * scene.measured - 1))
         chosen = [
-            trained_on(view, distance) & (view.valid is None or view.valid)
+            (distance < (beyond if view.mask is None else -_RIM)) & (view.valid is None or view.valid)
             for view, distance in zip(imagers, self.silhouettes.distances, strict=True)
         ]
         self._pixels = PixelTable.of_views(imagers, chosen, device)
