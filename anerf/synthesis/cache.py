@@ -14,7 +14,7 @@ from anerf.capture.writer import check_realsense_calibration, write_realsense_ca
 from anerf.errors import AnerfError, require
 from anerf.geometry.camera import Intrinsics
 from anerf.synthesis.keys import capture_key, description
-from anerf.synthesis.light_store import locked
+from anerf.synthesis.locks import locked
 from anerf.synthesis.recipe import Recipe, Rig, with_variant_chosen
 
 RECIPE_FILE = "recipe.json"

@@ -1,40 +1,21 @@
 """Traced radiance, kept view by view: the slow part, which is resumed and shared between recipes."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
-from filelock import FileLock, Timeout
 from jaxtyping import Float
 from tqdm import tqdm
 
 from anerf.errors import AnerfError
 from anerf.runs.files import atomic_path
+from anerf.synthesis.locks import locked
 from anerf.synthesis.poses import Station
 from anerf.synthesis.tracer import Tracer
 
 BRIGHTEST = float(np.finfo(np.float16).max)
-logger = logging.getLogger(__name__)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Makes `folder`, and waits until no other job is writing in it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".synth.lock")
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        logger.info("waiting for another job that is writing in %s", folder)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @dataclass(frozen=True)
