@@ -94,6 +94,11 @@ def plane_nearness(camera: Camera, plane: Float[np.ndarray, "4"]) -> Float[np.nd
     return towards / (plane[:3] @ camera.position + plane[3])
 
 
+def plane_image(camera: Camera, plane: Float[np.ndarray, "4"]) -> Image:
+    """One over the plane's z-depth, at each pixel."""
+    return ramp(plane_nearness(camera, plane), camera)
+
+
 def depth_from(nearness: Image) -> Image:
     """0 where there is no surface ahead."""
     return np.divide(1, nearness, out=np.zeros_like(nearness), where=nearness > 0)

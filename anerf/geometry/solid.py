@@ -11,7 +11,7 @@ from scipy.ndimage import binary_erosion, map_coordinates
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.geometry.images import depth_from, plane_nearness, ramp
+from anerf.geometry.images import depth_from, plane_image
 from anerf.geometry.voxels import Volume, distance_from_occupancy
 
 Plane = Float[np.ndarray, "4"]  # (normal, offset): normal · x + offset is the height above it.
@@ -90,7 +90,7 @@ class Solid:
         """With its table; 0 where there is neither."""
         near = self.nearness(camera)
         if self.table is not None:
-            near = np.maximum(near, ramp(plane_nearness(camera, self.table), camera))
+            near = np.maximum(near, plane_image(camera, self.table))
         return depth_from(near)
 
     def silhouette(self, camera: Camera) -> Bool[np.ndarray, "height width"]:

@@ -60,12 +60,14 @@ def relief(image: Image, level: float) -> Image:
 
 def _intricacy(regions: Sequence[tuple[View, Image]], level: float) -> float:
     """By the relief in the room's light. The on images must show it too, or it is only noise."""
+    if not regions[0][0].has_off:
+        return 0.0
     parts = []
     for view, region in regions:
         inside = cv2.erode((region > 0.5).astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
         parts.append([relief(image, level)[inside] for image in (view.off, view.on)])
     off, on = np.concatenate(parts, 1)
-    if not (regions[0][0].has_off and len(off)):
+    if not len(off):
         return 0.0
     shared = off @ on / np.sqrt((off @ off) * (on @ on) + 1e-30)
     return float(np.interp(np.median(np.abs(off)), _RELIEF, (0, 1)) * np.interp(shared, _SHARED, (0, 1)))

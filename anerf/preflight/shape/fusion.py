@@ -11,7 +11,7 @@ from jaxtyping import Float
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.geometry.images import Image, each, plane_nearness, ramp
+from anerf.geometry.images import Image, each, plane_image
 from anerf.geometry.solid import Plane, Solid, heights
 from anerf.geometry.voxels import Voxels
 from anerf.preflight.shape.hull import VisualHull
@@ -81,7 +81,7 @@ class Fusion:
         def possible(view: DepthMap) -> DepthMap:
             depth, camera = view.depth.copy(), view.camera
             if self.table is not None:
-                near = ramp(plane_nearness(camera, self.table), camera)
+                near = plane_image(camera, self.table)
                 # Farther off, the table may have ended.
                 is_near = near * (np.linalg.norm(target.centre - camera.position) + 2 * target.scale) > 1
                 bands_below = (depth * near - 1) * (heights(self.table, camera.position) / self.band)

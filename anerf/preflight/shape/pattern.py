@@ -16,8 +16,7 @@ from anerf.geometry.images import (
     Image,
     blurred,
     each,
-    plane_nearness,
-    ramp,
+    plane_image,
     reprojected,
     standardised,
     summed,
@@ -70,7 +69,7 @@ class Pattern:
     ) -> None:
         def cast_back(i: int) -> tuple[Image, Image]:
             camera, projector = rig.cameras[i], rig.projectors[i]
-            of_table = ramp(plane_nearness(projector, table), projector)
+            of_table = plane_image(projector, table)
             of_solid = solid.nearness(projector) if solid else np.zeros_like(of_table)
             # What lies just beside a rough solid is likelier more of it. So a flat part grows from its rim.
             of_solid = cv2.dilate(of_solid, np.ones((7, 7)))

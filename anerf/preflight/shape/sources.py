@@ -15,7 +15,7 @@ from anerf.capture.selection import spread_order
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds, bounds_from_cameras
-from anerf.geometry.images import Image, blurred, depth_from, each, plane_nearness, ramp
+from anerf.geometry.images import Image, blurred, depth_from, each, plane_image
 from anerf.geometry.solid import Plane, Solid
 from anerf.kernels import Backend
 from anerf.preflight.shape.carving import COARSE_CELLS, carved, is_closed, located, room_around, uncarved
@@ -104,7 +104,7 @@ class _Sources:
 
         shown = shows_table(rig, table, self.target)
         backdrops = [
-            DepthMap(camera, depth_from(ramp(plane_nearness(camera, table), camera)) * pixels)
+            DepthMap(camera, depth_from(plane_image(camera, table)) * pixels)
             for camera, pixels in zip(self.cameras, shown, strict=True)
         ]
         rough = replace(self._fusion(backdrops, _OUTLINE_ERROR * self.pixel, table), trust=0)
