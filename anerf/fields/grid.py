@@ -8,6 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from anerf.geometry.bounds import Bounds
+from anerf.geometry.vectors import constant
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class GridLayout:
         return cls(tuple(shape.tolist()), cell)
 
     def to_cells(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
-        return points / self.cell + points.new_tensor([(size - 1) / 2 for size in self.shape])
+        return points / self.cell + constant([(size - 1) / 2 for size in self.shape], points)
 
     def world_bounds(self, frame: Bounds) -> Bounds:
         return Bounds(frame.centre, np.array(self.shape) * self.cell / 2 * frame.scale)

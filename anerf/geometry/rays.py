@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
+from anerf.geometry.vectors import constant
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,10 @@ class Rays:
         return len(self.origins)
 
     def __getitem__(self, index: slice | Tensor) -> "Rays":
-        return Rays(*(part.t()[..., index].t() for part in vars(self).values()))  # Batch along memory.
+        parts = [part.t() for part in vars(self).values()]  # Batch along memory.
+        if isinstance(index, Tensor) and index.dtype == torch.long:  # Its gradient needs no sorting.
+            return Rays(*(part.index_select(-1, index).t() for part in parts))
+        return Rays(*(part[..., index].t() for part in parts))
 
     def split(self, count: int) -> tuple["Rays", "Rays"]:
         """The first `count` and the rest. Unlike slices, their gradients keep the batch along memory."""
@@ -114,13 +118,13 @@ class Rig(nn.Module):
 def span_in_box(rays: Rays, bounds: Bounds) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
     """Where rays enter and leave the scene's box. One that misses leaves before it enters."""
     inverse = 1 / rays.directions.where(rays.directions.abs() > 1e-9, 1e-9)
-    middle, reach = -rays.origins * inverse, inverse.abs() * inverse.new_tensor(bounds.normalised_half_size)
+    middle, reach = -rays.origins * inverse, inverse.abs() * constant(bounds.normalised_half_size, inverse)
     return (middle - reach).amax(1).clamp(min=0), (middle + reach).amin(1)
 
 
 def distance_to_plane(rays: Rays, plane: Float[np.ndarray, "4"]) -> Float[Tensor, "n"]:
     """From above. It is very large for a ray that does not descend."""
-    normal = rays.origins.new_tensor(plane[:3])
+    normal = constant(plane[:3], rays.origins)
     return (rays.origins @ normal + float(plane[3])) / (-rays.directions @ normal).clamp(min=1e-6)
 
 

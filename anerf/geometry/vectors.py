@@ -5,9 +5,11 @@ functions work on either layout, and keep that one.
 """
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 # The fewest points that give a centred gradient or a blur that is the same in every direction.
@@ -34,3 +36,18 @@ def one_after_another(batches: Sequence[Float[Tensor, "_ k"]]) -> Float[Tensor, 
 
 def side_by_side(columns: Sequence[Float[Tensor, "n *k"]]) -> Float[Tensor, "n total"]:
     return torch.cat([column.T if column.ndim == 2 else column[None] for column in columns]).T
+
+
+def constant(values: Any, like: Tensor) -> Tensor:
+    """A row of numbers, or a tuple of tuples, uploaded once: `new_tensor` waits for a GPU every time."""
+    return _constant(tuple(values), like.dtype, like.device)
+
+
+@cache
+def _constant(values: tuple[Any, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(values, dtype=dtype, device=device)
+
+
+def worth_computing(needed: Bool[Tensor, "n"]) -> Int[Tensor, "m"]:
+    """The needed places. On a GPU it is all places, since a count that varies would have to be waited for."""
+    return needed.nonzero()[:, 0] if needed.is_cpu else torch.arange(len(needed), device=needed.device)

@@ -4,6 +4,7 @@ Points lie in [0, 1]³. The table is one flat vector: level after level, and an 
 Differentiable in the table, not in the points.
 """
 
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -148,18 +149,25 @@ def _backward(
             add_to(d_levels, (level, at + _NEXT), weights[corner] * d_other)
 
 
+@lru_cache(maxsize=8)
+def _level_lengths(layout: Int[Tensor, "levels 3"]) -> list[int]:
+    """Kept for each layout, as reading one waits for a GPU."""
+    return (FEATURES_PER_LEVEL * layout[:, 2]).tolist()
+
+
 class _HashEncode(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, scales: Tensor, layout: Tensor, points: Tensor) -> Tensor:
         features = points.new_empty(len(points), FEATURES_PER_LEVEL * len(scales))
         _forward(len(points), table, scales, layout, points, features)
         ctx.save_for_backward(scales, layout, points)
+        ctx.lengths = _level_lengths(layout)
         return features
 
     @staticmethod
     def backward(ctx: Any, d_features: Tensor) -> tuple[Tensor, None, None, None]:
         scales, layout, points = ctx.saved_tensors
-        lengths = (FEATURES_PER_LEVEL * layout[:, 2]).tolist()
+        lengths = ctx.lengths
         # A row for each level, so that threads share out the levels, which are equal work.
         d_levels = points.new_zeros(len(lengths), max(lengths))
         _backward(len(points), d_levels, scales, layout, points, d_features.contiguous())

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics
+from anerf.geometry.vectors import constant
 from anerf.kernels import Backend
 from anerf.kernels.texture import sample_texture
 
@@ -56,7 +57,7 @@ class Pattern(nn.Module):
     def forward(self, tangents: Float[Tensor, "*batch 2"]) -> Float[Tensor, "*batch"]:
         """Intensity in the directions (x / z, y / z). Differentiable in the directions too."""
         lens = self.intrinsics
-        scale, offset = tangents.new_tensor([[lens.fx, lens.fy], [lens.cx, lens.cy]])
+        scale, offset = constant((lens.fx, lens.fy), tangents), constant((lens.cx, lens.cy), tangents)
         return self.read(torch.addcmul(offset, tangents, scale).reshape(-1, 2)).reshape(tangents.shape[:-1])
 
     def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:

@@ -20,21 +20,31 @@ class Adam:
         self._parameters = [parameter for _, parameters in self._groups for parameter in parameters]
         self._moments: dict[Tensor, dict[str, Tensor]] = {}
         self._rates: list[float] = []
+        # A recorded update reads its rates here.
+        self._on_gpu = torch.zeros(len(groups)).cuda() if any(p.is_cuda for p in self._parameters) else None
 
     def begin_step(self, step: int, progress: float) -> None:
-        """Clears the gradients, and freezes the groups whose rate is zero."""
-        self._rates = [group.rate(progress) * (step % group.every == 0) for group, _ in self._groups]
+        """Sets the rates, and freezes the groups whose rate is zero."""
+        self._rates = [
+            group.rate(progress) * (step % group.every == 0 if self._on_gpu is None else 1 / group.every)
+            for group, _ in self._groups
+        ]
+        if self._on_gpu is not None:
+            self._on_gpu.copy_(torch.tensor(self._rates), non_blocking=True)
         for (_, parameters), rate in zip(self._groups, self._rates, strict=True):
             for parameter in parameters:
-                parameter.grad = None
                 parameter.requires_grad_(rate > 0)
+
+    def zero_grad(self) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
 
     @torch.no_grad()
     def step(self) -> None:
+        rates = self._rates if self._on_gpu is None else self._on_gpu.unbind()
         updates = [
-            (group, rate, [parameter for parameter in parameters if parameter.grad is not None])
-            for (group, parameters), rate in zip(self._groups, self._rates, strict=True)
-            if rate > 0
+            (group, rate, [one for one in parameters if one.requires_grad and one.grad is not None])
+            for (group, parameters), rate in zip(self._groups, rates, strict=True)
         ]
         if steps := [self._moments_of(parameter)["step"] for *_, moved in updates for parameter in moved]:
             torch._foreach_add_(steps, 1)
@@ -42,7 +52,7 @@ class Adam:
             if moved:
                 self._update(moved, group, rate)
 
-    def _update(self, parameters: list[Any], group: ParameterGroup, rate: float) -> None:
+    def _update(self, parameters: list[Any], group: ParameterGroup, rate: float | Tensor) -> None:
         means, squares, steps = (
             [self._moments[parameter][key] for parameter in parameters]
             for key in ("exp_avg", "exp_avg_sq", "step")

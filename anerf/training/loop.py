@@ -3,17 +3,23 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from jaxtyping import Float
+from torch import Tensor, nn
 
 from anerf.errors import AnerfError
 from anerf.training.adam import Adam
+from anerf.training.graphs import Replayer
 from anerf.training.objective import Objective
-from anerf.training.pixels import derived_seed
+from anerf.training.pixels import Step, derived_seed
 
 _GOLDEN_RATIO = 0.618
+_STRETCHES, _STEPS_IN_A_STRETCH = 50, (15, 200)  # A GPU's graph is recorded anew for each.
+
+Losses = tuple[list[str], Float[Tensor, "terms"]]
 
 
 class DivergedError(AnerfError):
@@ -29,8 +35,11 @@ class Trainer:
     step: int = 0  # How many are done.
 
     def __post_init__(self) -> None:
-        self._optimiser = Adam(self.objective.parameter_groups())
+        groups = self.objective.parameter_groups()
+        self._optimiser = Adam(groups)
         self._generator = torch.Generator(next(self.model.parameters()).device)
+        learns_on_gpu = groups and self._generator.device.type == "cuda"
+        self.replayer = Replayer[Losses](self._generator) if learns_on_gpu else None
 
     def run(self) -> Iterator[dict[str, float]]:
         """Takes the remaining steps, and yields the losses of each."""
@@ -41,22 +50,31 @@ class Trainer:
             effort = getattr(self.objective, "effort", lambda _: 1)(progress)
             # A fraction of an update is taken in that share of the steps.
             for repeat in range(int(effort + self.step * _GOLDEN_RATIO % 1)):
-                values = self._update(self.step + repeat * self.steps, progress)
+                names, values = self._update(self.step + repeat * self.steps, progress)
+            losses = dict(zip(names, values.tolist(), strict=True))
+            if not math.isfinite(sum(losses.values())):
+                raise self._diverged()
             self.step += 1
-            yield values
+            yield losses
 
-    def _update(self, number: int, progress: float) -> dict[str, float]:
+    def _update(self, number: int, progress: float) -> Losses:
         self._optimiser.begin_step(number, progress)
         self._generator.manual_seed(derived_seed(self.seed, number))
+        if self.replayer is None:
+            return self._descend(number, progress)
+        shortest, longest = _STEPS_IN_A_STRETCH
+        stretch = self.step // min(max(self.steps // _STRETCHES, shortest), longest)
+        learning = [parameter.data_ptr() for parameter in self.model.parameters() if parameter.requires_grad]
+        return self.replayer.run(partial(self._descend, progress=progress), number, (stretch, *learning))
+
+    def _descend(self, number: Step, progress: float) -> Losses:
+        self._optimiser.zero_grad()
         losses = self.objective.losses(number, progress, self._generator)
         stacked = torch.stack(list(losses.values()))
         if stacked.requires_grad:  # If not, the objective has set the gradients itself.
             stacked.sum().backward()
-        values = dict(zip(losses, stacked.tolist(), strict=True))
-        if not math.isfinite(sum(values.values())):
-            raise self._diverged()
         self._optimiser.step()
-        return values
+        return list(losses), stacked.detach()
 
     def state(self) -> dict[str, Any]:
         """Tensors and numbers only. Refuses a state that a NaN has reached."""

@@ -13,6 +13,7 @@ from anerf.capture.types import View
 from anerf.kernels import Backend
 from anerf.rendering.model import Model
 from anerf.rendering.scene import Scene
+from anerf.training.pixels import Step
 
 ModelType = TypeVar("ModelType", bound=Model)
 Batch = TypeVar("Batch")
@@ -26,7 +27,7 @@ class ParameterGroup:
     rate: Callable[[float], float]  # Of progress, from 0 to 1. At zero the group is frozen.
     betas: tuple[float, float] = (0.9, 0.99)
     epsilon: float = 1e-15
-    every: int = 1  # It learns once in so many steps, and is frozen in between.
+    every: int = 1  # On a CPU it learns once in so many steps; on a GPU at each, that much more slowly.
 
 
 class Objective(Protocol):
@@ -40,7 +41,7 @@ class Objective(Protocol):
         """Checkpoints keep the optimiser's state in this order, so new groups go last."""
         ...
 
-    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
+    def losses(self, step: Step, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
         """Named and already weighted. All randomness comes from `generator` and `step`."""
         ...
 
@@ -62,9 +63,9 @@ class SumOfLosses(ABC, Generic[Batch]):
     hooks: Sequence[Hook] = ()
 
     @abstractmethod
-    def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch: ...
+    def batch(self, step: Step, progress: float, generator: torch.Generator) -> Batch: ...
 
-    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
+    def losses(self, step: Step, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
         batch = self.batch(step, progress, generator)
         acting = [term for term in self.terms if term.weight and progress >= term.start]
         return {term.name: term.weight * term.formula(batch) for term in acting}

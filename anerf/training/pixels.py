@@ -14,6 +14,7 @@ from torch import Tensor
 from anerf.capture.types import View
 from anerf.geometry.images import blurred, each, image_gradient
 
+Step = int | Int[Tensor, ""]  # The number of an update: a tensor where it is replayed, as graphs.py says.
 _LOTS_PER_ROW = 3
 Chosen = Bool[np.ndarray, "height width"]
 
@@ -33,7 +34,7 @@ class Pixels:
     row: Int[Tensor, "n"]  # In the table that they were drawn from.
 
     def __getitem__(self, index: Int[Tensor, "m"]) -> "Pixels":
-        return Pixels(*(part[index] for part in vars(self).values()))
+        return Pixels(*(part.index_select(0, index) for part in vars(self).values()))
 
 
 class PixelTable:
@@ -41,7 +42,7 @@ class PixelTable:
         """The columns are those of `Pixels`, up to its coverage."""
         self.rows = torch.from_numpy(rows).to(device)
         self._lots = torch.arange(len(rows), dtype=torch.int32, device=device)  # Each names a row.
-        self._entries: tuple[object, Tensor, Tensor] | None = None
+        self._entries: tuple[object, Int[Tensor, "3 n"]] | None = None
 
     @classmethod
     def of_views(
@@ -81,7 +82,7 @@ class PixelTable:
         lots = np.repeat(np.arange(len(self), dtype=np.int32), np.diff(ends, prepend=0).astype(int))
         self._lots, self._entries = torch.from_numpy(lots).to(self.rows.device), None
 
-    def batch(self, size: int, step: int, seed: int) -> Pixels:
+    def batch(self, size: int, step: Step, seed: int) -> Pixels:
         """One pixel from each of `size` equal runs of the table, going through each run without repeats.
 
         That is less noisy than drawing at random, and neighbouring rays read neighbouring memory.
@@ -89,15 +90,15 @@ class PixelTable:
         lots, device = len(self._lots), self.rows.device
         size = size if lots else 0
         run = -(-lots // size) if size else 1
-        epoch, turn = divmod(step, run)
-        if self._entries is None or self._entries[0] != (size, epoch, seed):
-            generator = torch.Generator(device).manual_seed(derived_seed(seed, epoch, lots))
-            starts = torch.arange(size, device=device) * lots // max(size, 1)
-            offsets = torch.randint(run, (size,), generator=generator, device=device)
-            self._entries = (size, epoch, seed), starts, offsets
-        _, starts, offsets = self._entries
+        if self._entries is None or self._entries[0] != (size, seed):
+            generator = torch.Generator().manual_seed(derived_seed(seed, lots))
+            starts = torch.arange(size)[None] * lots // max(size, 1)
+            drawn = torch.randint(run, (2, size), generator=generator)
+            self._entries = (size, seed), torch.cat([starts, drawn]).to(device)
+        starts, offsets, shuffles = self._entries[1]
         stride = next(n for n in range(round(0.618 * run), 2 * run + 1) if math.gcd(n, run) == 1)
-        chosen = self._lots.index_select(0, (starts + (offsets + turn * stride) % run).clamp(max=lots - 1))
+        places = (offsets + shuffles * (step // run) + step * stride) % run
+        chosen = self._lots.index_select(0, (starts + places).clamp(max=lots - 1))
         columns = self.rows.index_select(0, chosen).T.contiguous()
         view, _, _, on, off, saturated, coverage = columns
         return Pixels(view.long(), columns[1:3].T, on, off, saturated > 0, coverage, chosen)

@@ -15,6 +15,7 @@ SMALL = {
     "paper": "model.rays=32 model.network.width=16 model.sampling.coarse=12 model.sampling.fine=8 "
     "model.sampling.depths=[0.2,0.4]",
     "surface": "model.rays=256 model.size.resolution=24",
+    "neus": "model.rays=256 model.size.resolution=24",
 }
 
 

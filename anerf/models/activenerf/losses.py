@@ -38,7 +38,7 @@ class Batch:
     ]  # The captured on − off, blurred until it has no dots, over its mean and its gain.
 
     @property
-    def softness(self) -> Scalar:
+    def softness(self) -> float:
         """The share of the losses that harden a fog. On a surface their gradients would drown the dots'."""
         return (1 - self.model.settled) ** 3
 

@@ -35,10 +35,8 @@ def convert_former_parts(model: ActiveNerfModel, state: dict[str, Any], *_: obje
         state["features.values"] = _fitted_grid(model, *_surface_features(model, state))
     if "pattern" in former and "pattern.texels" in state:
         state |= {"pattern.texels": _as_spline(state["pattern.texels"]), "pattern.shift": torch.zeros(2)}
-    if "normals" in former:
-        state["settled"] = torch.zeros(())  # A fog faces the camera everywhere.
-        if "brdf.last.bias" in state:
-            _widen_brdf(model, state)
+    if "normals" in former and "brdf.last.bias" in state:
+        _widen_brdf(model, state)
 
 
 def _surface_features(

@@ -9,6 +9,7 @@ The field holds the object alone. Without masks, the table or else a backdrop sh
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from anerf.fields.grid import GridLayout
 from anerf.fields.mlp import SmallMlp
 from anerf.geometry.camera import Intrinsics
 from anerf.geometry.rays import Rays, distance_to_plane
-from anerf.geometry.vectors import dot, unit
+from anerf.geometry.vectors import constant, dot, unit
 from anerf.kernels import Backend
 from anerf.kernels.features import sample_features
 from anerf.light.pattern import SplinePattern
@@ -97,7 +98,7 @@ class ActiveNerfModel(VolumeModel):
     pattern: SlidingPattern | None
     # Radiance has this ceiling, over the ambient level, or a faint glowing haze could pass for a surface.
     brightest: Float[Tensor, ""]
-    settled: Float[Tensor, ""]  # How far training has gone from a fog, at 0, to a surface, at 1.
+    settled = 0.0  # How far training has gone from a fog, at 0, to a surface, at 1.
 
     def __init__(
         self,
@@ -118,13 +119,21 @@ class ActiveNerfModel(VolumeModel):
         self.radiance = SmallMlp(size.features + 3, size.width, 1)
         self.register_buffer("brightest", torch.tensor(2.0))
         self.backdrop = Backdrop(backend)
-        self.register_buffer("settled", torch.tensor(0.0))
         self.pattern = (
             SlidingPattern(scene.pattern_window, size.texels_per_pixel, backend) if active else None
         )
         self.brdf = Reflectance(size.features + 6, size.width, True) if active and brdf else None
         self.stray_light = StrayLight(scene.imagers, backend) if active else None
         self.log_right_gain = nn.Parameter(torch.zeros(())) if scene.right_cameras else None
+
+    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        """`settled` is no buffer, as Python branches on it, and would wait for a GPU to read it."""
+        super()._save_to_state_dict(state, prefix, keep_vars)
+        state[f"{prefix}settled"] = torch.tensor(self.settled)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        self.settled = float(state.pop(f"{prefix}settled", 0))
+        super()._load_from_state_dict(state, prefix, *others)
 
     def sample(self, rays: Rays) -> Samples:
         return self._query(rays, None)[0]
@@ -186,7 +195,7 @@ class ActiveNerfModel(VolumeModel):
 
         A fog is read throughout. A surface is searched for, and then read nearby.
         """
-        is_surface = bool(self.settled == 1)
+        is_surface = self.settled == 1
         count = self.size.rendered_samples if generator is None or is_surface else self.size.samples
         distances, lengths = self.occupancy.place(rays, count, generator)
         length = lengths[:, :1]
@@ -195,7 +204,7 @@ class ActiveNerfModel(VolumeModel):
                 rays, distances, self.solidity(rays.points_at(distances).flatten(0, 1))
             )
             first_solid_or_densest = logits.clamp(max=0).argmax(1, keepdim=True)
-            window = length * torch.linspace(-1, 1, _WINDOW_SECTIONS + 1).to(length)
+            window = length * torch.linspace(-1, 1, _WINDOW_SECTIONS + 1, device=length.device)
             ends = distances.gather(1, first_solid_or_densest) + window
             return ends, length * (2 / _WINDOW_SECTIONS), logits.amax(1)
         return torch.cat([distances[:, :1] - length, distances], 1), length, None  # To start in the clear.
@@ -236,7 +245,7 @@ class ActiveNerfModel(VolumeModel):
         inputs = torch.cat([features if stage.joint else features.detach(), to_camera, to_light], 1)
         normals = to_camera
         if normal is not None:
-            normals = points.new_tensor(normal).expand_as(points)
+            normals = constant(normal, points).expand_as(points)
         elif self.settled > 0:  # A fog has none.
             own = -unit(self.slopes(points, _NORMAL_REACH * self.scene.pixel_size))
             normals = unit(normals.lerp(own.detach().lerp(own, _SHADING_PULL), self.settled))

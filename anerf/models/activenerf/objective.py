@@ -15,12 +15,13 @@ from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.images import blurred
 from anerf.geometry.rays import Rays, Rig, distance_to_plane, span_in_box
+from anerf.geometry.vectors import worth_computing
 from anerf.models.activenerf.losses import Batch
 from anerf.models.activenerf.model import ActiveNerfModel
 from anerf.models.paper.volume import Stages
 from anerf.runs.settings import require_all
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
-from anerf.training.pixels import PixelTable, favour_flanks
+from anerf.training.pixels import PixelTable, Step, favour_flanks
 from anerf.training.schedules import Decay, ramp
 
 HULL_MARGIN = 1.5  # Occupancy cells outside the visual hull, or the rough solid, that may hold density.
@@ -157,15 +158,16 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
             if part is not None
         ]
 
-    def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
+    def batch(self, step: Step, progress: float, generator: torch.Generator) -> Batch:
         pixels = self.pixels.batch(self.recipe.rays, step, self.seed)
         rays = self.rig.rays(pixels.view, pixels.position)
         model, stage = self.model, self.recipe.stages.at(progress)
         shading = model.shade(rays, stage, generator)
         off, active, opacity = shading.off, shading.active, shading.samples.weights.sum(1)
         if model.scene.table is not None:
-            open_ = pixels.coverage.isnan().nonzero()[:, 0]
-            table = model.shade_table(rays[open_], 1 - opacity[open_], stage)
+            is_open = pixels.coverage.isnan()
+            open_ = worth_computing(is_open)
+            table = model.shade_table(rays[open_], ((1 - opacity) * is_open).index_select(0, open_), stage)
             off, active = off.index_add(0, open_, table.off), active.index_add(0, open_, table.active)
         gains = model.gains(pixels.view)
         shading = replace(shading, off=gains * off, active=gains * active)
@@ -175,7 +177,7 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
         )
 
     def _settle(self, step: int, progress: float) -> None:
-        self.model.settled.fill_(self.recipe.settling.passed(progress))
+        self.model.settled = self.recipe.settling.passed(progress)
 
     def _nearby_level(self, view: View, chosen: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "n"]:
         scene, blur = self.model.scene, self.recipe.level_blur

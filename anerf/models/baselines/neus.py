@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from jaxtyping import Float
-from nerfacc import render_weight_from_alpha
+from nerfacc import render_weight_from_density
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
@@ -25,7 +25,7 @@ from anerf.kernels import Backend
 from anerf.rendering.model import Rendering
 from anerf.rendering.scene import Scene
 from anerf.training.objective import Loss, ParameterGroup, Scalar
-from anerf.training.pixels import PixelTable
+from anerf.training.pixels import PixelTable, Step
 from anerf.training.surface import SurfaceConfig
 from anerf.training.surface.batch import Batch
 from anerf.training.surface.model import Hits, SurfaceModel, following
@@ -48,8 +48,8 @@ class VolumeHits(Hits):
 
 def section_weights(logits: Float[Tensor, "n ends"]) -> Float[Tensor, "n ends-1"]:
     """From s · f at the sections' ends. The first section also stands for all that lies before it."""
-    outside = pad(logsigmoid(logits[:, 1:]), (1, 0))
-    return render_weight_from_alpha(-outside.diff().clamp(max=0).expm1())[0]
+    depths = -pad(logsigmoid(logits[:, 1:]), (1, 0)).diff().clamp(max=0)
+    return render_weight_from_density(torch.zeros_like(depths), torch.ones_like(depths), depths)[0]
 
 
 class NeusModel(SurfaceModel):
@@ -76,7 +76,9 @@ class NeusModel(SurfaceModel):
             # The tracer reads the grid roughly, and a sharp window would miss the spline's own zero.
             centre = traced + values / slope.clamp(min=_LEAST_SLOPE) * (slope > _LEAST_SLOPE)
             reach = REACH / sharpness / slope.clamp(min=_LEAST_SLOPE)
-            ends = centre[:, None] + reach[:, None] * torch.linspace(-1, 1, self.samples + 1).to(traced)
+            ends = centre[:, None] + reach[:, None] * torch.linspace(
+                -1, 1, self.samples + 1, device=traced.device
+            )
         along = rays.points_at(ends).flatten(0, 1)
         heights, slopes = field(along.detach())
         weights = section_weights(sharpness * following(along, heights, slopes).view_as(ends))
@@ -151,7 +153,7 @@ class NeusObjective(SurfaceObjective):
         ]
         self.rims = PixelTable.of_views(imagers, rims, model.log_sharpness.device)
 
-    def batch(self, step: int, progress: float, generator: torch.Generator) -> NeusBatch:
+    def batch(self, step: Step, progress: float, generator: torch.Generator) -> NeusBatch:
         batch = super().batch(step, progress, generator)
         assert isinstance(batch.hits, VolumeHits)
         opacity, coverage = batch.hits.opacity, batch.pixels.coverage

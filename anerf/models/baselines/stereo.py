@@ -31,6 +31,7 @@ from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 from anerf.results.implicit import from_depth_maps
 from anerf.training.objective import Method, ParameterGroup, Scalar
+from anerf.training.pixels import Step
 
 _BAND = 3  # Cells on each side of the surface.
 
@@ -164,5 +165,5 @@ class _NothingToLearn:
     def parameter_groups(self) -> list[ParameterGroup]:
         return []
 
-    def losses(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
+    def losses(self, step: Step, progress: float, generator: torch.Generator) -> dict[str, Scalar]:
         return {"unmatched": self.unmatched}

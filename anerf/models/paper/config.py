@@ -18,7 +18,7 @@ from anerf.models.paper.network import NerfShape
 from anerf.models.paper.volume import Stages
 from anerf.rendering.scene import Scene
 from anerf.training.objective import Loss, Method, ParameterGroup, Scalar, SumOfLosses
-from anerf.training.pixels import Pixels, PixelTable
+from anerf.training.pixels import Pixels, PixelTable, Step
 from anerf.training.schedules import Decay
 
 logger = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class PaperObjective(SumOfLosses[Batch]):
         rate = Decay(0, self.config.rate_falls).rate(self.config.rate)
         return [ParameterGroup(self.model.parameters(), rate, betas=(0.9, 0.999), epsilon=1e-8)]
 
-    def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
+    def batch(self, step: Step, progress: float, generator: torch.Generator) -> Batch:
         stage = self.config.stages.at(progress)
         pixels = self.pixels.batch(self.config.rays, step, self.seed)
         shading = self.model.shade(self.rig.rays(pixels.view, pixels.position), stage, generator)

@@ -14,7 +14,7 @@ from torch.nn.functional import grid_sample, softplus
 
 from anerf.errors import require
 from anerf.geometry.rays import Rays
-from anerf.geometry.vectors import unit
+from anerf.geometry.vectors import constant, unit
 from anerf.light.pattern import Pattern
 from anerf.models.paper.compositing import Samples, accumulate, composite, expected_distance
 from anerf.models.paper.network import Nerf, NerfNetwork, NerfShape
@@ -32,7 +32,7 @@ class BilinearPattern(Pattern):
 
     def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
         image = softplus(self.texels, _SOFTPLUS_BETA)
-        centred = positions * (2 / (positions.new_tensor(image.shape[::-1]) - 1)) - 1
+        centred = positions * (2 / (constant(image.shape[::-1], positions) - 1)) - 1
         values = grid_sample(
             image[None, None], centred[None, None], padding_mode="reflection", align_corners=True
         )
@@ -117,7 +117,7 @@ class PaperModel(VolumeModel):
         return self.fine.raw_density(self.fine.trunk(self._in_metres(points)))[:, 0]
 
     def _in_metres(self, points: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3"]:
-        return points * self.scene.bounds.scale + points.new_tensor(self.scene.bounds.centre)
+        return points * self.scene.bounds.scale + constant(self.scene.bounds.centre, points)
 
     def _query(
         self, nerf: Nerf, rays: Rays, distances: Float[Tensor, "n samples"], generator: torch.Generator | None

@@ -12,7 +12,7 @@ from torch import Tensor
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.rays import Rays, span_in_box
-from anerf.geometry.vectors import TETRAHEDRON, unit
+from anerf.geometry.vectors import TETRAHEDRON, constant, unit
 from anerf.models.paper.compositing import Samples, accumulate, surface_distance
 from anerf.rendering.model import DepthMode, Model, Rendering
 from anerf.rendering.scene import Scene
@@ -71,7 +71,7 @@ class VolumeModel(Model):
 
     def slopes(self, points: Float[Tensor, "n 3"], reach: float) -> Float[Tensor, "n 3"]:
         """The gradient of solidity, by finite differences."""
-        corners = points.new_tensor(TETRAHEDRON)
+        corners = constant(TETRAHEDRON, points)
         values = self.solidity((points[:, None] + reach * corners).flatten(0, 1))
         return values.view(-1, len(corners)) @ corners / (len(corners) * reach)
 

@@ -12,7 +12,7 @@ from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import one_after_another, perpendicular, unit
 from anerf.training.losses import active_error
-from anerf.training.pixels import Pixels, derived_seed
+from anerf.training.pixels import Pixels, Step
 from anerf.training.surface.model import Captured, Hits, SurfaceModel, following
 from anerf.training.surface.occlusions import Occlusions
 from anerf.training.surface.rays import RaySource
@@ -27,7 +27,7 @@ _USUAL_IMAGERS = 24
 _SHARP_CELL = 1.2  # Pixels. A wider cell rounds an edge, and would shift the surface to match it.
 _HITS_PER_PAIR = 4
 _FAR_CELLS = 4.0  # From its hit to a far jittered sample. A near one lies about a cell away.
-_JITTERS = 1 << 16  # They are drawn once, and each step takes its own stretch of them.
+_JITTERS, _JITTER_STRIDE = 1 << 16, 40503  # They are drawn once, and each step takes its own stretch of them.
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Batch:
     normal_pairs: tuple[Float[Tensor, "m 3"], Float[Tensor, "m 3"]]  # At a hit, and about a cell from it.
     chords: Chords
     gradients: Float[Tensor, "k 3"]  # Of the field, at every point that was read.
+    is_read: Bool[Tensor, "k"]  # False for those that only fill a GPU's batch.
     outline: SilhouetteRays  # Through the masks' outlines.
     background: SilhouetteRays  # Through the pixels just outside them.
     edges: SilhouetteRays  # Through the images' edges.
@@ -92,9 +93,10 @@ class Batches:
         # Among few views, the noise on one outline would raise a spike that no other sees.
         self._edge_pull = sharpness * max(scene.measured, scene.intricacy) / max(self.scarcity, 1) ** 2
         jitters = torch.randn(3, _JITTERS + self.source.count, generator=torch.Generator().manual_seed(seed))
-        self._jitters = jitters.to(device).T
+        self._jitters = jitters.to(device)
+        self._pairs = torch.arange(self.source.count // _HITS_PER_PAIR, device=device)
 
-    def render(self, step: int, progress: float) -> Batch:
+    def render(self, step: Step, progress: float) -> Batch:
         model, scales, pixel_size = self.model, self.recipe.scales, self.model.scene.pixel_size
         pixels, *places = drawn = self.source.draw(step, self.seed)
         views, positions = torch.cat([part.view for part in drawn]), [part.position for part in drawn]
@@ -109,8 +111,8 @@ class Batches:
         traced, found = model.trace(field, rays)
         closest, _ = model.trace(field, grazing, -(scales.mask_slack + 1) * pixel_size, _SILHOUETTE_STEP)
         points, grazed = rays.points_at(traced), grazing.points_at(closest)
-        paired = slice(step % _HITS_PER_PAIR, count, _HITS_PER_PAIR)
-        starts = points.detach().T[:, paired].contiguous().T
+        paired = self._pairs * _HITS_PER_PAIR + step % _HITS_PER_PAIR
+        starts = points.detach().T.index_select(1, paired).T
         offsets = self._jittered(field, starts, step)
         # One query for all, because each one's backward pass fills a whole grid.
         queries = [points.detach(), grazed.detach(), *(starts + offset for offset in offsets)]
@@ -118,7 +120,11 @@ class Batches:
         all_values, all_gradients = field(one_after_another(queries))
         sizes = list(map(len, queries))
         values, gradients = all_values.split(sizes), [part.T for part in all_gradients.T.split(sizes, 1)]
-        at_starts = gradients[0].T[:, paired].contiguous().T
+        at_starts = gradients[0].T.index_select(1, paired).T
+
+        is_read = torch.ones_like(all_values, dtype=torch.bool)
+        if occlusions:
+            is_read[count : sizes[0]] = is_read[len(is_read) - sizes[-1] :] = occlusions.is_cut
 
         hits = lit = model.hits(field, rays, traced, points, values[0], gradients[0])
         is_shaded = found
@@ -170,11 +176,12 @@ class Batches:
             normal_pairs=(unit(at_starts), unit(gradients[2])),
             chords=Chords(
                 offsets[1],
-                values[3] - values[0][paired],
+                values[3] - values[0].index_select(0, paired),
                 (gradients[3] + at_starts) / 2,
                 plainness,
             ),
             gradients=all_gradients,
+            is_read=is_read,
             outline=outline,
             background=background,
             edges=edges,
@@ -190,7 +197,8 @@ class Batches:
             return None
         noisiness = 2 * (model.noise(1.0) / (_CLEAN * self.recipe.scales.usual_noise) - 1)
         need = ((1 - confidence) * noisiness.clamp(0, 1)).clamp(min=model.scene.intricacy)
-        return need.index_select(0, pixels.view) if need.max() > _LEAST_NEED else None
+        is_needed = need.max() > _LEAST_NEED
+        return None if need.is_cpu and not is_needed else (need * is_needed).index_select(0, pixels.view)
 
     def _predicted(
         self,
@@ -223,7 +231,7 @@ class Batches:
         if model.pattern is None:
             return off, active
         if parallax is not None:  # A view's own gloss would pass for parallax.
-            off = off * model.log_sheen(pixels.view, pixels.position).exp()
+            off = off * (model.log_sheen(pixels.view, pixels.position) * parallax.any()).exp()
         return off, active.add(
             model.stray_light(pixels.view, pixels.position), alpha=model.scene.active_level
         )
@@ -246,11 +254,11 @@ class Batches:
 
     @torch.no_grad()
     def _jittered(
-        self, field: DistanceField, points: Float[Tensor, "n 3"], step: int
+        self, field: DistanceField, points: Float[Tensor, "n 3"], step: Step
     ) -> list[Float[Tensor, "n 3"]]:
         """Offsets: near ones smooth the normals, chords the curvature, and far ones keep a distance."""
-        jitters, cell = self._jitters[derived_seed(self.seed, step) % _JITTERS :], field.layout.cell
-        near, far = jitters[: len(points)], jitters[len(points) : 2 * len(points)]
+        first, cell = self._pairs + step * _JITTER_STRIDE % _JITTERS, field.layout.cell
+        near, far = (self._jitters.index_select(1, first + skip).T for skip in (0, len(points)))
         chord = self.recipe.scales.chord * self.model.scene.pixel_size
         return [cell * near, chord * perpendicular(far, unit(field(points)[1])), _FAR_CELLS * cell * far]
 

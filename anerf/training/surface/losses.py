@@ -36,7 +36,8 @@ def noise(batch: Batch) -> Scalar:
 def eikonal(batch: Batch, ridge: float) -> Scalar:
     """‖∇f‖ = 1. It levels off where the slope falls short, as it must in the middle of a thin part."""
     excess = (dot(batch.gradients, batch.gradients) + 1e-12).sqrt() - 1
-    return (excess.relu().square() + ridge**2 * (excess.clamp(max=0) / ridge).square().log1p()).mean()
+    penalty = excess.relu().square() + ridge**2 * (excess.clamp(max=0) / ridge).square().log1p()
+    return (penalty * batch.is_read).sum() / batch.is_read.sum()
 
 
 def smoothness(batch: Batch, crease: float) -> Scalar:

@@ -20,7 +20,7 @@ from anerf.fields.features import FeatureGrid
 from anerf.fields.grid import GridLayout
 from anerf.geometry.camera import Camera, Intrinsics
 from anerf.geometry.rays import Rays, distance_to_plane
-from anerf.geometry.vectors import dot, side_by_side, unit
+from anerf.geometry.vectors import constant, dot, side_by_side, unit
 from anerf.kernels import Backend
 from anerf.kernels.trace import SHORTEST_STEP
 from anerf.light.pattern import SplinePattern
@@ -189,7 +189,7 @@ class SurfaceModel(Model):
 
     def table_hits(self, rays: Rays) -> Hits:
         assert self.scene.table is not None
-        normal = rays.origins.new_tensor(self.scene.table[:3]).expand(len(rays), 3)
+        normal = constant(self.scene.table[:3], rays.origins).expand(len(rays), 3)
         distance = distance_to_plane(rays, self.scene.table)
         return Hits(distance, rays.points_at(distance), normal, -dot(rays.directions.detach(), normal))
 

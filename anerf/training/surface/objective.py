@@ -6,6 +6,7 @@ import torch
 
 from anerf.capture.types import View
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
+from anerf.training.pixels import Step
 from anerf.training.schedules import is_first_step_at, ramp
 from anerf.training.surface.batch import Batch, Batches
 from anerf.training.surface.first_shape import fence
@@ -41,7 +42,7 @@ class SurfaceObjective(SumOfLosses[Batch]):
         self._fence = torch.from_numpy(hull / model.shape.layout.cell).to(model.shape.inflation)
         self.hooks = [self._rematch, self._keep_within_fence]
 
-    def batch(self, step: int, progress: float, generator: torch.Generator) -> Batch:
+    def batch(self, step: Step, progress: float, generator: torch.Generator) -> Batch:
         return self.batches.render(step, progress)
 
     @torch.no_grad()

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 from torch import Tensor
 from torch.special import ndtr
 
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays
-from anerf.geometry.vectors import dot, perpendicular, unit
+from anerf.geometry.vectors import dot, perpendicular, unit, worth_computing
 
 _REACH = 2.2  # Standard deviations of the footprint. An edge that is farther off covers under 2% of it.
 _LEAST_SLOPE = 0.2
@@ -28,6 +28,7 @@ class Occlusions:
 
     straddling: Int[Tensor, "m"]  # Among the pixels.
     points: Float[Tensor, "m 3"]  # Where those rays graze the surface.
+    is_cut: Bool[Tensor, "m"]  # On a GPU every pixel is listed, and most are not cut.
     widths: Float[Tensor, "m"]  # The field's change across one standard deviation.
     pixel_of_ray: Int[Tensor, "n+m"]
     shifts: Float[Tensor, "n+m 3"]  # From each pixel's centre to its part's centroid.
@@ -37,22 +38,24 @@ class Occlusions:
     def find(cls, field: DistanceField, rays: Rays, blur: float) -> Self:
         """`blur` is the footprint's standard deviation, in normalised units."""
         distances = field.first_graze(rays.origins, rays.directions, 2 * blur)
-        grazing = (distances > 0).nonzero()[:, 0]
+        grazing = worth_computing(distances > 0)
         directions = rays.directions[grazing]
         points = torch.addcmul(rays.origins[grazing], directions, distances[grazing, None])
         values, slopes = field(points)
         slopes = perpendicular(slopes, directions)
         # The field is flat in the middle of a thin wall, which so counts as far from any edge.
         widths = blur * (dot(slopes, slopes) + _LEAST_SLOPE**2).sqrt()
-        near = (values.abs() < _REACH * widths).nonzero()[:, 0]
-        straddling, gaps, outwards = grazing[near], values[near] / widths[near], unit(slopes[near])
+        is_cut = (values.abs() < _REACH * widths) & (distances[grazing] > 0)
+        near = worth_computing(is_cut)
+        straddling, is_cut = grazing[near], is_cut[near]
+        gaps, outwards = values[near] / widths[near] * is_cut, unit(slopes[near])
 
-        moments, covered = blur * (-gaps * gaps / 2).exp() / math.sqrt(2 * math.pi), ndtr(-gaps)
+        moments, covered = is_cut * blur * (-gaps * gaps / 2).exp() / math.sqrt(2 * math.pi), ndtr(-gaps)
         shifts = points.new_zeros(3, len(rays) + len(near)).T
         shifts[straddling] = -(moments / covered)[:, None] * outwards
         shifts[len(rays) :] = (moments / (1 - covered))[:, None] * outwards
         pixel_of_ray = torch.cat([torch.arange(len(rays), device=near.device), straddling])
-        return cls(straddling, points[near], widths[near], pixel_of_ray, shifts)
+        return cls(straddling, points[near], is_cut, widths[near], pixel_of_ray, shifts)
 
     def rays(self, of_pixels: Rays) -> Rays:
         rays = of_pixels[self.pixel_of_ray]
@@ -64,9 +67,10 @@ class Occlusions:
 
     def sides(self, of_rays: Shaped[Tensor, "n+m"]) -> tuple[Shaped[Tensor, "m"], Shaped[Tensor, "m"]]:
         """Near and far."""
-        return of_rays[self.straddling], of_rays[len(of_rays) - len(self.straddling) :]
+        return of_rays.index_select(0, self.straddling), of_rays[len(of_rays) - len(self.straddling) :]
 
     def of_pixels(
         self, of_rays: Shaped[Tensor, "n+m"], straddling: Shaped[Tensor, "m"]
     ) -> Shaped[Tensor, "n"]:
-        return of_rays[: len(of_rays) - len(straddling)].index_copy(0, self.straddling, straddling)
+        chosen = straddling.where(self.is_cut, self.sides(of_rays)[0])
+        return of_rays[: len(of_rays) - len(straddling)].index_copy(0, self.straddling, chosen)

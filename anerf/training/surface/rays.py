@@ -10,7 +10,7 @@ from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.images import blurred, each
 from anerf.rendering.scene import Scene
-from anerf.training.pixels import Pixels, PixelTable, around, favour_flanks
+from anerf.training.pixels import Pixels, PixelTable, Step, around, favour_flanks
 from anerf.training.surface.settings import SurfaceRecipe
 from anerf.training.surface.silhouettes import Silhouettes
 from anerf.training.survey import relief
@@ -52,7 +52,7 @@ class RaySource:
         self._grazing = self.silhouettes.outlines, self.silhouettes.background, self.silhouettes.edges
         self.shares = [len(table) / (_USUAL_OUTLINE * len(self._pixels)) for table in self._grazing]
 
-    def draw(self, step: int, seed: int) -> list[Pixels]:
+    def draw(self, step: Step, seed: int) -> list[Pixels]:
         """Pixels of the object, and then places on its outline, beside it, and on the images' edges."""
         sizes = [self.count, *(round(share * self.count) for share in _SILHOUETTE_SHARES)]
         tables = self._pixels, *self._grazing

@@ -17,7 +17,7 @@ from anerf.capture.outlines import outline_distance, outline_points
 from anerf.capture.types import View
 from anerf.fields.distance import DistanceField
 from anerf.geometry.images import image_gradient
-from anerf.geometry.vectors import TETRAHEDRON, one_after_another
+from anerf.geometry.vectors import TETRAHEDRON, constant, one_after_another
 from anerf.rendering.scene import Scene
 from anerf.training.pixels import PixelTable
 
@@ -81,7 +81,7 @@ def rounding(
     would grow until its rounded edges did. A gentle curve loses nothing, and nor does a twig, which is as
     curved as an edge but has no depth behind it.
     """
-    around = [points + corner for corner in blur * points.new_tensor(TETRAHEDRON)]
+    around = [points + corner for corner in blur * constant(TETRAHEDRON, points)]
     probes = [*around, points - _BEHIND * blur * normals]
     rises = field(one_after_another(probes))[0].view(len(probes), len(points)) - values
     bulge, depth = rises[:-1].mean(0), -rises[-1]
