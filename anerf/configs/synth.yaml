@@ -5,7 +5,8 @@ defaults:
   - material: matte  # or glossy, textured
   - _self_
   - preset: null     # or desk, demo
-  - suite: null      # a scene of the benchmark: basins, plant, bracket, relief, gourd, chair, kettle, still_life
+  - suite: null      # a scene of the benchmark: basins, plant, bracket, relief, gourd, chair, kettle,
+                     # still_life, clockwork, mill
 
 out: null     # the scene folder to write; null puts it in the cache
 seed: 0       # moves the cameras, the dots, the textures, the noise, and the details of a suite's shape

@@ -21,13 +21,14 @@ from anerf.synthesis.keys import light_key
 from anerf.synthesis.light_store import LightStore
 from anerf.synthesis.markers import scattered_markers
 from anerf.synthesis.outlines import OutlineCaster
+from anerf.synthesis.parts import joined
 from anerf.synthesis.patterns import make_slide
 from anerf.synthesis.poses import Station, stations
 from anerf.synthesis.recipe import Recipe, random_stream
 from anerf.synthesis.scenery import TABLE_HALF_SIDE
 from anerf.synthesis.sensor import Radiance, automatic_gain, blurred, recorded, speckled
 from anerf.synthesis.tracer import Tracer
-from anerf.synthesis.truth import box_centre, true_surface
+from anerf.synthesis.truth import box_centre, true_parts
 from anerf.synthesis.window import object_window
 
 _MOST_THREADS = 4  # With more, saving the images is the limit.
@@ -40,7 +41,8 @@ class Production:
 
     def __init__(self, recipe: Recipe, light_folder: Path) -> None:
         self._recipe = recipe
-        self._truth = true_surface(recipe.shape, recipe.seed)
+        self._parts = true_parts(recipe.shape, recipe.seed)
+        self._truth = joined(self._parts)
         self._slide = make_slide(recipe.pattern, recipe.rig.intrinsics, recipe.seed)
         self._stations = stations(recipe, box_centre(self._truth.points))
         self._markers = scattered_markers(recipe.markers, self._truth.points, recipe.seed)
@@ -51,9 +53,9 @@ class Production:
     def trace(self) -> None:
         recipe, right = self._recipe, self._recipe.rig.right
         imagers = self._stations + [station.right(right) for station in self._stations if right]
-        self._ambient.fill(imagers, lambda: Tracer(recipe, self._truth, None, self._markers), "ambient light")
+        self._ambient.fill(imagers, lambda: Tracer(recipe, self._parts, None, self._markers), "ambient light")
         self._projector.fill(
-            imagers, lambda: Tracer(recipe, self._truth, self._slide, self._markers), "projector light"
+            imagers, lambda: Tracer(recipe, self._parts, self._slide, self._markers), "projector light"
         )
 
     def write(self, folder: Path) -> None:

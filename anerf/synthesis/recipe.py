@@ -10,7 +10,8 @@ import numpy as np
 
 from anerf.errors import require
 from anerf.geometry.camera import Intrinsics
-from anerf.synthesis.shapes import SHAPES
+from anerf.synthesis.parts import Material
+from anerf.synthesis.shapes import ASSEMBLIES, SHAPES
 
 MITSUBA_VARIANTS = {"scalar": "scalar_rgb", "llvm": "llvm_ad_mono"}
 _OLDEST_LLVM = 19  # With 14 and 15, path tracing aborts the process.
@@ -66,10 +67,10 @@ class Shape:
     up: Literal["y", "z"]
 
     def __post_init__(self) -> None:
-        kinds = [*SHAPES, "mesh"]
+        kinds = [*SHAPES, *ASSEMBLIES, "mesh"]
         require(self.kind in kinds, f"there is no shape.kind={self.kind}: choose from {', '.join(kinds)}")
         _file_if_wanted("shape", "mesh", self.kind, self.path)
-        if self.kind != "mesh":
+        if self.kind in SHAPES:
             _within("shape.", self, 8, 512, "cells")
         if self.kind != "mesh" or self.size is not None:
             _positive("shape.", self, "size")
@@ -95,18 +96,6 @@ class Pattern:
         _within("pattern.", self, 0.02, 0.5, "width")
         _within("pattern.", self, 0, 1, "jitter", "floor")
         _within("pattern.", self, -360, 360, "angle")
-
-
-@dataclass(frozen=True)
-class Material:
-    albedo: float
-    gloss: float
-    roughness: float
-    texture: float
-
-    def __post_init__(self) -> None:
-        _within("material.", self, 0.01, 1, "albedo", "roughness")
-        _within("material.", self, 0, 1, "gloss", "texture")
 
 
 @dataclass(frozen=True)
@@ -193,6 +182,8 @@ class Recipe:
 
     def __post_init__(self) -> None:
         _not_negative("", self, "seed", "ambient")
+        _within("material.", self.material, 0.01, 1, "albedo", "roughness")
+        _within("material.", self.material, 0, 1, "gloss", "texture")
         if self.threads is not None:
             _positive("", self, "threads")
         require(

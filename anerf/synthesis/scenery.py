@@ -11,7 +11,7 @@ from jaxtyping import Float
 from scipy.ndimage import zoom
 
 from anerf.synthesis.markers import Marker
-from anerf.synthesis.recipe import Material
+from anerf.synthesis.parts import Material
 
 Plugin = dict[str, Any]
 

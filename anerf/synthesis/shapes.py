@@ -1,10 +1,11 @@
-"""The procedural shapes. Each fits in [-1, 1]³, with z up."""
+"""The procedural shapes, with z up; each of `SHAPES` fits in [-1, 1]³."""
 
 from collections.abc import Callable
 
 from numpy.random import Generator
 
-from anerf.synthesis import suite_shapes
+from anerf.synthesis import assemblies, suite_shapes
+from anerf.synthesis.parts import Part
 from anerf.synthesis.sdf import Solid, box, capsule, carved, intersection, sphere, torus
 
 
@@ -30,4 +31,8 @@ SHAPES: dict[str, Callable[[Generator], Solid]] = {
     "chair": suite_shapes.chair,
     "kettle": suite_shapes.kettle,
     "still_life": suite_shapes.still_life,
+}
+ASSEMBLIES: dict[str, Callable[[Generator], list[Part]]] = {
+    "clockwork": assemblies.clockwork,
+    "mill": assemblies.mill,
 }

@@ -13,6 +13,7 @@ from anerf.geometry.surface import Surface
 from anerf.runs.process import available_cores
 from anerf.synthesis import scenery
 from anerf.synthesis.markers import Marker
+from anerf.synthesis.parts import Part
 from anerf.synthesis.patterns import Slide
 from anerf.synthesis.poses import Station
 from anerf.synthesis.recipe import MITSUBA_VARIANTS, Recipe, random_stream
@@ -26,15 +27,16 @@ class Tracer:
     """The scene under the projector that holds `slide`, or under the ambient light if that is None."""
 
     def __init__(
-        self, recipe: Recipe, truth: Surface, slide: Slide | None, markers: Sequence[Marker] = ()
+        self, recipe: Recipe, parts: Sequence[Part], slide: Slide | None, markers: Sequence[Marker] = ()
     ) -> None:
         mi.set_variant(MITSUBA_VARIANTS[recipe.variant])
         mi.set_log_level(mi.LogLevel.Error)  # Its notes would go to standard output, beside our result.
         drjit.set_thread_count(recipe.threads or len(available_cores()))
-        self._recipe, self._truth, self._projects = recipe, truth, slide is not None
+        self._recipe, self._projects = recipe, slide is not None
+        self._points = np.concatenate([part.mesh.points for part in parts])
         self._samples = (None if self._projects else recipe.tracing.ambient_samples) or recipe.tracing.samples
-        self._centre = box_centre(truth.points)
-        points = (truth.points - self._centre) / recipe.rig.distance
+        self._centre = box_centre(self._points)
+        points = self._in_scene(self._points)
         random = random_stream(recipe.seed, "textures")
         integrator = {
             "type": "path",
@@ -42,7 +44,13 @@ class Tracer:
             "hide_emitters": True,
             "block_size": 32,  # Otherwise it depends on the thread count, and the noise with it.
         }
-        bsdf = scenery.bsdf(recipe.material, float(np.abs(points).max()), random)
+        meshes = {
+            f"part_{index}": _mesh(
+                Surface(self._in_scene(part.mesh.points), part.mesh.faces),
+                scenery.bsdf(part.material or recipe.material, float(np.abs(points).max()), random),
+            )
+            for index, part in enumerate(parts)
+        }
         lights = (
             {"projector": _projector(slide)} if slide else scenery.ambient_lights(recipe.tracing.aim_at_sky)
         )
@@ -51,7 +59,7 @@ class Tracer:
             {
                 "type": "scene",
                 "integrator": integrator,
-                "object": _mesh(Surface(points, truth.faces), bsdf),
+                **meshes,
                 **(scenery.room(float(points[:, 2].min()), random) if recipe.room else {}),
                 **{f"marker_{index}": paper for index, paper in enumerate(papers)},
                 **lights,
@@ -65,7 +73,7 @@ class Tracer:
             parameters = mi.traverse(self._scene.emitters()[0])
             parameters["to_world"] = self._placement(station.world_from_projector)
             parameters.update()
-        window = whole_window(camera) if self._recipe.room else object_window(camera, self._truth.points)
+        window = whole_window(camera) if self._recipe.room else object_window(camera, self._points)
         random = random_stream(self._recipe.seed, f"paths {station.name} {self._projects}")
         seed = mi.UInt32(random.integers(2**31))
         traced = mi.render(self._scene, sensor=self._sensor(camera, window), seed=seed)
@@ -104,8 +112,11 @@ class Tracer:
 
     def _placement(self, world_from_device: Float[np.ndarray, "4 4"]) -> Any:
         pose = world_from_device @ OPENCV_FROM_MITSUBA
-        pose[:3, 3] = (pose[:3, 3] - self._centre) / self._recipe.rig.distance
+        pose[:3, 3] = self._in_scene(pose[:3, 3])
         return mi.ScalarTransform4f(pose.tolist())
+
+    def _in_scene(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
+        return (points - self._centre) / self._recipe.rig.distance
 
 
 def _mesh(surface: Surface, bsdf: scenery.Plugin) -> Any:

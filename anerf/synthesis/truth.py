@@ -7,30 +7,47 @@ from skimage.measure import marching_cubes
 from anerf.errors import require
 from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
+from anerf.synthesis.parts import Part, joined
 from anerf.synthesis.recipe import Shape, random_stream
 from anerf.synthesis.sdf import Solid
-from anerf.synthesis.shapes import SHAPES
+from anerf.synthesis.shapes import ASSEMBLIES, SHAPES
 
 Z_UP_FROM_Y_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
 _BLOCK = 4  # Cells each way that one coarse sample stands for.
 _NEAR = 6  # Cells. A block's own reach, one for its neighbours, and a margin for inexact distances.
 
 
-def true_surface(shape: Shape, seed: int) -> Surface:
+def true_parts(shape: Shape, seed: int) -> list[Part]:
     """The shape at its size and place in the world."""
-    if shape.path is None:
-        assert shape.cells is not None
-        mesh = meshed(SHAPES[shape.kind](random_stream(seed, "shape")), shape.cells)
-    else:
-        mesh = read_surface(shape.path)
-        require(mesh.faces is not None, f"{shape.path} has no triangles: shape.path needs a mesh")
-    points = mesh.points @ Z_UP_FROM_Y_UP.T if shape.up == "y" else mesh.points
-    centre, longest_side = box_centre(points), np.ptp(points, axis=0).max()
+    parts = _unplaced_parts(shape, random_stream(seed, "shape"))
+    turned = [part.mesh.points @ Z_UP_FROM_Y_UP.T if shape.up == "y" else part.mesh.points for part in parts]
+    every = np.concatenate(turned)
+    centre, longest_side = box_centre(every), np.ptp(every, axis=0).max()
     require(longest_side > 0, f"every vertex of {shape.path} is at one point: shape.path needs a surface")
     scale = 1 if shape.size is None else shape.size / longest_side
-    points = (points - centre) * scale + (centre if shape.centre is None else shape.centre)
+    placed = (
+        (points - centre) * scale + (centre if shape.centre is None else shape.centre) for points in turned
+    )
     # Rounded now to what the PLY file will hold, so that the two are the same surface.
-    return Surface(points.astype(np.float32).astype(float), mesh.faces)
+    return [
+        Part(Surface(points.astype(np.float32).astype(float), part.mesh.faces), part.material)
+        for part, points in zip(parts, placed, strict=True)
+    ]
+
+
+def true_surface(shape: Shape, seed: int) -> Surface:
+    return joined(true_parts(shape, seed))
+
+
+def _unplaced_parts(shape: Shape, random: np.random.Generator) -> list[Part]:
+    if shape.kind in ASSEMBLIES:
+        return ASSEMBLIES[shape.kind](random)
+    if shape.path is None:
+        assert shape.cells is not None
+        return [Part(meshed(SHAPES[shape.kind](random), shape.cells))]
+    mesh = read_surface(shape.path)
+    require(mesh.faces is not None, f"{shape.path} has no triangles: shape.path needs a mesh")
+    return [Part(mesh)]
 
 
 def meshed(solid: Solid, cells: int) -> Surface:

@@ -18,10 +18,10 @@ def plan(anerf):
     return planned
 
 
-def test_methods_runs_each_model_both_ways_on_eight_scenes(plan, tmp_path):
+def test_methods_runs_each_model_both_ways_on_ten_scenes(plan, tmp_path):
     rows = plan("study=methods")
-    assert len({row["scene"] for row in rows}) == 8
-    assert len({row["run"] for row in rows}) == len(rows) == 8 * 4 * 2
+    assert len({row["scene"] for row in rows}) == 10
+    assert len({row["run"] for row in rows}) == len(rows) == 10 * 4 * 2
     assert not list(tmp_path.iterdir()), "a plan writes nothing"
 
 

@@ -14,7 +14,7 @@ from anerf.synthesis.outlines import OutlineCaster
 from anerf.synthesis.patterns import make_slide
 from anerf.synthesis.poses import stations
 from anerf.synthesis.tracer import Tracer
-from anerf.synthesis.truth import true_surface
+from anerf.synthesis.truth import true_parts, true_surface
 
 CENTRE, RADIUS = np.array([3.0, -2.0, 1.0]), 0.08
 FAR_SPHERE = ["shape=sphere", "shape.cells=48", "shape.centre=[3,-2,1]", "views.train=1", "views.val=0"]
@@ -69,8 +69,8 @@ def test_mask_is_the_pixels_over_half_covered(tiny):
 
 def test_traced_silhouette_is_where_the_camera_projects_it(tiny):
     recipe = tiny(*FAR_SPHERE, "tracing.samples=1", "tracing.bounces=0", "rig.baseline=0", "pattern.floor=1")
-    truth, station = true_surface(recipe.shape, 0), stations(recipe, CENTRE)[0]
-    tracer = Tracer(recipe, truth, make_slide(recipe.pattern, recipe.rig.intrinsics, 0))
+    parts, station = true_parts(recipe.shape, 0), stations(recipe, CENTRE)[0]
+    tracer = Tracer(recipe, parts, make_slide(recipe.pattern, recipe.rig.intrinsics, 0))
     # With one sample a pixel, each image is lit or not: their mean is the coverage.
     repeats = [type(station)("train", n, station.camera, station.world_from_projector) for n in range(48)]
     traced = np.mean([tracer.radiance(repeat) > 0 for repeat in repeats], 0)
