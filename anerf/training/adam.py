@@ -34,6 +34,12 @@ class Adam:
         for (_, parameters), rate in zip(self._groups, self._rates, strict=True):
             for parameter in parameters:
                 parameter.requires_grad_(rate > 0)
+                if rate > 0 and parameter not in self._moments:  # A replayed update would clear them anew.
+                    self._moments[parameter] = {
+                        "step": parameter.new_zeros(()),
+                        "exp_avg": torch.zeros_like(parameter),
+                        "exp_avg_sq": torch.zeros_like(parameter),
+                    }
 
     def zero_grad(self) -> None:
         for parameter in self._parameters:
@@ -41,12 +47,12 @@ class Adam:
 
     @torch.no_grad()
     def step(self) -> None:
-        rates = self._rates if self._on_gpu is None else self._on_gpu.unbind()
+        rates: Sequence[float | Tensor] = self._rates if self._on_gpu is None else self._on_gpu.unbind()
         updates = [
             (group, rate, [one for one in parameters if one.requires_grad and one.grad is not None])
             for (group, parameters), rate in zip(self._groups, rates, strict=True)
         ]
-        if steps := [self._moments_of(parameter)["step"] for *_, moved in updates for parameter in moved]:
+        if steps := [self._moments[parameter]["step"] for *_, moved in updates for parameter in moved]:
             torch._foreach_add_(steps, 1)
         for group, rate, moved in updates:
             if moved:
@@ -71,13 +77,3 @@ class Adam:
         for index, moments in state.items():
             parameter = self._parameters[index]
             self._moments[parameter] = {key: value.to(parameter, copy=True) for key, value in moments.items()}
-
-    def _moments_of(self, parameter: Tensor) -> dict[str, Tensor]:
-        if parameter not in self._moments:
-            means, squares = torch.zeros_like(parameter), torch.zeros_like(parameter)
-            self._moments[parameter] = {
-                "step": parameter.new_zeros(()),
-                "exp_avg": means,
-                "exp_avg_sq": squares,
-            }
-        return self._moments[parameter]

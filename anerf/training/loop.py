@@ -80,12 +80,15 @@ class Trainer:
         """Tensors and numbers only. Refuses a state that a NaN has reached."""
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise self._diverged()
-        return {"step": self.step, "model": self.model.state_dict(), "optimiser": self._optimiser.state()}
+        parts = {"model": self.model.state_dict(), "optimiser": self._optimiser.state()}
+        return {"step": self.step, "memory": getattr(self.objective, "memory", {}), **parts}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.step = state["step"]
         self.model.load_state_dict(state["model"])
         self._optimiser.restore(state["optimiser"])
+        for name, kept in state.get("memory", {}).items():
+            vars(self.objective)["memory"][name].copy_(kept)
 
     def _diverged(self) -> DivergedError:
         return DivergedError(

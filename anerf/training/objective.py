@@ -31,7 +31,7 @@ class ParameterGroup:
 
 
 class Objective(Protocol):
-    """It keeps no state between steps outside the model, or a resumed run would differ.
+    """It keeps no state outside the model, but for a dict of tensors, `memory`, which checkpoints hold.
 
     It may also have `hooks`, a list of `Hook`s, and `effort(progress)`: how many updates that step takes,
     from 1 up. Each further update asks for the losses of a `step` beyond the schedule's end.

@@ -109,8 +109,10 @@ def derived_seed(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
-def favour_flanks(table: PixelTable, views: Sequence[View], chosen: Sequence[Chosen], share: float) -> float:
-    """Sends that share of the rays where the dots are steep. Gives their mean slope, per pixel."""
+def by_flanks(
+    views: Sequence[View], chosen: Sequence[Chosen], share: float
+) -> tuple[Float[np.ndarray, "n"], float]:
+    """An importance that sends that share of the rays where the dots are steep; and their mean slope."""
     flanks, nearby = np.concatenate(
         each(lambda part: _flanks(*part), list(zip(views, chosen, strict=True))), 1
     )
@@ -118,8 +120,7 @@ def favour_flanks(table: PixelTable, views: Sequence[View], chosen: Sequence[Cho
     # Dim dots, as in a hollow, need their rays as much as bright ones do.
     flanks /= (nearby + _DIMMEST * mean + 1e-12) ** _LEVELLING
     steepness = (flanks / (flanks.mean() + 1e-12)).clip(max=_STEEPEST)
-    table.favour(1 - share + share * steepness)
-    return mean
+    return 1 - share + share * steepness, mean
 
 
 def around(chosen: Chosen) -> tuple[slice, slice]:

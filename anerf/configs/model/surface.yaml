@@ -5,7 +5,7 @@ model:
   brdf: true   # let reflectance depend on the angles
   rays: 8192   # a step
   rays_at_flanks: 0.73 # the share that goes where the dots are steep; the rest are spread evenly
-  most_effort: 3      # updates that a step may take, where the images are few, many or poorly explained
+  most_effort: 3      # updates that a step may take, while the surface still moves, or the images are many
   size:
     resolution: 96             # the distance grid has about this many cells, cubed
     levels: 4                  # of its pyramid
@@ -74,11 +74,11 @@ model:
     footprint: 0.45      # pixels: the standard deviation of a pixel that an occluding edge cuts in two
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
+    at_rest: 0.135       # pixels: a surface that moves more in a twentieth of the run gets more updates
   intricate: # factors for an object that is covered in detail of a few pixels; a smooth one has 1
     resolution: 2 # of the distance grid
     rays: 3
-    effort: 2
     ambient: 5    # on that weight, once the texture's parallax has joined
-    shading: 0.4  # likewise
+    shading: 0.8  # likewise
 train:
   steps: 300

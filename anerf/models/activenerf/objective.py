@@ -21,7 +21,7 @@ from anerf.models.activenerf.model import ActiveNerfModel
 from anerf.models.paper.volume import Stages
 from anerf.runs.settings import require_all
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
-from anerf.training.pixels import PixelTable, Step, favour_flanks
+from anerf.training.pixels import PixelTable, Step, by_flanks
 from anerf.training.schedules import Decay, ramp
 
 HULL_MARGIN = 1.5  # Occupancy cells outside the visual hull, or the rough solid, that may hold density.
@@ -132,7 +132,7 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
             levels = np.concatenate(list(map(self._nearby_level, imagers, chosen)))
             self.nearby.copy_(torch.from_numpy(levels))
         if recipe.rays_at_flanks and model.pattern is not None:
-            favour_flanks(self.pixels, imagers, chosen, recipe.rays_at_flanks)
+            self.pixels.favour(by_flanks(imagers, chosen, recipe.rays_at_flanks)[0])
 
     def effort(self, progress: float) -> float:
         return max(self.model.scene.by_intricacy(self.recipe.intricate.effort), 1)

@@ -54,7 +54,6 @@ def section_weights(logits: Float[Tensor, "n ends"]) -> Float[Tensor, "n ends-1"
 
 class NeusModel(SurfaceModel):
     rays_at_once = 8192
-    splits_pixels = False
 
     def __init__(self, samples: int, first_blur: float, *parts: Any) -> None:
         super().__init__(*parts)

@@ -85,10 +85,10 @@ class Batches:
         scene, device = model.scene, model.log_mask_misfit.device
         imagers = imagers_of(views)
         self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
-        self.source = RaySource(imagers, scene, recipe, model.pattern is not None, device)
+        self.source = RaySource(imagers, model, self.rig, recipe)
         self.scarcity = max(_USUAL_IMAGERS / len(imagers), 0.5)
         # Exact masks hold the edges of a smooth object, for less work.
-        self._splits_pixels = model.splits_pixels and max(scene.measured, scene.intricacy) > 0
+        self._splits_pixels = max(scene.measured, scene.intricacy) > 0
         sharpness = min(_SHARP_CELL * scene.pixel_size / model.shape.layout.cell, 1) ** 2
         # Among few views, the noise on one outline would raise a spike that no other sees.
         self._edge_pull = sharpness * max(scene.measured, scene.intricacy) / max(self.scarcity, 1) ** 2
@@ -217,6 +217,7 @@ class Batches:
             pull = (
                 self.recipe.weights.shading
                 * max(1, self.source.dot_strength / self.recipe.scales.usual_flanks) ** 1.5
+                * min(self.scarcity, 1)  # The more views, the less the dots leave to it.
             )
             point = hits.point.detach()
             if parallax is not None and progress >= self.recipe.starts.paint:

@@ -91,7 +91,6 @@ def following(
 class SurfaceModel(Model):
     rays_at_once = 32768
     pattern: SplinePattern | None
-    splits_pixels = True  # At occluding edges, in training: see occlusions.py.
 
     def __init__(
         self,

@@ -7,8 +7,9 @@ import torch
 from anerf.capture.types import View
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
 from anerf.training.pixels import Step
-from anerf.training.schedules import is_first_step_at, ramp
+from anerf.training.schedules import is_first_step_at
 from anerf.training.surface.batch import Batch, Batches
+from anerf.training.surface.convergence import PROBES, Convergence
 from anerf.training.surface.first_shape import fence
 from anerf.training.surface.model import SurfaceModel
 from anerf.training.surface.rematching import MOST_VIEWS, rematch
@@ -16,10 +17,7 @@ from anerf.training.surface.settings import SurfaceRecipe
 
 _STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of a step's work.
 _STEPS_TO_A_PATTERN = 10  # Before them, the images would be matched against noise.
-_SETTLED_NOISE, _FIRST_NOISE = 0.09, 0.16  # What an easy capture stays under; and more, as it begins.
 _USUAL_STEPS_TO_COVER = 128  # To draw as many rays as the object has pixels.
-_WITHOUT_DOTS, _WITHOUT_MASKS, _ON_FINE_CELLS = 1.5, 1.5, 1.5  # Times the updates.
-_FINE_CELL = 1.2  # Pixels. So small a cell meets few rays, and is slow to settle.
 _STEPS_PER_FENCE = 20
 _SHAPE_BETAS = 0.75, 0.99  # A cell meets a ray only now and then, and more momentum would carry it too far.
 _RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
@@ -40,30 +38,20 @@ class SurfaceObjective(SumOfLosses[Batch]):
             fence(model.scene, model.shape.layout, views) - recipe.scales.mask_slack * model.scene.pixel_size
         )
         self._fence = torch.from_numpy(hull / model.shape.layout.cell).to(model.shape.inflation)
-        self.hooks = [self._rematch, self._keep_within_fence]
+        probes = self.batches.source.pixels.batch(PROBES, 0, seed)
+        rays = self.batches.rig.rays(probes.view, probes.position)
+        self.convergence = Convergence(model, rays, until=recipe.decay.start)
+        self.memory = self.convergence.memory
+        self.hooks = [self._rematch, self._keep_within_fence, self.convergence.look]
 
     def batch(self, step: Step, progress: float, generator: torch.Generator) -> Batch:
         return self.batches.render(step, progress)
 
-    @torch.no_grad()
     def effort(self, progress: float) -> float:
-        """Poorly explained images give noisy gradients, and many of them take longer to read.
-
-        Few of them give a poor first shape, and so do those without masks.
-        """
-        model, scene, batches = self.model, self.model.scene, self.batches
-        usual = _SETTLED_NOISE + _FIRST_NOISE * (1 - ramp(progress, 0.05, 0.15))
-        by_images = _WITHOUT_DOTS if model.pattern is None else (float(model.noise(1.0)) / usual) ** 2
-        amount = max(batches.scarcity, batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, 1) ** 0.5
-        by_cells = _ON_FINE_CELLS if model.shape.layout.cell < _FINE_CELL * model.scene.pixel_size else 1
-        by_masks = 1 + (_WITHOUT_MASKS - 1) * model.scene.unmasked
-        # Where only the table says how fat the surface is, that settles slowly.
-        weakness = max(by_images, by_cells, by_masks) * (
-            by_masks if scene.table is not None and not scene.right_cameras else 1
-        )
-        return min(
-            weakness * amount * scene.by_intricacy(self.recipe.intricate.effort), self.recipe.most_effort
-        )
+        """The images have more to tell while the surface moves, and while many of their pixels are unread."""
+        moving = (self.convergence.movement / self.recipe.scales.at_rest) ** 2
+        unread = (self.batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER) ** 0.5
+        return min(max(moving, unread, 1), self.recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine

@@ -113,6 +113,7 @@ class Scales:
     footprint: float
     usual_noise: float
     usual_flanks: float
+    at_rest: float
 
     def __post_init__(self) -> None:
         require_all(self, lambda scale: scale > 0, "model.scales.{} must be above 0")
@@ -124,7 +125,6 @@ class Intricate:
 
     resolution: float
     rays: float
-    effort: float
     ambient: float
     shading: float
 

@@ -1,0 +1,54 @@
+"""How many updates a step takes: more while the surface has not come to rest.
+
+The same rays are traced again and again. Their mean depths over one window of the run are compared with those
+over the window before. A hollow that is still being dug moves them, and so does the noise in the gradients
+where the dots are weak or the cells meet few rays. More updates cure both.
+"""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from anerf.geometry.rays import Rays
+from anerf.training.schedules import is_first_step_at
+from anerf.training.surface.model import SurfaceModel, differentiable_hits
+
+PROBES = 2048
+_LOOKS_IN_A_WINDOW, _BETWEEN_LOOKS = 5, 0.01  # Of the run.
+_FIRST_LOOK = 0.2  # Until then every shape moves, as it leaves the first one.
+_FARTHEST = 2.0  # Pixels. A ray that moves more has slipped off an edge.
+
+
+class Convergence:
+    def __init__(self, model: SurfaceModel, probes: Rays, until: float) -> None:
+        """From the share `until` of the run, the rates fall, and the surface would rest in any case."""
+        self._model, self._probes = model, probes
+        looks = round((until - _FIRST_LOOK) / _BETWEEN_LOOKS)
+        self._times = [_FIRST_LOOK + look * _BETWEEN_LOOKS for look in range(1, looks + 1)]
+        # Checkpoints keep these.
+        self.memory = {
+            "depths": probes.origins.new_full((2 * _LOOKS_IN_A_WINDOW, len(probes)), torch.nan),
+            "movement": torch.zeros((), device="cpu"),
+        }
+
+    @property
+    def movement(self) -> float:
+        """Pixels by which the surface moved from one window to the next, on average; 0 until it is known."""
+        return float(self.memory["movement"])
+
+    @torch.no_grad()
+    def look(self, step: int, progress: float) -> None:
+        if not any(is_first_step_at(time, step, progress) for time in self._times):
+            return
+        depths, (depth, incidence) = self.memory["depths"], self._traced()
+        depths.copy_(torch.cat([depths[1:], depth[None]]))
+        before, after = depths.unflatten(0, (2, -1)).mean(1)
+        moves = ((after - before) * incidence).abs().clamp(max=_FARTHEST)
+        self.memory["movement"].copy_(moves.nanmean().nan_to_num())
+
+    def _traced(self) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+        model, rays, field = self._model, self._probes, self._model.shape()
+        traced, found = model.trace(field, rays)
+        points = rays.points_at(traced)
+        hits = differentiable_hits(rays, traced, points, *field(points))
+        return (hits.distance / model.scene.pixel_size).where(found, torch.nan), hits.incidence
