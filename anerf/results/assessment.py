@@ -1,7 +1,7 @@
 """How far to trust a trained model and its mesh, from its own views. It sees no truth."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,10 +67,13 @@ def assess(
     scene, views = model.scene, [calibrated_view(model, view) for view in views]
     viewer = Viewer(model, model.renderer(), [one.camera for one in views], [one.projector for one in views])
     sites = sites_of(mesh, viewer.pixel)
+    silhouettes = measure_silhouettes(mesh, views, sites, viewer.pixel)
+    too_fat = inflation(silhouettes)
+    # A mesh that is too thin may lie hidden inside its own model.
+    sites = replace(sites, points=sites.points - min(too_fat, 0) * viewer.pixel * sites.normals)
     incidence = viewer.incidences(sites.points, sites.normals)
     predictor = _predictor(model, views, is_active)
-    patches = fit_patches(viewer, views, sites, incidence, predictor)
-    silhouettes = measure_silhouettes(viewer, views, sites)
+    patches, stride = fit_patches(viewer, views, sites, incidence, predictor)
 
     field = model.level_set()
     resolution = max(viewer.pixel, field.layout.cell * scene.bounds.scale if field else 0)
@@ -78,7 +81,7 @@ def assess(
     uncertainty, unmeasured = vertex_uncertainty(
         mesh, sites, patches, incidence, outlined, viewer.pixel, resolution
     )
-    uncertainty += inflation(silhouettes) * viewer.pixel
+    uncertainty += abs(too_fat) * viewer.pixel
     uncertainty = np.hypot(uncertainty, _scale_error(given, viewer, sites.points))
     seen_by = (incidence > 0).sum(0)
     # As in surface_mm, a fringe that one view glimpses hardly counts. It does if it is most of the surface.
@@ -98,7 +101,9 @@ def assess(
         thinly_seen=float(sites.shares @ ((seen_by > 0) & (seen_by < 3))),
         moved_together=_moved_together(given, viewer),
         missing=missing,
+        too_fat=too_fat,
         error=error / viewer.pixel,
+        stride=stride,
         parallax=_parallax(viewer) if predictor == "pattern" else None,
         predictor=predictor,
         steps=steps if predictor == "pattern" else None,

@@ -21,6 +21,7 @@ _WIDTH = 5  # Pixels.
 _VIEWS_A_SITE = 2
 _OFFSETS = np.mgrid[:_WIDTH, :_WIDTH].reshape(2, -1).T[:, ::-1] - _WIDTH // 2
 _STEEPEST = 6.0  # Pixels of depth for each across. A pixel beyond that shows some other surface.
+_CLEARLY_MORE = 1.05
 _LEAST_PIXELS = 12
 _CLEAR = 4.0  # Times the noise's variance.
 _LEAST_NOISE = 1e-10  # That of 16 bits.
@@ -74,15 +75,18 @@ def fit_patches(
     sites: Sites,
     incidence: Float[np.ndarray, "views sites"],
     predictor: Predictor,
-) -> PatchFits:
+) -> tuple[PatchFits, int]:
+    """And the stride of their pixels."""
     imagers = list(views) if predictor == "views" else imagers_of(views)
     cameras = [one.camera for one in imagers]
     viewer = replace(viewer, cameras=cameras, projectors=[one.projector for one in imagers])
     view, site, imager = _draw(incidence, len(imagers) // len(views))
-    pixels = np.empty((len(site), _WIDTH**2, 2))
+    centres = np.empty((len(site), 1, 2))
     for index, camera in enumerate(cameras):
         own = imager == index
-        pixels[own] = camera.project(sites.points[site[own]])[0].round()[:, None] + _OFFSETS
+        centres[own, 0] = camera.project(sites.points[site[own]])[0].round()
+    stride = 1 if predictor == "views" else _stride(imagers, imager, centres)
+    pixels = centres + stride * _OFFSETS
     captured, off, usable = _captured(imagers, imager, pixels, predictor)
     eyes = np.array([camera.position for camera in cameras])
     ranges = np.linalg.norm(eyes[imager] - sites.points[site], axis=1)[:, None]
@@ -109,12 +113,22 @@ def fit_patches(
             for shift in (-step, 0, step)
         )
         slope, is_shared = (further - nearer) / (2 * step), is_shared & (partner != imager)[:, None]
-    usable &= is_shared & (np.abs(distance - ranges) < _STEEPEST * _WIDTH / 2 * viewer.pixel)
+    usable &= is_shared & (np.abs(distance - ranges) < _STEEPEST * stride * _WIDTH / 2 * viewer.pixel)
     kept = usable.sum(1) >= _LEAST_PIXELS
     outwards = -slope / incidence[view, site][:, None]
     fitted = _fit(captured[kept], predicted[kept], outwards[kept], usable[kept])
     noise = np.full(kept.sum(), _noise(captured[usable.all(1)]) * (1 if predictor == "pattern" else 2))
-    return PatchFits(view[kept], site[kept], noise, *fitted)
+    return PatchFits(view[kept], site[kept], noise, *fitted), stride
+
+
+def _stride(imagers: Sequence[View], imager: Indices, centres: Coordinates) -> int:
+    """That at which more patches have contrast. One that falls between the dots proves nothing."""
+    counts = []
+    for stride in (1, 2):
+        on, off, usable = _captured(imagers, imager, centres + stride * _OFFSETS, "pattern")
+        dots = on - off
+        counts.append((dots.var(1) > _CLEAR * _noise(dots[usable.all(1)])).sum())
+    return 2 if counts[1] > _CLEARLY_MORE * counts[0] else 1
 
 
 def _captured(

@@ -1,58 +1,59 @@
-"""The model's silhouettes against the capture's. They show what patches cannot: how fat the surface is."""
+"""The mesh's silhouettes against the capture's. They show what patches cannot: how fat the surface is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 
 from anerf.capture.types import View
-from anerf.results.sites import Sites, Viewer
+from anerf.geometry.camera import Camera
+from anerf.geometry.surface import Surface
+from anerf.results.sites import Sites
+from anerf.results.visibility import Vectors
 
-_POINTS = 1200  # Over all views.
-_HALVINGS = 13
+_POINTS = 1200  # Of the masks, over all views.
+_STRIP = 3.0  # Pixels: wide enough that its outermost vertex lies on the silhouette.
 _GRAZING = 0.5  # A cosine. Where the surface ends on a table, it does not turn away.
 _STEP = 0.5
-_ACROSS = np.arange(-3, 3.1, _STEP)  # Pixels, outwards.
-_ROUNDED = 0.15  # Pixels by which a body of the right size falls short of its outline, at rounded edges.
+_ACROSS = np.arange(-10, 10.1, _STEP)  # Pixels, outwards.
+_EDGE = 3.0  # Pixels to each side of a view's usual edge, within which each is sought.
+_CLEAR = 2.0  # Times the upper quartile of the votes for an edge, which is the level of any texture.
+# Pixels by which a body of the right size may fall short of its outline, or seem to reach beyond it.
+_ROUNDED, _SHADED = 0.45, 0.3
 _ON_OUTLINE, _MASK_SLACK = 1.0, 3.0  # Pixels.
 
 
 @dataclass(frozen=True, eq=False)
 class SilhouetteGaps:
-    """One view's. Gaps are the pixels by which the model's silhouette lies outside."""
+    """One view's. Gaps are the pixels by which the mesh's silhouette lies outside."""
 
     mask_gaps: Float[np.ndarray, "n"]  # Empty without a mask.
     edge_gaps: Float[np.ndarray, "m"]  # To the image's own edges.
     uncovered: Float[np.ndarray, "k"]  # From pixels all over the mask to the surface; 0 where it covers them.
 
 
-def measure_silhouettes(viewer: Viewer, views: Sequence[View], sites: Sites) -> list[SilhouetteGaps]:
-    generator, count = np.random.default_rng(0), _POINTS // len(views) + 1
-    projected = [camera.project(sites.points)[0] for camera in viewer.cameras]
-    view = np.arange(len(projected)).repeat(count)
-    inside = np.concatenate([generator.choice(pixels, count) for pixels in projected])
-    turns = generator.uniform(0, 2 * np.pi, len(view))
-    step = np.stack([np.cos(turns), np.sin(turns)], 1) * 2 / viewer.model.scene.pixel_size
-    for _ in range(_HALVINGS):
-        inside += step * np.isfinite(viewer.hits(view, inside + step)[0])[:, None]
-        step /= 2
-    normals = viewer.hits(view, inside)[1]
-    silhouettes = []
-    for index, (images, camera) in enumerate(zip(views, viewer.cameras, strict=True)):
-        points, facing = (inside + step)[view == index], normals[view == index] @ camera.rotation
-        outwards = facing[:, :2] / np.hypot(*facing[:, :2].T).clip(1e-9)[:, None]
-        lines = points[:, None] + _ACROSS[:, None] * outwards[:, None]
-        lines = lines[
-            camera.intrinsics.contains(lines).all(1) & (np.hypot(*facing[:, :2].T) ** 2 > 1 - _GRAZING**2)
-        ]
+def measure_silhouettes(
+    mesh: Surface, views: Sequence[View], sites: Sites, pixel: float
+) -> list[SilhouetteGaps]:
+    assert mesh.normals is not None
+    origin, silhouettes = sites.points.mean(0), []
+    points = np.ascontiguousarray((mesh.points - origin).T, np.float32)  # So they project fastest.
+    for index, view in enumerate(views):
+        ends = _outermost(points, origin, view.camera, axis=index % 2)
+        pixels, outwards = _outline(view.camera, mesh.points[ends], mesh.normals[ends])
+        gaps = np.zeros(len(pixels))
         mask_gaps = uncovered = np.empty(0)
-        if images.mask is not None:
-            mask_gaps = _ACROSS[-1] - np.trapezoid(_along(images.mask, lines), dx=_STEP)
-            uncovered = _uncovered(images, projected[index], sites.width / viewer.pixel, count)
-        silhouettes.append(SilhouetteGaps(mask_gaps, _edge_gaps(_along(images.room_light, lines)), uncovered))
+        if view.mask is not None:
+            gaps = mask_gaps = map_coordinates(view.outline_distance, pixels.T[::-1], order=1)
+            projected = view.camera.project(sites.points)[0]
+            uncovered = _uncovered(view, projected, sites.width / pixel, _POINTS // len(views) + 1)
+        # From the mask's outline, edges line up however ragged the mesh is.
+        lines = pixels[:, None] + (_ACROSS - gaps[:, None])[..., None] * outwards[:, None]
+        profiles = map_coordinates(view.room_light, lines.T[::-1], order=1, mode="nearest").T
+        silhouettes.append(SilhouetteGaps(mask_gaps, _edge_gaps(profiles, gaps), uncovered))
     return silhouettes
 
 
@@ -68,16 +69,15 @@ def on_outlines(views: Sequence[View], sites: Sites) -> Bool[np.ndarray, "sites"
 
 
 def inflation(silhouettes: Sequence[SilhouetteGaps]) -> float:
-    """Pixels by which the surface is too fat or thin all round, beyond the gaps' own scatter.
+    """Pixels by which the mesh is too fat all round; negative if it is too thin.
 
-    Masks may all be too fat, and shading may move an edge, so the surface is blamed only for what both show.
+    Masks may all be too fat, and shading may move an edge, so the mesh is blamed only for what both show.
     """
-    sizes = []
-    for parts in ([one.mask_gaps for one in silhouettes], [one.edge_gaps for one in silhouettes]):
-        if len(gaps := np.concatenate(parts)):
-            low, high = np.percentile(gaps, [25, 75])
-            sizes.append(max(low, -high - _ROUNDED, 0))
-    return float(min(sizes, default=0))
+    kinds = ([one.mask_gaps for one in silhouettes], [one.edge_gaps for one in silhouettes])
+    medians = [np.median(gaps) for gaps in map(np.concatenate, kinds) if len(gaps)] or [0]
+    gap = np.clip(0, min(medians), max(medians))
+    # The slack is not taken off a gap that is far beyond it.
+    return float(gap * np.interp(gap / (_SHADED if gap > 0 else -_ROUNDED), [1, 1.5], [0, 1]))
 
 
 def shortfall(silhouettes: Sequence[SilhouetteGaps]) -> tuple[float, float]:
@@ -87,18 +87,47 @@ def shortfall(silhouettes: Sequence[SilhouetteGaps]) -> tuple[float, float]:
     return float(share), float(distance)
 
 
-def _along(
-    image: Float[np.ndarray, "height width"], lines: Float[np.ndarray, "n steps 2"]
-) -> Float[np.ndarray, "n steps"]:
-    return map_coordinates(image, lines.T[::-1], order=1).T
+def _outermost(
+    points: Float[np.ndarray, "3 n"], origin: Float[np.ndarray, "3"], camera: Camera, axis: int
+) -> Int[np.ndarray, "m"]:
+    """The first and the last point in each strip of the image that runs along `axis`."""
+    turn = camera.rotation.T.astype(np.float32)
+    seen = turn @ points + turn @ (origin - camera.position).astype(np.float32)[:, None]
+    along, across = (seen[one] / seen[2].clip(1e-6) for one in (axis, 1 - axis))
+    strip = ((across.clip(-2, 2) + 2) * (camera.intrinsics.focal / _STRIP)).astype(int)
+    ends = []
+    for outwards in (along, -along):
+        last = np.full(strip.max() + 1, -np.inf, np.float32)
+        np.maximum.at(last, strip, outwards)
+        ends.append(np.flatnonzero(outwards == last[strip]))
+    return np.concatenate(ends)
 
 
-def _edge_gaps(profiles: Float[np.ndarray, "n steps"]) -> Float[np.ndarray, "m"]:
-    """Of the half of the profiles that show the clearest edge."""
-    weights = np.diff(profiles) ** 2
+def _outline(
+    camera: Camera, points: Vectors, normals: Vectors
+) -> tuple[Float[np.ndarray, "m 2"], Float[np.ndarray, "m 2"]]:
+    """The pixels of those points that are in frame and turn away, and the way outwards from each."""
+    pixels, facing = camera.project(points)[0], normals @ camera.rotation[:, :2]
+    sines = np.hypot(*facing.T)
+    in_frame = camera.intrinsics.contains(pixels[:, None] + [[-_EDGE], [_EDGE]]).all(1)
+    kept = in_frame & (sines**2 > 1 - _GRAZING**2)
+    return pixels[kept], facing[kept] / sines[kept, None]
+
+
+def _edge_gaps(
+    profiles: Float[np.ndarray, "n steps"], middles: Float[np.ndarray, "n"]
+) -> Float[np.ndarray, "m"]:
+    """Of the half of the profiles that show the clearest edge, near to where most have theirs; 0 if nowhere.
+
+    `middles` are the gaps to the profiles' middles.
+    """
+    places, weights = _ACROSS[1:] - _STEP / 2, np.diff(profiles) ** 2
+    votes = (weights / (weights.sum(1, keepdims=True) + 1e-12)).sum(0)
+    weights *= np.abs(places - places[votes.argmax()]) < _EDGE
     strength = weights.sum(1)
     clear = strength > (np.median(strength) if len(strength) else 0)
-    return -weights[clear] @ (_ACROSS[1:] - _STEP / 2) / strength[clear]
+    is_edge = votes.max() > _CLEAR * np.percentile(votes, 75)
+    return is_edge * (middles[clear] - weights[clear] @ places / strength[clear])
 
 
 def _uncovered(

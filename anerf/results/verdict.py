@@ -14,6 +14,7 @@ _FAILED_FIT, _POOR_FIT = 0.5, 0.7
 _LEAST_WITH_CONTRAST = 0.25
 _MOST_THINLY_SEEN, _MOST_MISSING = 0.3, 0.02
 _MOST_ERROR = 1.5  # Pixels.
+_MOST_INFLATION = 0.4  # Pixels.
 _LEAST_PARALLAX = 2.0  # Pixels.
 _TRIAL_STEPS = 200  # A poor fit after fewer says nothing about the capture.
 
@@ -36,6 +37,8 @@ _MESSAGES = {
     "add views; the report shows where",
     "masks": "{missing:.0%} of the typical mask has no surface, so a part is missing: "
     "check the masks and data.box; for thin parts, lower data.downscale",
+    "size": "the mesh is too {build} all round, by {inflation:.1f} times the width of a pixel, as its "
+    "silhouettes show: raise train.steps; if it was fused, choose another extract.fusion.depth",
     "uncertainty": "the expected error is {error:.1f} times the width of a pixel: "
     "the report shows where; add views of those places",
 }
@@ -52,10 +55,17 @@ class RunStatistics:
     moved_together: Bool[np.ndarray, "views"]
     thinly_seen: float  # The share of the surface that fewer than three views see.
     missing: float  # The share of the typical mask that has no surface near.
+    too_fat: float  # Pixels by which the mesh's silhouettes lie outside the capture's.
     error: float  # The expected error, in pixels.
+    stride: int  # Between a patch's pixels. It is 2 where the pixels are much finer than the dots.
     parallax: float | None  # Pixels by which a learned dot moves between the object's front and its back.
     predictor: Predictor
     steps: int | None  # In which the pattern was learned, if it was.
+
+    @property
+    def is_uncertain(self) -> bool:
+        """The mesh's size has a finding of its own."""
+        return self.error - abs(self.too_fat) > _MOST_ERROR * self.stride
 
 
 def judge(run: RunStatistics, earlier: Sequence[Finding]) -> tuple[Verdict, list[Finding]]:
@@ -64,7 +74,13 @@ def judge(run: RunStatistics, earlier: Sequence[Finding]) -> tuple[Verdict, list
     has_failed = not missing and run.fit < _FAILED_FIT
     # What only follows from one cause is not listed beside it.
     causes = {missing or "fit": []} if missing or has_failed else _faults(run)
-    figures = vars(run) | {"confirmed": run.with_contrast * run.fit}
+    if abs(run.too_fat) > _MOST_INFLATION:
+        causes["size"] = []
+    figures = vars(run) | {
+        "confirmed": run.with_contrast * run.fit,
+        "build": "fat" if run.too_fat > 0 else "thin",
+        "inflation": abs(run.too_fat),
+    }
     own = [Finding(name, views, _MESSAGES[name].format(**figures)) for name, views in causes.items()]
     findings = sorted([*own, *earlier], key=lambda finding: not finding.is_fault)
     if has_failed:
@@ -75,7 +91,7 @@ def judge(run: RunStatistics, earlier: Sequence[Finding]) -> tuple[Verdict, list
 def _missing_signal(run: RunStatistics) -> str | None:
     """Why the images cannot confirm this run, though its capture may be all that it was meant to be."""
     if run.predictor == "views":
-        return "texture" if run.fit < _POOR_FIT or run.error > _MOST_ERROR else None
+        return "texture" if run.fit < _POOR_FIT or run.is_uncertain else None
     if run.parallax is not None and run.parallax < _LEAST_PARALLAX:
         return "baseline"
     if run.with_contrast < _LEAST_WITH_CONTRAST:
@@ -97,7 +113,7 @@ def _faults(run: RunStatistics) -> dict[str, list[str]]:
     of_all = {
         "fit": run.fit < _POOR_FIT,
         "coverage": run.thinly_seen > _MOST_THINLY_SEEN,
-        "masks": run.missing > _MOST_MISSING,
+        "masks": run.missing > _MOST_MISSING and run.too_fat > -_MOST_INFLATION,
     }
     faults |= {name: [] for name, holds in of_all.items() if holds}
-    return faults or ({"uncertainty": []} if run.error > _MOST_ERROR else {})
+    return faults or ({"uncertainty": []} if run.is_uncertain else {})

@@ -18,6 +18,8 @@ from anerf.rendering.images import render_images
 from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 from anerf.results.assessment import assess
+from anerf.results.patches import _stride
+from anerf.results.verdict import RunStatistics, judge
 
 RADIUS, PIXEL_MM = 0.05, 1.5
 LENS = Intrinsics(200.0, 200.0, 47.5, 47.5, 96, 96)
@@ -81,10 +83,12 @@ def capture(count=16, baseline=0.06, noise=0.005, hollow=0.0, arc=2 * np.pi, ste
     return scene, views
 
 
-def assessed(scene, views, *earlier, radius=RADIUS, has_pattern=True, **options):
+def assessed(scene, views, *earlier, radius=RADIUS, has_pattern=True, fatter_mm=0.0, **options):
+    """Only the mesh is `fatter_mm`, and not the model."""
     model = Ball(scene, radius)
     model.pattern = model.pattern if has_pattern else None
-    mesh = Surface(radius * SPHERE.vertices, np.array(SPHERE.faces), np.array(SPHERE.vertices))
+    normals = np.array(SPHERE.vertices)
+    mesh = Surface((radius + fatter_mm / 1000) * normals, np.array(SPHERE.faces), normals)
     return assess(model, mesh, views, earlier, **options)
 
 
@@ -129,6 +133,62 @@ def test_a_fat_surface_is_blamed_but_fat_masks_are_not(sound):
     # Without a baseline, only the silhouettes can tell.
     right, fat = (assessed(*capture(baseline=0), radius=RADIUS + more) for more in (0, 0.003))
     assert fat.expected_error_mm - right.expected_error_mm == pytest.approx(3, rel=0.3)
+
+
+@pytest.mark.parametrize("has_masks", [True, False])
+@pytest.mark.parametrize("pixels", [-6, -2, -1, 1, 2, 6])
+def test_a_mesh_of_the_wrong_size_is_named_though_its_model_is_right(sound, pixels, has_masks):
+    scene, views = sound[0], [view if has_masks else replace(view, mask=None) for view in sound[1]]
+    wrong = assessed(scene, views, fatter_mm=pixels * PIXEL_MM)
+    assert checks(wrong) == ("doubtful", ["size"])
+    assert ("too fat" if pixels > 0 else "too thin") in wrong.findings[0].message
+    assert wrong.expected_error_mm == pytest.approx(abs(pixels) * PIXEL_MM, rel=0.25)
+    assert checks(assessed(scene, views, fatter_mm=np.sign(pixels) * 0.2 * PIXEL_MM)) == ("good", [])
+
+
+def test_a_passive_mesh_of_the_wrong_size_is_not_blamed_on_texture():
+    assert checks(assessed(*capture(texture=True), fatter_mm=-3, is_active=False)) == ("doubtful", ["size"])
+
+
+def test_texture_within_an_outline_that_does_not_show_is_no_edge(sound):
+    def camouflaged(view):
+        inside = cv2.erode(view.mask, np.ones((3, 3)))
+        off = np.float32(0.2 + inside * generator.normal(0, 0.05, inside.shape))
+        return replace(view, on=view.on - view.off + off, off=off, mask=None)
+
+    generator = np.random.default_rng(0)
+    assert "size" not in checks(assessed(sound[0], list(map(camouflaged, sound[1]))))[1]
+
+
+@pytest.mark.parametrize(("pitch", "stride"), [(4.5, 1), (9.0, 2)])
+def test_patches_are_spread_out_only_where_they_would_fall_between_dots(sound, pitch, stride):
+    generator, view = np.random.default_rng(0), sound[1][0]
+    apart = (LENS.pixel_grid() % pitch - pitch / 2) / pitch
+    dots = 0.2 * np.exp(-(apart**2).sum(-1) / 0.02) + generator.normal(0, 0.005, view.on.shape)
+    centres = generator.integers(5, 90, (500, 1, 2)).astype(float)
+    assert _stride([replace(view, on=view.off + dots)], np.zeros(500, int), centres) == stride
+
+
+@pytest.mark.parametrize(
+    ("stride", "error", "verdict"), [(1, 2, "doubtful"), (2, 2, "good"), (2, 4, "doubtful")]
+)
+def test_pixels_finer_than_the_dots_do_not_raise_the_bar(stride, error, verdict):
+    sound = {
+        "labels": ["0"],
+        "with_contrast": 1,
+        "fit": 1,
+        "view_fits": np.ones(1),
+        "moved_together": np.zeros(1, bool),
+    }
+    sound |= {
+        "thinly_seen": 0,
+        "missing": 0,
+        "too_fat": 0,
+        "parallax": None,
+        "predictor": "stereo",
+        "steps": None,
+    }
+    assert judge(RunStatistics(**sound, error=error, stride=stride), [])[0] == verdict
 
 
 def test_only_a_finished_active_run_can_fail(sound):
