@@ -36,3 +36,18 @@ def test_a_floor_as_low_as_a_ledge_stays_if_it_is_walled_in():
     vertices, faces, normals, _ = marching_cubes(np.minimum(tray, ledge), 0)
     kept = trimmed(Surface(vertices - 31.5, faces, -normals), solid, 24).points
     assert (abs(kept[:, :2]).max(1) < 14).sum() >= 28 * 28 and kept[:, 0].max() < 22
+
+
+def test_a_pinhole_in_a_bowls_wall_does_not_cost_its_floor():
+    bounds = Bounds(np.zeros(3), np.full(3, 32.0))
+    points = bounds.cell_centres((128, 128, 128))
+    flare = (np.hypot(points[..., 0], points[..., 1]) - 15 - points[..., 2]) / np.sqrt(2)
+    hollow = np.maximum(flare + 0.6, 0.7 - points[..., 2])
+    bowl = np.max([flare, -hollow, points[..., 2] - 9, -6 - points[..., 2]], 0)
+    solid = Solid(bounds, bowl[::2, ::2, ::2] < 0, np.array([0.0, 0, 1, 0]), bowl[::2, ::2, ::2].astype("f2"))
+    vertices, faces, normals, _ = marching_cubes(
+        np.maximum(bowl, -Ball((16, 0, 1.3), 0.7).distance(points)), 0
+    )
+    vertices = vertices / 2 - 31.75
+    kept = trimmed(Surface(vertices, faces, -normals), solid, 24).points
+    assert (abs(kept[:, 2] - 0.7) < 0.05).sum() > 4 * np.pi * 14**2 and kept[:, 2].min() >= 0

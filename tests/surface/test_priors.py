@@ -84,17 +84,26 @@ def test_a_speck_outside_the_masks_is_removed_and_the_object_is_not():
     assert torch.equal(shape().grid < 0, before < 0)
 
 
-def test_effort_grows_with_noise_and_with_few_views_or_many_pixels_up_to_its_limit():
-    def effort(views, noise, *overrides):
-        objective = objective_on(sphere_views(views), *overrides)
-        objective.model.noise.log_parts.data[:] = np.log(noise / 0.2)
-        return objective.effort(0.5)
+def test_effort_grows_with_many_pixels_up_to_its_limit():
+    def effort(*overrides):
+        return objective_on(sphere_views(24), *overrides).effort(0.5)
 
-    assert effort(24, 0.05) == 1 and effort(24, 0.135) == pytest.approx(1.5**2)
-    assert effort(24, 0.05, "experiment=passive") == 1.5
-    assert 1.2 < effort(24, 0.05, "model.rays=64") < 1.5
-    assert effort(6, 0.05) == pytest.approx(2)
-    assert effort(6, 0.5) == 3 and effort(6, 0.5, "model.most_effort=1") == 1
+    assert effort() == 1 and 1.2 < effort("model.rays=64") < 1.5
+    assert effort("model.rays=64", "model.most_effort=1.1") == 1.1
+
+
+@pytest.mark.parametrize("pixels_a_window", [0, 0.2, 1])
+def test_effort_follows_how_far_the_surface_moves(pixels_a_window):
+    objective = objective_on(sphere_views())
+    model = objective.model
+    for step in range(50):
+        model.shape.inflation.data -= pixels_a_window / 5 * model.scene.pixel_size
+        objective.convergence.look(step, step / 100)
+        if step == 25:
+            assert objective.effort(0.25) == 1, "one window says nothing"
+    assert objective.convergence.movement == pytest.approx(pixels_a_window, rel=0.25)
+    low, high = {0: (1, 1), 0.2: (1.5, 3), 1: (3, 3)}[pixels_a_window]
+    assert low <= objective.effort(0.5) <= high
 
 
 def test_a_step_takes_its_effort_in_updates_that_all_draw_anew():

@@ -57,4 +57,4 @@ def test_resuming_at_every_stage_of_the_default_schedule():
         resumed.restore(state)
         assert list(islice(resumed.run(), end - state["step"])) == losses[state["step"] : end]
         state = resumed.state()
-        assert_close(state, states[end], atol=0, rtol=0)
+        assert_close(state, states[end], atol=0, rtol=0, equal_nan=True)

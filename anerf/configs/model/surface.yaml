@@ -38,7 +38,7 @@ model:
     exposure: 3e-3
     noise: 0.05     # of the noise level and the masks' misfit
   decay:            # of every rate
-    start: 0.5
+    start: 0.4
     factor: 45
   starts:                      # as shares of the run
     shape: 0.05                # until a first pattern has formed, the dots would push the surface anywhere
@@ -79,6 +79,6 @@ model:
     resolution: 2 # of the distance grid
     rays: 3
     ambient: 5    # on that weight, once the texture's parallax has joined
-    shading: 0.8  # likewise
+    shading: 0.6  # likewise
 train:
   steps: 300

@@ -217,7 +217,7 @@ class Batches:
             pull = (
                 self.recipe.weights.shading
                 * max(1, self.source.dot_strength / self.recipe.scales.usual_flanks) ** 1.5
-                * min(self.scarcity, 1)  # The more views, the less the dots leave to it.
+                * min(self.scarcity, 1) ** 0.5  # The more views, the less the dots leave to it.
             )
             point = hits.point.detach()
             if parallax is not None and progress >= self.recipe.starts.paint:
