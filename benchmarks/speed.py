@@ -77,33 +77,38 @@ class Bench:
         return config, Trainer(model, config.method.objective(model, views, 0), config.train.steps, 0)
 
 
-def seconds_per_step(trainer: Trainer, count: int) -> float:
+def seconds_per_step(trainer: Trainer, seconds: float) -> float:
     """From the middle of the schedule, where every part learns. Each step waits for its loss."""
     trainer.step = trainer.steps // 2
     vars(trainer.objective)["effort"] = lambda _: 1  # An untrained model would ask for more.
     steps = trainer.run()
-    next(steps)
-    start = time.perf_counter()
-    taken = len(list(islice(steps, count)))
-    return (time.perf_counter() - start) / taken
+    list(islice(steps, 3))  # They compile, and record a GPU's first graph.
+    start, first = time.perf_counter(), trainer.step
+    while next(steps, None) and time.perf_counter() - start < seconds:
+        pass
+    return (time.perf_counter() - start) / (trainer.step - first)
 
 
 def steps(bench: Bench) -> None:
-    print_header("model", "ms a step", "rays a second", "times the paper's")
+    print_header("model", "ms a step", "rays a second", "times the paper's", "on a GPU, without a graph")
     baseline = None
-    for overrides, count in (
-        ("model=paper backend=torch", 2),
-        ("model=activenerf backend=torch", 8),
-        ("model=activenerf", 64),
-        ("model=surface backend=torch", 5),
-        ("model=surface", 80),
-        ("model=surface quality=high", 20),
+    for overrides in (
+        "model=paper",
+        "model=activenerf backend=torch",
+        "model=activenerf",
+        "model=neus",
+        "model=surface backend=torch",
+        "model=surface",
+        "model=surface quality=high",
     ):
         config, trainer = bench.trainer(*overrides.split())
-        seconds = seconds_per_step(trainer, count)
+        seconds, plain = seconds_per_step(trainer, 1.5), None
+        if trainer.replayer and trainer.replayer.replays:
+            trainer.replayer = None
+            plain = 1000 * seconds_per_step(trainer, 0.5)
         rate = vars(config.model)["rays"] / seconds
         baseline = baseline or rate
-        print_row([f"`{overrides}`", 1000 * seconds, rate, rate / baseline])
+        print_row([f"`{overrides}`", 1000 * seconds, rate, rate / baseline, plain])
 
 
 def threads(bench: Bench) -> None:
@@ -131,7 +136,7 @@ def convergence(bench: Bench) -> None:
     capture = find_capture(bench.capture)
     cameras = [view.camera for view in capture.splits["train"]]
     truth = read_surface(capture.truth) if capture.truth and CAN_SCORE else None
-    seconds_per_step(bench.trainer()[1], 1)  # Compiles.
+    seconds_per_step(bench.trainer()[1], 0)  # Compiles.
     trainer, seconds = bench.trainer()[1], 0.0
     reached: dict[float, tuple[int, float]] = {}
     model, remaining = trainer.model, trainer.run()

@@ -5,7 +5,7 @@ defaults:
   - protocol: default
   - logger: none     # or wandb
   - model: surface   # or activenerf, paper, neus, stereo
-  - quality: null    # or draft, high, for model=surface
+  - quality: null    # or high; draft, for model=surface and neus
   - experiment: null # or passive, no_brdf
 
 out: null      # the run folder; null is runs/SCENE-HASH, where the hash is of the settings

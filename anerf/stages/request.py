@@ -53,8 +53,12 @@ class Request:
     def parse(cls, arguments: Sequence[str]) -> Self:
         # Hydra shows an unset group as null, but does not take that back.
         arguments = [word for word in arguments if word not in ("experiment=null", "quality=null")]
+        own = own_model(arguments)
+        parent = own["model"]["defaults"][0] if own else last_value(arguments, "model")
+        if stock_option("quality", preset := f"{parent}/{last_value(arguments, 'quality')}"):
+            arguments = [*split_off(arguments, ["quality"])[1], f"quality={preset}"]  # That model's own.
         overrides = quote_paths(split_off(arguments, ["plugin"])[1], PATH_KEYS)
-        values = composed("train", overrides, own_model(arguments))
+        values = composed("train", overrides, own)
         require(
             {"out", "data", "model", "train"} <= values.keys(), "a key cannot be removed: leave out the ~"
         )

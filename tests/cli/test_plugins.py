@@ -102,6 +102,20 @@ def test_defaults_are_the_parents_then_its_own_then_presets_then_the_users(anerf
     assert "widths:" in said and "texels_per_pixel:" in said
 
 
+def test_activenerf_and_its_heirs_have_a_high_quality_of_their_own(tmp_path):
+    mine = plugin(
+        tmp_path,
+        "from anerf.models.activenerf.config import ActiveNerfConfig\n"
+        "class Mine(ActiveNerfConfig):\n"
+        "    name = 'mine'\n",
+    )
+    usual = train_config(["model=activenerf"])
+    for model in (["model=activenerf"], [mine, "model=mine"]):
+        high = train_config(["quality=high", *model, "model.rays=100"])
+        assert (high.data.downscale, high.model.rays) == (1, 100)
+        assert high.model.hashgrid.levels > usual.model.hashgrid.levels
+
+
 def test_a_model_needs_no_stock_parent(tmp_path):
     mine = plugin(
         tmp_path,

@@ -57,8 +57,8 @@ def outline_error(*overrides):
     return abs(np.sqrt(shown.sum() / np.pi) - np.sqrt(view.mask.sum() / np.pi))
 
 
-def test_opacity_brings_the_surface_to_the_masks():
-    assert outline_error() < 1 < 1.25 < outline_error("model.volume.mask_weight=0")
+def test_the_outline_brings_the_surface_to_the_masks():
+    assert outline_error() < 1 < 1.25 < outline_error("model.weights.outline=0", "model.weights.edges=0")
 
 
 def test_it_learns_the_dots_and_sharpens_but_cannot_learn_scrambled_ones():

@@ -162,7 +162,9 @@ def test_the_bounds_hold_a_rod_that_every_frame_cuts():
 
 
 def first_losses(backend, device):
-    config = load_config(TrainConfig, "train", ["model.rays=2048", "model.size.resolution=32", "model.refine.exposure=false"])
+    config = load_config(
+        TrainConfig, "train", ["model.rays=2048", "model.size.resolution=32", "model.refine.exposure=false"]
+    )
     views = sphere_views()
     torch.manual_seed(0)
     model = config.method.build(scene_of(views), backend, torch.device(device))

@@ -2,7 +2,6 @@
 
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 
@@ -96,13 +95,13 @@ def test_effort_grows_with_many_pixels_up_to_its_limit():
 def test_effort_follows_how_far_the_surface_moves(pixels_a_window):
     objective = objective_on(sphere_views())
     model = objective.model
-    for step in range(50):
+    for step in range(45):
         model.shape.inflation.data -= pixels_a_window / 5 * model.scene.pixel_size
         objective.convergence.look(step, step / 100)
         if step == 25:
             assert objective.effort(0.25) == 1, "one window says nothing"
     assert objective.convergence.movement == pytest.approx(pixels_a_window, rel=0.25)
-    low, high = {0: (1, 1), 0.2: (1.5, 3), 1: (3, 3)}[pixels_a_window]
+    low, high = {0: (1, 1), 0.2: (1.5, 3), 1: (5, 5)}[pixels_a_window]
     assert low <= objective.effort(0.5) <= high
 
 

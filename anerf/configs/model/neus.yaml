@@ -9,4 +9,3 @@ model:
     samples: 6           # sections of a ray, in a window around its traced hit or closest approach
     first_blur: 0.5      # pixels: 1 / s at the first step
     sharpness_rate: 0.02 # of log s
-    mask_weight: 0.05    # of the cross-entropy between opacity and the masks

@@ -5,7 +5,7 @@ model:
   brdf: true   # let reflectance depend on the angles
   rays: 8192   # a step
   rays_at_flanks: 0.73 # the share that goes where the dots are steep; the rest are spread evenly
-  most_effort: 3      # updates that a step may take, while the surface still moves, or the images are many
+  most_effort: 5      # updates that a step may take, while the surface still moves, or the images are many
   size:
     resolution: 96             # the distance grid has about this many cells, cubed
     levels: 4                  # of its pyramid
@@ -74,7 +74,7 @@ model:
     footprint: 0.45      # pixels: the standard deviation of a pixel that an occluding edge cuts in two
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
-    at_rest: 0.135       # pixels: a surface that moves more in a twentieth of the run gets more updates
+    at_rest: 0.125       # pixels: a surface that moves more in a twentieth of the run gets more updates
   intricate: # factors for an object that is covered in detail of a few pixels; a smooth one has 1
     resolution: 2 # of the distance grid
     rays: 3

@@ -6,17 +6,16 @@ All else is shaded once, at the weighted mean of points and normals.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from jaxtyping import Float
 from nerfacc import render_weight_from_density
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
-from anerf.capture.types import View, imagers_of
+from anerf.capture.types import View
 from anerf.errors import require
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays
@@ -24,17 +23,11 @@ from anerf.geometry.vectors import dot, unit
 from anerf.kernels import Backend
 from anerf.rendering.model import Rendering
 from anerf.rendering.scene import Scene
-from anerf.training.objective import Loss, ParameterGroup, Scalar
-from anerf.training.pixels import PixelTable, Step
+from anerf.training.objective import ParameterGroup
 from anerf.training.surface import SurfaceConfig
-from anerf.training.surface.batch import Batch
 from anerf.training.surface.model import Hits, SurfaceModel, following
 from anerf.training.surface.objective import SurfaceObjective
-from anerf.training.surface.settings import SurfaceRecipe
 
-_INSIDE, _OUTSIDE = 1.5, 4.0  # Pixels from an outline. The images' own rays take the rest of the mask.
-_RAYS_PER_RIM_RAY = 5
-_FAINT = 1e-4
 REACH = 6.0  # Of the window each way, as s · f. Beyond it lies 0.25% of the weight.
 _LEAST_SLOPE = 0.1  # Caps the window of a grazing ray.
 
@@ -118,53 +111,12 @@ class NeusModel(SurfaceModel):
         return render
 
 
-@dataclass(frozen=True)
-class NeusBatch(Batch):
-    opacity: Float[Tensor, "m"]  # Of the images' rays, and then of those around the outlines.
-    coverage: Float[Tensor, "m"]  # The masks' there; NaN in a view without one.
-
-
-def mask(batch: Batch) -> Scalar:
-    """NeuS's cross-entropy. A window is never quite opaque, so asking that would swell the surface."""
-    assert isinstance(batch, NeusBatch)
-    wanted = batch.coverage.nan_to_num().clamp(max=1 / (1 + np.exp(-REACH)))
-    entropy = wanted * (batch.opacity + _FAINT).log() + (1 - wanted) * (1 - batch.opacity + _FAINT).log()
-    return -batch.prior_strength * (entropy * ~batch.coverage.isnan()).mean()
-
-
 class NeusObjective(SurfaceObjective):
     model: NeusModel
-
-    def __init__(
-        self,
-        model: NeusModel,
-        views: Sequence[View],
-        recipe: SurfaceRecipe,
-        sharpness_rate: float,
-        terms: list[Loss[Batch]],
-        seed: int,
-    ) -> None:
-        super().__init__(model, views, recipe, terms, seed)
-        self.sharpness_rate, imagers = sharpness_rate, imagers_of(views)
-        rims = [
-            (distance >= -_INSIDE) & (distance < _OUTSIDE) & (view.mask is not None)
-            for view, distance in zip(imagers, self.batches.source.silhouettes.distances, strict=True)
-        ]
-        self.rims = PixelTable.of_views(imagers, rims, model.log_sharpness.device)
-
-    def batch(self, step: Step, progress: float, generator: torch.Generator) -> NeusBatch:
-        batch = super().batch(step, progress, generator)
-        assert isinstance(batch.hits, VolumeHits)
-        opacity, coverage = batch.hits.opacity, batch.pixels.coverage
-        if len(self.rims):
-            rim = self.rims.batch(self.recipe.rays // _RAYS_PER_RIM_RAY, step, self.batches.seed)
-            rays = self.batches.rig.rays(rim.view, rim.position, self.model.calibration.motion())
-            opacity = torch.cat([opacity, self.model.cast(batch.field, rays).opacity])
-            coverage = torch.cat([coverage, rim.coverage])
-        return NeusBatch(**vars(batch), opacity=opacity, coverage=coverage)
+    recipe: "NeusConfig"
 
     def parameter_groups(self) -> list[ParameterGroup]:
-        rate = self.recipe.decay.rate(self.sharpness_rate, self.recipe.starts.shape)
+        rate = self.recipe.decay.rate(self.recipe.volume.sharpness_rate, self.recipe.starts.shape)
         return [*super().parameter_groups(), ParameterGroup([self.model.log_sharpness], rate)]
 
 
@@ -173,13 +125,11 @@ class Volume:
     samples: int
     first_blur: float
     sharpness_rate: float
-    mask_weight: float
 
     def __post_init__(self) -> None:
         require(2 <= self.samples <= 256, "model.volume.samples must be from 2 to 256")
         require(self.first_blur > 0, "model.volume.first_blur must be above 0")
         require(self.sharpness_rate >= 0, "model.volume.sharpness_rate must be 0 or more")
-        require(self.mask_weight >= 0, "model.volume.mask_weight must be 0 or more")
 
 
 @dataclass(frozen=True)
@@ -191,16 +141,6 @@ class NeusConfig(SurfaceConfig):
         parts = self.size, self.active, self.brdf, self.pattern.fixed, self.scales.axial_weight
         return NeusModel(self.volume.samples, self.volume.first_blur, scene, *parts, backend).to(device)
 
-    def losses(self, model: SurfaceModel) -> list[Loss[Batch]]:
-        """Opacity takes over from the silhouette rays, as far as there are masks."""
-        kept = [
-            replace(loss, weight=loss.weight * model.scene.unmasked)
-            if loss.name in ("outline", "edges")
-            else loss
-            for loss in super().losses(model)
-        ]
-        return [*kept, Loss("mask", mask, self.volume.mask_weight)]
-
     def objective(self, model: SurfaceModel, views: Sequence[View], seed: int) -> NeusObjective:
         assert isinstance(model, NeusModel)
-        return NeusObjective(model, views, self, self.volume.sharpness_rate, self.losses(model), seed)
+        return NeusObjective(model, views, self, self.losses(model), seed)

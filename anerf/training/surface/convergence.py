@@ -10,21 +10,19 @@ from jaxtyping import Float
 from torch import Tensor
 
 from anerf.geometry.rays import Rays
-from anerf.training.schedules import is_first_step_at
+from anerf.training.schedules import Decay, is_first_step_at
 from anerf.training.surface.model import SurfaceModel, differentiable_hits
 
 PROBES = 2048
-_LOOKS_IN_A_WINDOW, _BETWEEN_LOOKS = 5, 0.01  # Of the run.
-_FIRST_LOOK = 0.2  # Until then every shape moves, as it leaves the first one.
+# Shares of the run. Before them every shape moves, as it leaves the first one, and after them none does.
+_LOOKS = [percent / 100 for percent in range(21, 56)]
+_LOOKS_IN_A_WINDOW = 5
 _FARTHEST = 2.0  # Pixels. A ray that moves more has slipped off an edge.
 
 
 class Convergence:
-    def __init__(self, model: SurfaceModel, probes: Rays, until: float) -> None:
-        """From the share `until` of the run, the rates fall, and the surface would rest in any case."""
-        self._model, self._probes = model, probes
-        looks = round((until - _FIRST_LOOK) / _BETWEEN_LOOKS)
-        self._times = [_FIRST_LOOK + look * _BETWEEN_LOOKS for look in range(1, looks + 1)]
+    def __init__(self, model: SurfaceModel, probes: Rays, decay: Decay) -> None:
+        self._model, self._probes, self._rate = model, probes, decay.rate(1)
         # Checkpoints keep these.
         self.memory = {
             "depths": probes.origins.new_full((2 * _LOOKS_IN_A_WINDOW, len(probes)), torch.nan),
@@ -38,13 +36,14 @@ class Convergence:
 
     @torch.no_grad()
     def look(self, step: int, progress: float) -> None:
-        if not any(is_first_step_at(time, step, progress) for time in self._times):
+        if not any(is_first_step_at(time, step, progress) for time in _LOOKS):
             return
         depths, (depth, incidence) = self.memory["depths"], self._traced()
         depths.copy_(torch.cat([depths[1:], depth[None]]))
         before, after = depths.unflatten(0, (2, -1)).mean(1)
         moves = ((after - before) * incidence).abs().clamp(max=_FARTHEST)
-        self.memory["movement"].copy_(moves.nanmean().nan_to_num())
+        rate = self._rate(progress - _LOOKS_IN_A_WINDOW / 100)  # A falling one calms any surface.
+        self.memory["movement"].copy_(moves.nanmean().nan_to_num() / rate**0.5)
 
     def _traced(self) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
         model, rays, field = self._model, self._probes, self._model.shape()

@@ -40,7 +40,7 @@ class SurfaceObjective(SumOfLosses[Batch]):
         self._fence = torch.from_numpy(hull / model.shape.layout.cell).to(model.shape.inflation)
         probes = self.batches.source.pixels.batch(PROBES, 0, seed)
         rays = self.batches.rig.rays(probes.view, probes.position)
-        self.convergence = Convergence(model, rays, until=recipe.decay.start)
+        self.convergence = Convergence(model, rays, recipe.decay)
         self.memory = self.convergence.memory
         self.hooks = [self._rematch, self._keep_within_fence, self.convergence.look]
 
@@ -51,7 +51,7 @@ class SurfaceObjective(SumOfLosses[Batch]):
         """The images have more to tell while the surface moves, and while many of their pixels are unread."""
         moving = (self.convergence.movement / self.recipe.scales.at_rest) ** 2
         unread = (self.batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER) ** 0.5
-        return min(max(moving, unread, 1), self.recipe.most_effort)
+        return min(max(moving, 1) + max(unread, 1) - 1, self.recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
