@@ -87,7 +87,7 @@ def test_effort_grows_with_many_pixels_up_to_its_limit():
     def effort(*overrides):
         return objective_on(sphere_views(24), *overrides).effort(0.5)
 
-    assert effort() == 1 and 1.2 < effort("model.rays=64") < 1.5
+    assert effort() == 1 and 1.3 < effort("model.rays=64") < 2.2
     assert effort("model.rays=64", "model.most_effort=1.1") == 1.1
 
 

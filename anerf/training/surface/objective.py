@@ -17,7 +17,8 @@ from anerf.training.surface.settings import SurfaceRecipe
 
 _STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of a step's work.
 _STEPS_TO_A_PATTERN = 10  # Before them, the images would be matched against noise.
-_USUAL_STEPS_TO_COVER = 128  # To draw as many rays as the object has pixels.
+_USUAL_STEPS_TO_COVER = 140  # To draw as many rays as the object has pixels.
+_MOST_FOR_PIXELS = 3  # Times the updates. By then noise is no longer most of the error.
 _STEPS_PER_FENCE = 20
 _SHAPE_BETAS = 0.75, 0.99  # A cell meets a ray only now and then, and more momentum would carry it too far.
 _RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
@@ -50,8 +51,8 @@ class SurfaceObjective(SumOfLosses[Batch]):
     def effort(self, progress: float) -> float:
         """The images have more to tell while the surface moves, and while many of their pixels are unread."""
         moving = (self.convergence.movement / self.recipe.scales.at_rest) ** 2
-        unread = (self.batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER) ** 0.5
-        return min(max(moving, 1) + max(unread, 1) - 1, self.recipe.most_effort)
+        unread = min(self.batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, _MOST_FOR_PIXELS)
+        return min(max(moving, unread, 1), self.recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
