@@ -74,7 +74,7 @@ model:
     footprint: 0.45      # pixels: the standard deviation of a pixel that an occluding edge cuts in two
     usual_noise: 0.03    # of the mean of on − off: the noise at which smoothness has its stated weight
     usual_flanks: 0.011  # of it too: what a pixel of depth changes it by. With more, shading pulls harder
-    at_rest: 0.125       # pixels: a surface that moves more in a twentieth of the run gets more updates
+    at_rest: 2.9         # updates' strides: a surface that moves further in 5% of the run gets more updates
   intricate: # factors for an object that is covered in detail of a few pixels; a smooth one has 1
     resolution: 2 # of the distance grid
     rays: 3

@@ -4,24 +4,23 @@ data:
   downscale: 1
 model:
   rays: 16384
-  most_effort: 1.5
+  most_effort: 3
   size:
     resolution: 144
     levels: 5
     cells_across_thin_parts: 8
     most_refinement: 1.3
     finest_cell: 1.3
-    feature_resolution: 56
     width: 24
     texels_per_pixel: 1.0
   rates:
-    levels: [0.35, 1.2, 1.8, 2, 1.6]
+    levels: [0.2, 1, 1.8, 2, 1.6]
   starts:
     plane_sweeps: [0.08, 0.15, 0.22]
   weights: # these and the scales are for pixels of half the width
     smoothness: 0.003
     fairness: 0.25
-    shading: 0.45
+    shading: 0.6
   scales:
     chord: 10
     relief: 0.008
@@ -30,5 +29,6 @@ model:
     usual_noise: 0.043
   intricate:
     resolution: 1.7
+    rays: 2
 train:
   steps: 800

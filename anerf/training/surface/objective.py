@@ -50,9 +50,11 @@ class SurfaceObjective(SumOfLosses[Batch]):
 
     def effort(self, progress: float) -> float:
         """The images have more to tell while the surface moves, and while many of their pixels are unread."""
-        moving = (self.convergence.movement / self.recipe.scales.at_rest) ** 2
+        model, recipe = self.model, self.recipe
+        stride = recipe.rates.shape * model.shape.layout.cell**_RATE_BY_CELL / model.scene.pixel_size
+        moving = (self.convergence.movement / (recipe.scales.at_rest * stride + 1e-9)) ** 2
         unread = min(self.batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, _MOST_FOR_PIXELS)
-        return min(max(moving, unread, 1), self.recipe.most_effort)
+        return min(max(moving, unread, 1), recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine

@@ -25,7 +25,7 @@ _RIM = 1.5
 _TABLE_MARGIN = 10.0  # Pixels of table around the object.
 _SILHOUETTE_SHARES = 1 / 12, 1 / 32, 1 / 16  # For each ray at the object: outline, background and edges.
 _USUAL_OUTLINE = 0.025  # Points on the outline of a compact object, for each of its pixels.
-_EVENING = 0.7  # At 1, all parts of a measured surface would get equal rays, however few pixels show them.
+_EVENING = 0.5  # At 1, all parts of a measured surface would get equal rays, however few pixels show them.
 _PATCH, _RAREST = 4, 30  # Pixels across a part whose pixels are counted; times rarer than the usual part.
 
 
