@@ -91,7 +91,7 @@ def test_effort_grows_with_many_pixels_up_to_its_limit():
     assert effort("model.rays=64", "model.most_effort=1.1") == 1.1
 
 
-@pytest.mark.parametrize("pixels_a_window", [0, 0.05, 1])
+@pytest.mark.parametrize("pixels_a_window", [0, 0.08, 1])
 def test_effort_follows_how_far_the_surface_moves(pixels_a_window):
     objective = objective_on(sphere_views())
     model = objective.model
@@ -101,7 +101,7 @@ def test_effort_follows_how_far_the_surface_moves(pixels_a_window):
         if step == 25:
             assert objective.effort(0.25) == 1, "one window says nothing"
     assert objective.convergence.movement == pytest.approx(pixels_a_window, rel=0.25)
-    low, high = {0: (1, 1), 0.05: (1.1, 4), 1: (5, 5)}[pixels_a_window]
+    low, high = {0: (1, 1), 0.08: (1.5, 4), 1: (5, 5)}[pixels_a_window]
     assert low <= objective.effort(0.5) <= high
 
 

@@ -44,7 +44,7 @@ def smoothness(batch: Batch, crease: float) -> Scalar:
     """Normals a cell apart agree. It levels off across a real edge."""
     per_length = 2 * batch.model.scene.pixel_size / batch.model.shape.layout.cell
     bends = (bend(*batch.normal_pairs) / crease).atan().mean()
-    return bends * (crease * per_length * batch.scarcity) * batch.prior_strength
+    return bends * (crease * per_length * max(batch.scarcity, 1)) * batch.prior_strength
 
 
 def fairness(batch: Batch, kink: float) -> Scalar:
