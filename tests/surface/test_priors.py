@@ -101,7 +101,7 @@ def test_effort_follows_how_far_the_surface_moves(pixels_a_window):
         if step == 25:
             assert objective.effort(0.25) == 1, "one window says nothing"
     assert objective.convergence.movement == pytest.approx(pixels_a_window, rel=0.25)
-    low, high = {0: (1, 1), 0.08: (1.5, 4), 1: (5, 5)}[pixels_a_window]
+    low, high = {0: (1, 1), 0.08: (1.2, 2), 1: (5, 5)}[pixels_a_window]
     assert low <= objective.effort(0.5) <= high
 
 
