@@ -1,3 +1,3 @@
 """The release, as pyproject.toml and every metrics.json record it."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

@@ -11,7 +11,7 @@ from omegaconf import MISSING
 from anerf.configs import stock_option
 from anerf.configs.arguments import last_value
 from anerf.runs.settings import flattened
-from anerf.stages.request import own_model
+from anerf.stages.request import own_model, with_own_quality
 from anerf.sweeps.study import own_study
 
 _AT_TOP_LEVEL = "# @package _global_"
@@ -21,6 +21,7 @@ _OWN_OPTIONS = {"model": own_model, "study": own_study}
 def command_help(command: str, summary: str, overrides: Sequence[str]) -> str:
     """The command's own keys, then those of each config group, as chosen by `overrides` or by default."""
     text = (files("anerf.configs") / f"{command}.yaml").read_text(encoding="utf-8")
+    overrides = with_own_quality(overrides) if command == "train" else overrides
     sections = [f"usage: anerf {command} [key=value ...]\n\n{summary}\n", text]
     groups = [entry for entry in yaml.safe_load(text).get("defaults", []) if isinstance(entry, dict)]
     for group, default in (item for entry in groups for item in entry.items()):

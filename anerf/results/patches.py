@@ -101,7 +101,7 @@ def fit_patches(
             predicted = predicted + room
         is_shared = np.ones_like(usable)
     else:
-        distance = viewer.hits(*rays)[0].reshape(off.shape)
+        distance = viewer.hits(*rays).reshape(off.shape)
         if predictor == "stereo":
             partner = (imager + len(views)) % len(imagers)
         else:

@@ -23,7 +23,7 @@ _EDGE = 3.0  # Pixels to each side of a view's usual edge, within which each is 
 _CLEAR = 2.0  # Times the upper quartile of the votes for an edge, which is the level of any texture.
 # Pixels by which a body of the right size may fall short of its outline, or seem to reach beyond it.
 _ROUNDED, _SHADED = 0.45, 0.3
-_ON_OUTLINE, _MASK_SLACK = 1.0, 3.0  # Pixels.
+_ON_OUTLINE, MASK_SLACK = 1.0, 3.0  # Pixels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,4 +137,4 @@ def _uncovered(
     masked = np.flatnonzero(view.mask > 0.5)
     rows, columns = np.unravel_index(masked[:: len(masked) // count + 1], view.mask.shape)
     tree = KDTree(sites, balanced_tree=False, compact_nodes=False)
-    return (tree.query(np.stack([columns, rows], 1))[0] - width - _MASK_SLACK).clip(0)
+    return (tree.query(np.stack([columns, rows], 1))[0] - width - MASK_SLACK).clip(0)

@@ -81,21 +81,16 @@ class Viewer:
         return self.model.scene.pixel_size * self.model.scene.bounds.scale
 
     @torch.no_grad()
-    def hits(
-        self, cameras: Indices, pixels: Pixels
-    ) -> tuple[Float[np.ndarray, "n"], Float[np.ndarray, "n 3"]]:
-        """Distances, infinite where nothing is seen, and normals."""
-        chunks = [torch.zeros(0, 4)]
-        for seen in map(self.render, self._rays(cameras, pixels)):
-            chunks.append(torch.column_stack([self._metres(seen), seen.normal]).cpu())
-        found = torch.cat(chunks).numpy()
-        return found[:, 0], found[:, 1:]
+    def hits(self, cameras: Indices, pixels: Pixels) -> Float[np.ndarray, "n"]:
+        """Distances, infinite where nothing is seen."""
+        chunks = [self._metres(self.render(rays)).cpu() for rays in self._rays(cameras, pixels)]
+        return torch.cat([torch.zeros(0), *chunks]).numpy()
 
     def incidences(self, points: Vectors, normals: Vectors) -> Float[np.ndarray, "cameras n"]:
         return np.array([incidence(camera, points, normals, self._is_occluded) for camera in self.cameras])
 
     def _is_occluded(self, camera: Camera, points: Vectors, normals: Vectors) -> Bool[np.ndarray, "n"]:
-        hits = self.hits(np.full(len(points), self.cameras.index(camera)), camera.project(points)[0])[0]
+        hits = self.hits(np.full(len(points), self.cameras.index(camera)), camera.project(points)[0])
         ways = camera.position - points
         return (1 - hits / lengths(ways)) * np.einsum("ij,ij->i", ways, normals) >= _OWN_SURFACE * self.pixel
 

@@ -26,8 +26,11 @@ def trimmed(mesh: Surface, first_shape: Solid | None, least_vertices: int) -> Su
             is_ledge = (height < cell) & (np.abs(upwards) > _WALL)
             # A bowl's floor is as low, but walled in. A pinhole leads only to the wall's underside.
             is_under = upwards < -_WALL
-            low = pieces_of(mesh.faces[((height < 2 * cell) & ~is_under)[mesh.faces].all(1)], len(height))
-            is_outside = is_under | supported(low, ((height < 0) | (apart > 3)) - _LEAST_OUTSIDE, 1)
+            is_low = (height < 2 * cell)[mesh.faces].all(1) & ~is_under[mesh.faces].all(1)
+            low = pieces_of(mesh.faces[is_low], len(height))
+            is_outside = (
+                supported(low, ((height < 0) | (apart > 3) | is_under) - _LEAST_OUTSIDE, 1) | is_under
+            )
             keep = ~((height < 0) | ((is_ledge | is_table) & is_outside))[mesh.faces].any(1)
     pieces = pieces_of(mesh.faces[keep], len(mesh.points))
     # If none reaches it, as in a fog, the largest is kept.

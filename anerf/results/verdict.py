@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from anerf.findings import Finding, Verdict
 from anerf.results.patches import Predictor
+from anerf.results.silhouettes import MASK_SLACK
 
 _FAILED_FIT, _POOR_FIT = 0.5, 0.7
 _LEAST_WITH_CONTRAST = 0.25
@@ -63,9 +64,13 @@ class RunStatistics:
     steps: int | None  # In which the pattern was learned, if it was.
 
     @property
+    def is_misfit(self) -> bool:
+        return abs(self.too_fat) > _MOST_INFLATION
+
+    @property
     def is_uncertain(self) -> bool:
-        """The mesh's size has a finding of its own."""
-        return self.error - abs(self.too_fat) > _MOST_ERROR * self.stride
+        """Beyond what a finding on its size accounts for."""
+        return self.error - abs(self.too_fat) * self.is_misfit > _MOST_ERROR * self.stride
 
 
 def judge(run: RunStatistics, earlier: Sequence[Finding]) -> tuple[Verdict, list[Finding]]:
@@ -74,7 +79,7 @@ def judge(run: RunStatistics, earlier: Sequence[Finding]) -> tuple[Verdict, list
     has_failed = not missing and run.fit < _FAILED_FIT
     # What only follows from one cause is not listed beside it.
     causes = {missing or "fit": []} if missing or has_failed else _faults(run)
-    if abs(run.too_fat) > _MOST_INFLATION:
+    if run.is_misfit:
         causes["size"] = []
     figures = vars(run) | {
         "confirmed": run.with_contrast * run.fit,
@@ -113,7 +118,7 @@ def _faults(run: RunStatistics) -> dict[str, list[str]]:
     of_all = {
         "fit": run.fit < _POOR_FIT,
         "coverage": run.thinly_seen > _MOST_THINLY_SEEN,
-        "masks": run.missing > _MOST_MISSING and run.too_fat > -_MOST_INFLATION,
+        "masks": run.missing > _MOST_MISSING and run.too_fat > -MASK_SLACK,  # Or its size is the cause.
     }
     faults |= {name: [] for name, holds in of_all.items() if holds}
     return faults or ({"uncertainty": []} if run.is_uncertain else {})

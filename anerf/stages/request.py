@@ -53,12 +53,9 @@ class Request:
     def parse(cls, arguments: Sequence[str]) -> Self:
         # Hydra shows an unset group as null, but does not take that back.
         arguments = [word for word in arguments if word not in ("experiment=null", "quality=null")]
-        own = own_model(arguments)
-        parent = own["model"]["defaults"][0] if own else last_value(arguments, "model")
-        if stock_option("quality", preset := f"{parent}/{last_value(arguments, 'quality')}"):
-            arguments = [*split_off(arguments, ["quality"])[1], f"quality={preset}"]  # That model's own.
+        arguments = with_own_quality(arguments)
         overrides = quote_paths(split_off(arguments, ["plugin"])[1], PATH_KEYS)
-        values = composed("train", overrides, own)
+        values = composed("train", overrides, own_model(arguments))
         require(
             {"out", "data", "model", "train"} <= values.keys(), "a key cannot be removed: leave out the ~"
         )
@@ -170,6 +167,16 @@ def own_model(arguments: Sequence[str]) -> dict[str, dict[str, Any]]:
     for key, value in plain_config(own_defaults(model)).items():
         OmegaConf.update(option, key, value)
     return {"model": plain_config(OmegaConf.to_container(option))}
+
+
+def with_own_quality(arguments: Sequence[str]) -> Sequence[str]:
+    """A stock model may have its own file for a `quality=`, in a folder of its name."""
+    own = own_model(arguments)
+    parent = own["model"]["defaults"][0] if own else last_value(arguments, "model")
+    preset = f"{parent}/{last_value(arguments, 'quality')}"
+    if not stock_option("quality", preset):
+        return arguments
+    return [*split_off(arguments, ["quality"])[1], f"quality={preset}"]
 
 
 def _with_absolute_paths(value: Any, key: str = "") -> Any:

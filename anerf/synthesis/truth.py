@@ -7,7 +7,7 @@ from skimage.measure import marching_cubes
 from anerf.errors import require
 from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
-from anerf.synthesis.parts import Part, joined
+from anerf.synthesis.parts import Part
 from anerf.synthesis.recipe import Shape, random_stream
 from anerf.synthesis.sdf import Solid
 from anerf.synthesis.shapes import ASSEMBLIES, SHAPES
@@ -33,10 +33,6 @@ def true_parts(shape: Shape, seed: int) -> list[Part]:
         Part(Surface(points.astype(np.float32).astype(float), part.mesh.faces), part.material)
         for part, points in zip(parts, placed, strict=True)
     ]
-
-
-def true_surface(shape: Shape, seed: int) -> Surface:
-    return joined(true_parts(shape, seed))
 
 
 def _unplaced_parts(shape: Shape, random: np.random.Generator) -> list[Part]:

@@ -38,8 +38,10 @@ class Trainer:
         groups = self.objective.parameter_groups()
         self._optimiser = Adam(groups)
         self._generator = torch.Generator(next(self.model.parameters()).device)
-        learns_on_gpu = groups and self._generator.device.type == "cuda"
-        self.replayer = Replayer[Losses](self._generator) if learns_on_gpu else None
+        may_replay = (
+            groups and self._generator.device.type == "cuda" and getattr(self.objective, "replays", True)
+        )
+        self.replayer = Replayer[Losses](self._generator) if may_replay else None
 
     def run(self) -> Iterator[dict[str, float]]:
         """Takes the remaining steps, and yields the losses of each."""
@@ -88,7 +90,7 @@ class Trainer:
         self.model.load_state_dict(state["model"])
         self._optimiser.restore(state["optimiser"])
         for name, kept in state.get("memory", {}).items():
-            vars(self.objective)["memory"][name].copy_(kept)
+            getattr(self.objective, "memory", {})[name].copy_(kept)
 
     def _diverged(self) -> DivergedError:
         return DivergedError(

@@ -35,6 +35,7 @@ class Objective(Protocol):
 
     It may also have `hooks`, a list of `Hook`s, and `effort(progress)`: how many updates that step takes,
     from 1 up. Each further update asks for the losses of a `step` beyond the schedule's end.
+    With `replays = False`, a GPU runs its updates without a graph.
     """
 
     def parameter_groups(self) -> list[ParameterGroup]:

@@ -102,7 +102,7 @@ def test_defaults_are_the_parents_then_its_own_then_presets_then_the_users(anerf
     assert "widths:" in said and "texels_per_pixel:" in said
 
 
-def test_activenerf_and_its_heirs_have_a_high_quality_of_their_own(tmp_path):
+def test_activenerf_and_its_heirs_have_a_high_quality_of_their_own(tmp_path, anerf):
     mine = plugin(
         tmp_path,
         "from anerf.models.activenerf.config import ActiveNerfConfig\n"
@@ -114,6 +114,7 @@ def test_activenerf_and_its_heirs_have_a_high_quality_of_their_own(tmp_path):
         high = train_config(["quality=high", *model, "model.rays=100"])
         assert (high.data.downscale, high.model.rays) == (1, 100)
         assert high.model.hashgrid.levels > usual.model.hashgrid.levels
+        assert "most_effort" not in anerf("train", "quality=high", *model, "--help")
 
 
 def test_a_model_needs_no_stock_parent(tmp_path):

@@ -189,6 +189,10 @@ def test_pixels_finer_than_the_dots_do_not_raise_the_bar(stride, error, verdict)
         "steps": None,
     }
     assert judge(RunStatistics(**sound, error=error, stride=stride), [])[0] == verdict
+    slightly_thin = sound | {"too_fat": -0.39, "error": error, "stride": stride}
+    assert judge(RunStatistics(**slightly_thin), [])[0] == verdict
+    lacking = judge(RunStatistics(**slightly_thin | {"too_fat": -0.5, "missing": 0.3}), [])[1]
+    assert {"masks", "size"} <= {finding.check for finding in lacking}
 
 
 def test_only_a_finished_active_run_can_fail(sound):

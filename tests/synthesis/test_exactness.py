@@ -11,10 +11,11 @@ from scipy.ndimage import center_of_mass, map_coordinates
 from anerf.geometry.camera import OPENGL_FROM_OPENCV, Camera, Intrinsics
 from anerf.synthesis.cache import rendered_capture
 from anerf.synthesis.outlines import OutlineCaster
+from anerf.synthesis.parts import joined
 from anerf.synthesis.patterns import make_slide
 from anerf.synthesis.poses import stations
 from anerf.synthesis.tracer import Tracer
-from anerf.synthesis.truth import true_parts, true_surface
+from anerf.synthesis.truth import true_parts
 
 CENTRE, RADIUS = np.array([3.0, -2.0, 1.0]), 0.08
 FAR_SPHERE = ["shape=sphere", "shape.cells=48", "shape.centre=[3,-2,1]", "views.train=1", "views.val=0"]
@@ -82,7 +83,7 @@ def test_traced_silhouette_is_where_the_camera_projects_it(tiny):
 def test_depth_is_z_at_the_pixel_centre(tiny):
     recipe = tiny(*FAR_SPHERE)
     camera = stations(recipe, CENTRE)[0].camera
-    depth = OutlineCaster(true_surface(recipe.shape, 0)).outline(camera).depth
+    depth = OutlineCaster(joined(true_parts(recipe.shape, 0))).outline(camera).depth
     expected = camera.project(sphere_hits(camera, camera.intrinsics.pixel_grid()))[1]
     assert np.nanmedian(np.abs(depth - expected)) < 5e-5
 
@@ -124,7 +125,7 @@ def test_dots_land_where_the_projector_throws_them(tiny, rig):
 def test_truth_file_is_the_traced_mesh_facing_outwards(tiny):
     recipe = tiny(*FAR_SPHERE)
     saved = trimesh.load(rendered_capture(recipe) / "truth.ply", process=False)
-    assert np.array_equal(saved.vertices, true_surface(recipe.shape, 0).points)
+    assert np.array_equal(saved.vertices, joined(true_parts(recipe.shape, 0)).points)
     assert np.abs(np.linalg.norm(saved.vertices - CENTRE, axis=1) - RADIUS).max() < 6e-5
     assert saved.is_watertight
     assert saved.volume == pytest.approx(4 / 3 * np.pi * RADIUS**3, rel=0.005)

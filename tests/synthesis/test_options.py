@@ -8,10 +8,11 @@ from anerf.configs import load_config
 from anerf.errors import AnerfError
 from anerf.synthesis import sdf
 from anerf.synthesis.cache import rendered_capture
+from anerf.synthesis.parts import joined
 from anerf.synthesis.patterns import make_slide
 from anerf.synthesis.recipe import Recipe, Sensor
 from anerf.synthesis.sensor import recorded
-from anerf.synthesis.truth import meshed, true_surface
+from anerf.synthesis.truth import meshed, true_parts
 
 SMOOTH = ["shape=sphere", "views.train=1", "views.val=0", "sensor.shot_noise=0", "sensor.read_noise=0"]
 
@@ -78,7 +79,7 @@ def test_a_users_mesh_is_fitted_or_kept(tiny, tmp_path):
     block = trimesh.creation.box(bounds=[[1, 1, 1], [1.1, 1.2, 1.05]])
     block.export(tmp_path / "block.obj")
     mesh = ["shape=mesh", f"shape.path={tmp_path}/block.obj"]
-    fitted = true_surface(tiny(*mesh, "shape.up=y").shape, 0).points
+    fitted = joined(true_parts(tiny(*mesh, "shape.up=y").shape, 0)).points
     assert fitted.max(0) == pytest.approx([0.04, 0.02, 0.08], abs=1e-6)
     kept = tiny(*mesh, "shape.size=null", "shape.centre=null")
     assert trimesh.load(rendered_capture(kept) / "truth.ply").bounds == pytest.approx(block.bounds)
@@ -87,7 +88,7 @@ def test_a_users_mesh_is_fitted_or_kept(tiny, tmp_path):
 
 
 def test_demo_has_dents_that_no_silhouette_shows(tiny):
-    truth = true_surface(tiny("shape.cells=40").shape, 0)
+    truth = joined(true_parts(tiny("shape.cells=40").shape, 0))
     hull = trimesh.convex.convex_hull(truth.points)
     planes = np.sum(hull.face_normals * hull.triangles_center, 1)
     depth = (planes - truth.points[::4] @ hull.face_normals.T).min(1)

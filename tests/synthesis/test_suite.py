@@ -15,7 +15,7 @@ from anerf.synthesis.poses import stations
 from anerf.synthesis.recipe import Recipe, random_stream, with_variant_chosen
 from anerf.synthesis.shapes import ASSEMBLIES, SHAPES
 from anerf.synthesis.tracer import Tracer
-from anerf.synthesis.truth import meshed, true_parts, true_surface
+from anerf.synthesis.truth import meshed, true_parts
 
 SCENES = ["basins", "plant", "bracket", "relief", "gourd", "chair", "kettle", "still_life"]
 
@@ -48,8 +48,8 @@ def test_an_assembly_is_one_clean_seeded_solid_of_many_holes_and_materials(scene
     assert buried_share(mesh) < 0.002
     materials = [part.material or recipe.material for part in parts if len(part.mesh.faces)]
     assert min(len({m.albedo for m in materials}), len({m.gloss for m in materials})) >= 5
-    assert np.array_equal(truth.points, true_surface(recipe.shape, recipe.seed).points)
-    assert not np.array_equal(truth.points, true_surface(recipe.shape, recipe.seed + 1).points)
+    assert np.array_equal(truth.points, joined(true_parts(recipe.shape, recipe.seed)).points)
+    assert not np.array_equal(truth.points, joined(true_parts(recipe.shape, recipe.seed + 1)).points)
 
 
 def buried_share(mesh):

@@ -127,6 +127,7 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
         outlined, chosen = zip(*map(self._training_pixels, imagers), strict=True)
         self.pixels = PixelTable.of_views(outlined, chosen, device)
         self.hooks = [recipe.stages.hook(model), self._refresh_occupancy, self._settle]
+        self.replays = not getattr(model.field.encoding, "_tinycudann", None)  # It has its own allocator.
         self.nearby = torch.ones(len(self.pixels), device=device)
         if recipe.level_blur and model.pattern is not None:
             levels = np.concatenate(list(map(self._nearby_level, imagers, chosen)))

@@ -14,7 +14,7 @@ from anerf.training.schedules import Decay, is_first_step_at
 from anerf.training.surface.model import SurfaceModel, differentiable_hits
 
 PROBES = 2048
-# Shares of the run. Before them every shape moves, as it leaves the first one, and after them none does.
+# Shares of the run. Before them every shape moves, as it leaves the first; after them the last result holds.
 _LOOKS = [percent / 100 for percent in range(21, 56)]
 _LOOKS_IN_A_WINDOW = 5
 _FARTHEST = 2.0  # Pixels. A ray that moves more has slipped off an edge.
