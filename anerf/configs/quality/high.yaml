@@ -4,7 +4,7 @@ data:
   downscale: 1
 model:
   rays: 16384
-  most_effort: 3
+  most_effort: 4
   size:
     resolution: 144
     levels: 5
