@@ -162,9 +162,7 @@ def test_the_bounds_hold_a_rod_that_every_frame_cuts():
 
 
 def first_losses(backend, device):
-    config = load_config(
-        TrainConfig, "train", ["model.rays=2048", "model.size.resolution=32", "model.refine.exposure=false"]
-    )
+    config = load_config(TrainConfig, "train", ["model.rays=2048", "model.size.resolution=32"])
     views = sphere_views()
     torch.manual_seed(0)
     model = config.method.build(scene_of(views), backend, torch.device(device))
@@ -176,7 +174,7 @@ def first_losses(backend, device):
 def test_training_is_the_same_with_the_twins(device):
     _, expected = first_losses("numba", "cpu")
     for backend in ("torch", "numba") if device == "cuda" else ("torch",):
-        # A GPU adds in another order.
+        # A GPU adds in another order, and moves the rig at every step.
         tolerance = 0.15 if device == "cuda" else 0.02
         _, losses = first_losses(backend, device)
         assert losses == pytest.approx(expected, rel=tolerance, abs=3e-4)
