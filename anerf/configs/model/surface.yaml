@@ -52,7 +52,8 @@ model:
     ambient: 0.2
     outline: 0.03
     edges: 0.008
-    eikonal: 0.004 # ten times this where occluding edges learn
+    eikonal: 0.004
+    edge_eikonal: 0.04 # in its place, where occluding edges learn
     smoothness: 0.002
     fairness: 0.16
     rig: 0.01

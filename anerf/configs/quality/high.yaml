@@ -18,6 +18,7 @@ model:
   starts:
     plane_sweeps: [0.08, 0.15, 0.22]
   weights: # these and the scales are for pixels of half the width
+    eikonal: 0.01 # over so many updates, less would let a thin wall's two faces drift together
     smoothness: 0.003
     fairness: 0.25
     shading: 0.6

@@ -55,7 +55,8 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
         """Extend this list to add a loss."""
         weights, scales, starts = self.weights, self.scales, self.starts
         # It brakes the digging of a hollow, but an occluding edge is found by true distances.
-        eikonal = weights.eikonal * (1 + 9 * max(model.scene.measured, model.scene.intricacy))
+        by_edges = max(model.scene.measured, model.scene.intricacy)
+        eikonal = weights.eikonal + by_edges * (weights.edge_eikonal - weights.eikonal)
         return [
             Loss("active", partial(losses.active, small_error=scales.small_error), self.active),
             Loss("ambient", losses.ambient, weights.ambient * model.scene.has_off if self.active else 1),

@@ -84,6 +84,7 @@ class Starts:
 class LossWeights:
     ambient: float
     eikonal: float
+    edge_eikonal: float
     smoothness: float
     fairness: float
     outline: float
