@@ -56,7 +56,10 @@ def export(run: Reconstruction | Path | str, out: Path | str, *overrides: str) -
     from anerf.stages.export import export_run
 
     folder = run.folder if isinstance(run, Reconstruction) else run
-    return export_run(export_config([*overrides, f"run={folder}", f"out={out}"]))[0]
+    part = export_run(export_config([*overrides, f"run={folder}", f"out={out}"]))[0]
+    if part.doubt:
+        logging.getLogger(__name__).warning("%s: %s", out, part.doubt)
+    return part
 
 
 def _store(capture: Capture, folder: RunFolder) -> None:

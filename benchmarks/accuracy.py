@@ -17,6 +17,7 @@ import imageio.v3 as iio
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from anerf.adjustment.optics import Optics
 from anerf.capture.projector import projector_position
 from anerf.capture.reading import captures_in, find_capture
 from anerf.capture.refined import write_calibration
@@ -74,7 +75,13 @@ def with_poses(
 ) -> list[str]:
     views = [view.at(pose) for view, pose in zip(capture.splits["train"], poses, strict=True)]
     cameras, projectors = [view.camera for view in views], [view.projector for view in views]
-    write_calibration(scratch / "poses.json", [view.name for view in views], cameras, projectors, focal)
+    write_calibration(
+        scratch / "poses.json",
+        [view.name for view in views],
+        cameras,
+        projectors,
+        Optics(float(np.log(focal))),
+    )
     return [f"data.calibration={scratch / 'poses.json'}", "protocol.align=icp"]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from anerf.capture.config import ReadingConfig
-from anerf.capture.markers.placing import placed
+from anerf.capture.posing.placing import placed
 from anerf.capture.reading import find_capture
 
 
@@ -19,7 +19,7 @@ def main(scene: str, size: str | None = None) -> None:
     capture = find_capture(Path(scene), ReadingConfig(right=size is None))
     began = time.process_time()
     posed = placed(capture.with_each(lambda view: view.at(np.eye(4))), float(size) if size else None, None)
-    print(f"{len(posed.views)} of {len(capture.views)} views {posed.markers}")
+    print(f"{len(posed.views)} of {len(capture.views)} views {posed.found}")
     print(f"{time.process_time() - began:.1f} CPU-seconds, with decoding")
 
     given = {view.on: view.camera for view in capture.views}

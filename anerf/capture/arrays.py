@@ -42,6 +42,7 @@ class Capture:
     projector_position: Position | None = (
         None  # In the camera's frame. Needed unless there is a right imager.
     )
+    further_emitters: Sequence[Position] | None = None  # Likewise, if the projector has several.
     masks: Sequence[Image | None] | Shaped[np.ndarray, "views height width"] | None = None
     distortion: Sequence[float] = ()  # OpenCV's k1, k2, p1, p2, k3, k4, k5, k6, or the first few.
     right_on: Images | None = None  # A second imager, with the first one's intrinsics and facing its way.
@@ -75,6 +76,10 @@ class Capture:
             for name in ("projector_position", "right_position")
             if (position := getattr(self, name)) is not None
         }
+        if self.further_emitters is not None:
+            positions["further_emitters"] = [
+                as_array(one, (3,), "Capture.further_emitters").tolist() for one in self.further_emitters
+            ]
         frames = [self._calibration(index) for index in range(len(self.on))]
         for index, frame in enumerate(frames):
             mask = None if self.masks is None else self.masks[index]

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
+from anerf.capture.limits import MAX_EMITTERS
 from anerf.errors import AnerfError, require
 
 # Wide enough for a rotation printed to four decimals.
@@ -12,14 +13,24 @@ _RIGID_TOLERANCE = 1e-3
 
 
 def read_array(path: Path, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
+    return as_array(_loaded(path, shape), shape, str(path))
+
+
+def read_emitters(path: Path) -> Float[np.ndarray, "emitters 3"]:
+    """One position, or a row for each."""
+    values = np.atleast_2d(np.squeeze(_loaded(path, (3,))))
+    require(0 < len(values) <= MAX_EMITTERS, f"{path} must hold from 1 to {MAX_EMITTERS} positions")
+    return np.array([as_array(row, (3,), str(path)) for row in values])
+
+
+def _loaded(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     require(path.is_file(), f"{path} is missing: it should hold an array of shape {shape}")
     try:
-        values = np.load(path)
+        return np.load(path)
     except (ValueError, EOFError) as error:
         raise AnerfError(
             f"{path} is cut short or is not a NumPy array: save it again with np.save"
         ) from error
-    return as_array(values, shape, str(path))
 
 
 def as_array(values: object, shape: tuple[int, ...], source: str) -> Float[np.ndarray, "..."]:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from anerf.capture.conventions import PoseConvention
+from anerf.capture.limits import MAX_EMITTERS
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 
@@ -21,6 +22,7 @@ class ProjectorConfig:
     intrinsics: list[float] | None = None
     rotation: list[float] | None = None
     position: list[float] | None = None
+    further_emitters: list[list[float]] | None = None
 
     def __post_init__(self) -> None:
         lens = self.intrinsics
@@ -35,6 +37,12 @@ class ProjectorConfig:
         require(
             self.position is None or _are_finite(self.position, 3),
             "data.projector.position must be [x,y,z], in metres in the camera's frame",
+        )
+        further = self.further_emitters or []
+        require(
+            len(further) < MAX_EMITTERS and all(_are_finite(position, 3) for position in further),
+            "data.projector.further_emitters must be [[x,y,z],...], in metres in the camera's frame: "
+            f"under {MAX_EMITTERS} of them",
         )
 
 

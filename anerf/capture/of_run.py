@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from anerf.capture.config import ReadingConfig
-from anerf.capture.markers.poses import read_marker_poses
+from anerf.capture.posing.poses import read_found_rig
 from anerf.capture.reading import find_capture
 from anerf.capture.recording.frames import read_frames
 from anerf.capture.types import CaptureFiles
@@ -31,7 +31,7 @@ def keep_with_run(run: Path, capture: CaptureFiles, config: ReadingConfig) -> No
     if config.calibration is not None:
         with atomic_path(run / _STORED_CALIBRATION) as partial:
             shutil.copyfile(config.calibration, partial)
-    for name, found in ((_STORED_FRAMES, capture.frames), (STORED_POSES, capture.markers)):
+    for name, found in ((_STORED_FRAMES, capture.frames), (STORED_POSES, capture.found)):
         if found is None:
             (run / name).unlink(missing_ok=True)
         elif not (RunFolder(run).checkpoint.exists() and (run / name).exists()):
@@ -56,5 +56,5 @@ def reopen_capture(run: Path, location: Path, config: ReadingConfig, needs_on: b
 
 def _with_what_was_kept(run: Path, location: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
     frames = read_frames(run / _STORED_FRAMES) if (run / _STORED_FRAMES).exists() else None
-    poses = read_marker_poses(run / STORED_POSES) if (run / STORED_POSES).exists() else None
+    poses = read_found_rig(run / STORED_POSES) if (run / STORED_POSES).exists() else None
     return find_capture(location, config, needs_on, frames, poses)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from anerf.capture.config import ProjectorConfig
@@ -24,17 +25,15 @@ def on_rig(
     view: ViewFiles,
     projector_at: Float[np.ndarray, "3"] | None,
     right: tuple[Float[np.ndarray, "3"], Path, Path | None] | None,
+    further: ArrayLike = (),
 ) -> ViewFiles:
     """`view` with a projector and, given its position and its on and off images, a right imager."""
+    position = projector_at if right is None or projector_at is not None else right[0] / 2
+    projector = view.projector if position is None else projector_beside(view.camera, position)
+    left = replace(view, projector=with_emitters(view.camera, projector, further))
     if right is None:
-        return (
-            view
-            if projector_at is None
-            else replace(view, projector=projector_beside(view.camera, projector_at))
-        )
-    right_at, on, off = right
-    projector = projector_beside(view.camera, right_at / 2 if projector_at is None else projector_at)
-    left = replace(view, projector=projector, projector_is_known=projector_at is not None)
+        return left
+    left, (right_at, on, off) = replace(left, projector_is_known=projector_at is not None), right
     camera = projector_beside(view.camera, right_at)
     return replace(left, right=replace(left, camera=camera, on=on, off=off, mask=None))
 
@@ -62,4 +61,13 @@ def with_projector(view: ViewFiles, config: ProjectorConfig) -> ViewFiles:
         world_from_projector[:3, :3] = view.camera.rotation @ camera_from_projector
     if config.position is not None:
         world_from_projector[:3, 3] = view.camera.position + view.camera.rotation @ config.position
-    return view.with_fields(projector=Camera(intrinsics, world_from_projector))
+    projector = replace(view.projector, intrinsics=intrinsics, world_from_camera=world_from_projector)
+    if config.further_emitters is not None:
+        projector = with_emitters(view.camera, projector, config.further_emitters)
+    return view.with_fields(projector=projector)
+
+
+def with_emitters(camera: Camera, projector: Camera, further: ArrayLike) -> Camera:
+    """The `further` positions are in the camera's frame."""
+    offsets = np.reshape(further, (-1, 3)) - projector_position(camera, projector)
+    return replace(projector, further_emitters=(offsets @ camera.rotation.T @ projector.rotation).tolist())

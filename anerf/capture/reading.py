@@ -4,21 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from os.path import relpath
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
+from anerf.adjustment.optics import Optics
 from anerf.capture.config import Layout, Orientation, ReadingConfig
 from anerf.capture.decoding import image_size, is_stored_turned
 from anerf.capture.distortion import Undistortion
 from anerf.capture.images import Sensor, block_mean, read_depth_as_mask, read_intensity, read_mask
 from anerf.capture.layouts import blender, colmap, nerfstudio, realsense
 from anerf.capture.limits import MAX_LOADED_PIXELS, MAX_VIEWS
-from anerf.capture.markers.placing import placed
-from anerf.capture.markers.poses import MarkerPoses
 from anerf.capture.parallel import on_threads
+from anerf.capture.posing.placing import placed
+from anerf.capture.posing.poses import FoundRig
 from anerf.capture.projector import with_projector
 from anerf.capture.recording.frames import Frames
 from anerf.capture.recording.reading import is_recording, read_recording
@@ -26,7 +28,6 @@ from anerf.capture.refined import read_calibration
 from anerf.capture.types import CaptureFiles, View, ViewFiles
 from anerf.errors import AnerfError, require
 from anerf.findings import Finding
-from anerf.geometry.camera import Camera
 
 _READERS = {"realsense": realsense, "blender": blender, "nerfstudio": nerfstudio, "colmap": colmap}
 _ONE_CAMERA: tuple[Layout, ...] = ("realsense", "blender")
@@ -37,16 +38,23 @@ def find_capture(
     config: ReadingConfig | None = None,
     needs_on: bool = True,
     frames: Frames | None = None,
-    markers: MarkerPoses | None = None,
+    found: FoundRig | None = None,
 ) -> CaptureFiles:
     """Of a folder with poses, reads calibration and image headers only.
 
-    A recording is played, and markers are looked for, unless their `frames` and `markers` are given.
+    A recording is played, and poses are sought, unless its `frames` and the rig that was `found` are given.
     """
     path, config = path.resolve(), config or ReadingConfig()
     refined = read_calibration(config.calibration) if config.calibration else None
     if refined and config.projector.position is None:
-        config = replace(config, projector=replace(config.projector, position=refined.projector_position))
+        config = replace(
+            config,
+            projector=replace(
+                config.projector,
+                position=refined.projector_position,
+                further_emitters=refined.further_emitters,
+            ),
+        )
     if is_recording(path) or (frames is not None and not path.exists()):
         capture = read_recording(path, config, frames)
     else:
@@ -55,19 +63,17 @@ def find_capture(
     projector_lens = capture.splits["train"][0].projector.intrinsics
 
     def configured(view: ViewFiles) -> ViewFiles:
-        if refined:
-            view = view.zoomed(refined.focal_factor)
-        projector = Camera(projector_lens, view.projector.world_from_camera)
+        projector = replace(view.projector, intrinsics=projector_lens)
         return with_projector(view.with_fields(projector=projector, needs_on=needs_on), config.projector)
 
-    capture = capture.with_each(configured)
+    capture = replace(capture.with_each(configured), optics=refined.optics if refined else Optics())
     if not capture.has_poses:
-        capture = placed(capture, config.markers.size, markers if capture.frames is frames else None)
+        capture = placed(capture, config.markers.size, found if capture.frames is frames else None)
     if refined:
         capture = replace(
             capture, splits=capture.splits | {"train": refined.applied_to(capture.splits["train"])}
         )
-    return capture
+    return capture.with_each(lambda view: view.through(capture.optics))
 
 
 def captures_in(folder: Path, depth: int = 3) -> list[Path]:
@@ -213,14 +219,22 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
         camera,
         files.projector.downscaled(downscale),
         on,
-        np.zeros_like(on) if off is None else off,
-        resampled(saturated) > 0,
+        _blank(on.shape, np.float32) if off is None else off,
+        resampled(saturated) > 0 if saturated.any() else _blank(on.shape, np.bool),
         coverage,
         block_mean(undistort.unseen, downscale) == 0 if undistort else None,
         has_off=off is not None,
         right=_load_view(files.right, downscale) if files.right else None,
         projector_is_known=files.projector_is_known,
     )
+
+
+@cache
+def _blank(shape: tuple[int, ...], kind: type) -> np.ndarray:
+    """All views share it."""
+    image: np.ndarray = np.zeros(shape, kind)
+    image.flags.writeable = False
+    return image
 
 
 def _read_on(files: ViewFiles) -> tuple[Float[np.ndarray, "height width"], Bool[np.ndarray, "height width"]]:

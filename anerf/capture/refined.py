@@ -1,29 +1,34 @@
-"""`calibration.json`: the poses, projector and focal length that a run refined, for another to start from."""
+"""`calibration.json`: the poses, projector and optics that a run refined, for another to start from."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
+from anerf.adjustment.optics import Optics
 from anerf.capture.calibration import as_array
 from anerf.capture.conventions import OURS
+from anerf.capture.limits import MAX_EMITTERS
 from anerf.capture.projector import projector_position
-from anerf.capture.records import read_record
+from anerf.capture.records import Record, read_record
 from anerf.capture.types import ViewFiles
 from anerf.errors import require
 from anerf.geometry.camera import Camera
 from anerf.runs.files import atomic_path
+
+_OPTICS = [name for name in asdict(Optics()) if name not in ("focal", "depths")]
 
 
 @dataclass(frozen=True, eq=False)
 class RefinedCalibration:
     path: Path
     projector_position: list[float]
+    further_emitters: list[list[float]] | None
     poses: dict[str, Float[np.ndarray, "4 4"]]
-    focal_factor: float  # On the capture's own focal lengths, so that images of any size will do.
+    optics: Optics  # Against the capture's own calibration, so that images of any size will do.
 
     def applied_to(self, training_views: Sequence[ViewFiles]) -> list[ViewFiles]:
         """Moves each listed view's camera, and the rest of its rig with it."""
@@ -43,17 +48,23 @@ def write_calibration(
     names: Sequence[str],
     cameras: Sequence[Camera],
     projectors: Sequence[Camera],
-    focal_factor: float = 1.0,
+    optics: Optics | None = None,
 ) -> None:
     """Poses of training views, in metres with OpenCV axes."""
-    positions = [projector_position(*pair) for pair in zip(cameras, projectors, strict=True)]
+    optics = optics or Optics()
+    pairs = zip(cameras, projectors, strict=True)
+    first, *further = np.mean(
+        [[projector_position(camera, one) for one in whole.emitters] for camera, whole in pairs], 0
+    ).tolist()
     views = [
         {"name": name, "world_from_camera": camera.world_from_camera.tolist()}
         for name, camera in zip(names, cameras, strict=True)
     ]
     values = {
-        "projector_position": np.mean(positions, 0).tolist(),
-        "focal_factor": focal_factor,
+        "projector_position": first,
+        "further_emitters": further,
+        "focal_factor": float(np.exp(optics.focal)),
+        "optics": {name: getattr(optics, name) for name in _OPTICS},
         "views": views,
     }
     with atomic_path(path) as partial:
@@ -71,4 +82,17 @@ def read_calibration(path: Path) -> RefinedCalibration:
     require(len(poses) == len(views), f"{path} lists a view twice: remove one")
     focal_factor = record.number("focal_factor", 1.0)
     require(focal_factor > 0, f"{record.at('focal_factor')} must be above 0")
-    return RefinedCalibration(path, position.tolist(), poses, focal_factor)
+    stated = Record(record.values.get("optics", {}), record.at("optics"))
+    optics = Optics(float(np.log(focal_factor)), **{name: stated.number(name, 0.0) for name in _OPTICS})
+    return RefinedCalibration(path, position.tolist(), further_emitters(record), poses, optics)
+
+
+def further_emitters(record: Record) -> list[list[float]] | None:
+    if "further_emitters" not in record:
+        return None
+    positions, source = record["further_emitters"], record.at("further_emitters")
+    require(
+        isinstance(positions, list) and len(positions) < MAX_EMITTERS,
+        f"{source} must list under {MAX_EMITTERS} positions",
+    )
+    return [as_array(position, (3,), source).tolist() for position in positions]

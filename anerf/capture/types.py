@@ -10,12 +10,13 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 
+from anerf.adjustment.optics import Optics
 from anerf.capture.config import Layout, Orientation
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.distortion import Distortion
 from anerf.capture.images import Sensor
-from anerf.capture.markers.poses import MarkerPoses
 from anerf.capture.outlines import outline_distance
+from anerf.capture.posing.poses import FoundRig
 from anerf.capture.recording.frames import Frames
 from anerf.findings import Finding
 from anerf.geometry.camera import Camera
@@ -42,6 +43,7 @@ class ViewFiles:
     needs_on: bool = True  # If not, the off image stands in for an on image that cannot be read.
     right: "ViewFiles | None" = None
     projector_is_known: bool = True
+    velocity: list[float] | None = None  # Of a recording's frame, as `Optics.imager` takes it.
 
     @property
     def imagers(self) -> list["ViewFiles"]:
@@ -56,17 +58,20 @@ class ViewFiles:
         """Changed for every imager."""
         return replace(self, **fields, right=self.right and replace(self.right, **fields))
 
-    def zoomed(self, factor: float) -> "ViewFiles":
-        """With every imager's focal length multiplied."""
-        camera = Camera(self.camera.intrinsics.zoomed(factor), self.camera.world_from_camera)
-        return replace(self, camera=camera, right=self.right and self.right.zoomed(factor))
+    def through(self, optics: Optics) -> "ViewFiles":
+        """With every imager as it really is."""
+        velocity = None if self.velocity is None else np.array(self.velocity)
+        right = self.right and replace(
+            self.right, camera=optics.imager(self.right.camera, self.camera, velocity)
+        )
+        return replace(self, camera=optics.imager(self.camera, None, velocity), right=right)
 
     def at(self, world_from_camera: Float[np.ndarray, "4 4"]) -> "ViewFiles":
         """The whole rig, moved so that this camera has that pose."""
         motion = world_from_camera @ np.linalg.inv(self.camera.world_from_camera)
         return replace(
             self,
-            camera=Camera(self.camera.intrinsics, world_from_camera),
+            camera=replace(self.camera, world_from_camera=world_from_camera),
             projector=self.projector.moved(motion),
             right=self.right and self.right.at(motion @ self.right.camera.world_from_camera),
         )
@@ -79,7 +84,10 @@ class CaptureFiles:
     layout: Layout | Literal["recording"]
     convention: PoseConvention  # How the files' poses were read.
     has_poses: bool = True  # If not, a layout leaves every camera at the origin.
-    markers: MarkerPoses | None = None  # If the poses came from them.
+    found: FoundRig | None = None  # If the poses came from the images.
+    optics: Optics = field(
+        default_factory=Optics
+    )  # What was found or given, against the files' own calibration.
     frames: Frames | None = None  # If the views came from a recording.
     findings: Sequence[Finding] = ()  # What reading it left out, and why.
 
@@ -116,7 +124,7 @@ class View:
     def imagers(self) -> list["View"]:
         return [self] if self.right is None else [self, self.right]
 
-    @cached_property
+    @property
     def room_light(self) -> Float[np.ndarray, "height width"]:
         """The off image. Without one, a guess at it that is fit for rough uses: on, with its dots cut off."""
         if self.has_off:

@@ -1,7 +1,7 @@
 """Writes captures in the authors' two layouts."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,7 +57,9 @@ def write_realsense_split(
             np.save(view_folder / "trans.npy", pose)
 
 
-def write_blender_split(folder: Path, views: Iterable[RecordedView]) -> None:
+def write_blender_split(
+    folder: Path, views: Iterable[RecordedView], further_emitters: Sequence[list[float]] = ()
+) -> None:
     """The views must share one camera, with square pixels and a central principal point."""
     frames = []
     for index, view in enumerate(views):
@@ -83,13 +85,14 @@ def write_blender_split(folder: Path, views: Iterable[RecordedView]) -> None:
         lens = view.camera.intrinsics
     if frames:
         transforms = {"camera_angle_x": 2 * np.arctan(lens.width / 2 / lens.fx), "frames": frames}
+        transforms |= {"further_emitters": further_emitters} if further_emitters else {}
         (folder / "transforms.json").write_text(json.dumps(transforms, indent=1) + "\n")
 
 
 def check_realsense_calibration(
     folder: Path,
     intrinsics: Intrinsics,
-    projector_position: Float[np.ndarray, "3"],
+    projector_position: Float[np.ndarray, "*emitters 3"],
     right_position: Float[np.ndarray, "3"] | None = None,
 ) -> bool:
     """Whether `folder` has this calibration already. Refuses another: the scenes there depend on it."""
@@ -106,7 +109,7 @@ def check_realsense_calibration(
 def write_realsense_calibration(
     folder: Path,
     intrinsics: Intrinsics,
-    projector_position: Float[np.ndarray, "3"],
+    projector_position: Float[np.ndarray, "*emitters 3"],
     right_position: Float[np.ndarray, "3"] | None = None,
 ) -> None:
     """`folder` is the scene's parent, and the positions are in the left camera's frame."""
@@ -120,7 +123,7 @@ def write_realsense_calibration(
 def _calibration_files(
     folder: Path,
     intrinsics: Intrinsics,
-    projector_position: Float[np.ndarray, "3"],
+    projector_position: Float[np.ndarray, "*emitters 3"],
     right_position: Float[np.ndarray, "3"] | None,
 ) -> dict[Path, Float[np.ndarray, "..."]]:
     positions = {"light_point.npy": projector_position, "right_point.npy": right_position}

@@ -15,6 +15,7 @@ def run(arguments: Sequence[str]) -> None:
     lines = {
         "file": f"{out}, in {UNITS[out.suffix.lower()]}",
         "pieces": part.pieces,
+        **({"guessed": part.doubt} if part.doubt else {}),
         "size": " x ".join(f"{1000 * side:.2f}" for side in part.size) + " mm, the bounding box",
         "volume": f"{1e6 * part.volume:.2f} cm3",
         "unseen": f"{part.unseen_share:.1%} of the surface, which no camera saw",

@@ -1,6 +1,6 @@
 """Pinhole cameras. OpenCV axes (x right, y down, z forward), pixel centres at integers, metres."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 
 # Its own inverse: multiply a camera-to-world pose from the right to change convention.
 OPENGL_FROM_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])
+BORDER = 4  # Pixels. A rough mask of what the frame cuts may end so far short of it.
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,23 @@ class Intrinsics:
         return (u >= 0) & (u <= self.width - 1) & (v >= 0) & (v <= self.height - 1)
 
 
+@dataclass(frozen=True)
+class Flaws:
+    """What a real imager adds to a pinhole at rest. It is a pixel or two, so `project` leaves it out."""
+
+    bend: float = 0.0  # A ray's (x / z, y / z) grow by this times their square.
+    # Under a rolling shutter, a row's camera turns and shifts by these times its y / z, in its own frame.
+    spin: list[float] = field(default_factory=lambda: [0.0] * 3)
+    drift: list[float] = field(default_factory=lambda: [0.0] * 3)
+
+
 @dataclass(frozen=True, eq=False)
 class Camera:
     intrinsics: Intrinsics
     world_from_camera: Float[np.ndarray, "4 4"]
+    flaws: Flaws | None = None
+    # Of a projector that has several, each with its own pattern: their offsets from the first, in its frame.
+    further_emitters: list[list[float]] = field(default_factory=list)
 
     @property
     def position(self) -> Float[np.ndarray, "3"]:
@@ -82,11 +96,26 @@ class Camera:
     def rotation(self) -> Float[np.ndarray, "3 3"]:
         return self.world_from_camera[:3, :3]
 
+    @property
+    def emitters(self) -> list["Camera"]:
+        """Each as a projector by itself."""
+        poses = np.tile(self.world_from_camera, (1 + len(self.further_emitters), 1, 1))
+        poses[1:, :3, 3] += np.reshape(self.further_emitters, (-1, 3)) @ self.rotation.T
+        return [Camera(self.intrinsics, pose) for pose in poses]
+
     def downscaled(self, factor: int) -> "Camera":
-        return Camera(self.intrinsics.downscaled(factor), self.world_from_camera)
+        return replace(self, intrinsics=self.intrinsics.downscaled(factor))
 
     def moved(self, world_from_world: Float[np.ndarray, "4 4"]) -> "Camera":
-        return Camera(self.intrinsics, world_from_world @ self.world_from_camera)
+        return replace(self, world_from_camera=world_from_world @ self.world_from_camera)
+
+    def as_if_flawless(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+        """Where world points would have to be, for `project` to give the pixels at which they really show."""
+        flaws, own = self.flaws or Flaws(), (points - self.position) @ self.rotation
+        tangents = own[:, :2] / own[:, 2:].clip(min=1e-9)
+        own -= tangents[:, 1:] * (np.cross(flaws.spin, own) + flaws.drift)
+        own[:, :2] /= 1 + flaws.bend * np.square(tangents).sum(1, keepdims=True)
+        return own @ self.rotation.T + self.position
 
     def project(
         self, points: Float[np.ndarray, "*batch 3"]

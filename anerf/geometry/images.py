@@ -45,6 +45,13 @@ def correlation(first: Image, second: Image, sigma: float) -> Image:
     return 2 * blurred(first * second, sigma) / (blurred(first * first + second * second, sigma) + 1e-3)
 
 
+def shrunk(camera: Camera, image: Image, factor: float) -> tuple[Camera, Image]:
+    lens, image = camera.intrinsics.resized(factor), image.astype(np.float32, copy=False)
+    return Camera(lens, camera.world_from_camera), cv2.resize(
+        image, None, None, factor, factor, cv2.INTER_AREA
+    )
+
+
 def window(camera: Camera, left: int, top: int, width: int, height: int) -> Camera:
     """The camera that takes this rectangle of the picture, which may reach beyond it."""
     lens = camera.intrinsics

@@ -12,13 +12,8 @@ from scipy.ndimage import binary_erosion, map_coordinates
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.geometry.images import depth_from, plane_image
+from anerf.geometry.planes import Plane, heights
 from anerf.geometry.voxels import Volume, distance_from_occupancy
-
-Plane = Float[np.ndarray, "4"]  # (normal, offset): normal · x + offset is the height above it.
-
-
-def heights(plane: Plane, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch"]:
-    return points @ plane[:3] + plane[3]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from anerf.geometry.camera import Camera
+from anerf.geometry.planes import level_axes
 from anerf.geometry.surface import Surface
 
 _MOST_POINTS = 50_000  # For the turns. The height takes every point.
@@ -61,6 +62,13 @@ def up_from(cameras: Sequence[Camera]) -> tuple[Float[np.ndarray, "3"], float]:
     up = np.linalg.solve(right.T @ right / len(right) + 1e-4 * np.eye(3), roughly)
     up /= np.linalg.norm(up)
     return up, float(2 * np.sqrt(np.mean((right @ up) ** 2) / len(right)))
+
+
+def widest_gap(cameras: Sequence[Camera], centre: Float[np.ndarray, "3"]) -> float:
+    """The widest angle round `centre` from which no camera looks."""
+    ways = (np.array([camera.position for camera in cameras]) - centre) @ level_axes(up_from(cameras)[0]).T
+    headings = np.sort(np.arctan2(*ways.T))
+    return float(np.diff(headings, append=headings[0] + 2 * np.pi).max())
 
 
 def _thinned(points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "m 3"]:

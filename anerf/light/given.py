@@ -1,5 +1,6 @@
 """A pattern that is known beforehand: an image, or what an earlier run learned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from scipy.ndimage import gaussian_filter
 from anerf.capture.images import read_intensity
 from anerf.errors import require
 from anerf.geometry.camera import Intrinsics
+from anerf.light.pattern import Pattern
+from anerf.runs.folder import pattern_file
 
 _CAMERA_BLUR = 0.45  # Training pixels: the pixel's own area, and a lens's typical softness.
 
@@ -23,13 +26,19 @@ class GivenPattern:
     def __post_init__(self) -> None:
         require(self.path or not self.fixed, "model.pattern.fixed needs a pattern: give model.pattern.path")
 
-    def resampled(
-        self, projector: Intrinsics, onto: Intrinsics, camera_focal: float
+    def start(self, patterns: Sequence[Pattern], projector: Intrinsics, camera_focal: float) -> None:
+        """Each image fills `projector`. A further emitter that has none starts blank."""
+        if self.path is None:
+            return
+        first = self.path / "pattern.png" if self.path.is_dir() else self.path
+        for emitter, pattern in enumerate(patterns):
+            if (file := pattern_file(first, emitter)).exists() or not emitter:
+                pattern.start_from(self._resampled(file, projector, pattern.intrinsics, camera_focal))
+
+    def _resampled(
+        self, file: Path, projector: Intrinsics, onto: Intrinsics, camera_focal: float
     ) -> Float[np.ndarray, "h w"]:
-        """The pattern on the texels of `onto`; NaN where it is not known. The image fills `projector`."""
-        assert self.path is not None
-        is_learned = self.path.is_dir()
-        file = self.path / "pattern.png" if is_learned else self.path
+        """The pattern on the texels of `onto`; NaN where it is not known."""
         require(file.is_file(), f"{file} is missing: give model.pattern.path an image, or a finished run")
         image = read_intensity(file)[0]
         height, width = image.shape
@@ -45,7 +54,7 @@ class GivenPattern:
         factor = width / projector.width
         whole = width // projector.width
         lens = projector.resized(whole if whole and width // whole == projector.width else factor)
-        if is_learned:
+        if self.path and self.path.is_dir():  # It was learned.
             image[image == 0] = np.nan
         else:
             image = gaussian_filter(image, _CAMERA_BLUR * lens.focal / camera_focal)

@@ -21,7 +21,8 @@ _DARKEST = 0.05  # Of the mean: black has no logarithm.
 def pattern_window(cameras: Sequence[Camera], projectors: Sequence[Camera], bounds: Bounds) -> Intrinsics:
     """The part of the projector's field that can fall on `bounds`, with texels as large as camera pixels."""
     lows, highs = [], []
-    for camera, projector in zip(cameras, projectors, strict=True):
+    pairs = zip(cameras, projectors, strict=True)
+    for camera, projector in ((camera, emitter) for camera, whole in pairs for emitter in whole.emitters):
         lens = camera.intrinsics
         frame = np.array([[0, 0], [lens.width, 0], [0, lens.height], [lens.width, lens.height]])
         depths = camera.project(bounds.corners)[1]
@@ -64,6 +65,10 @@ class Pattern(nn.Module):
         """Intensity at (column, row), in texels."""
         raise NotImplementedError
 
+    def start_from(self, image: Float[np.ndarray, "height width"]) -> None:
+        """`image` has a value for each texel, or NaN. Those stay free even in a fixed pattern."""
+        raise NotImplementedError
+
     @torch.no_grad()
     def image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
         """The pattern as a projector with these intrinsics would hold it; NaN where no view saw it."""
@@ -101,7 +106,6 @@ class SplinePattern(Pattern):
 
     @torch.no_grad()
     def start_from(self, image: Float[np.ndarray, "height width"]) -> None:
-        """`image` has a value for each texel, or NaN. Those stay free even in a fixed pattern."""
         known = np.isfinite(image)
         require(
             known.any() and image[known].max() > 0,

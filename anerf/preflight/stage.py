@@ -11,10 +11,10 @@ import numpy as np
 from anerf.capture.config import DataConfig
 from anerf.capture.fingerprint import views_digest
 from anerf.capture.reading import load_views
-from anerf.capture.refined import read_calibration
 from anerf.capture.selection import select_views
 from anerf.capture.types import CaptureFiles, Split, View
 from anerf.errors import require
+from anerf.findings import Finding
 from anerf.geometry.solid import Solid
 from anerf.kernels import Backend
 from anerf.preflight.checks import Diagnosis, diagnose_and_outvote
@@ -23,6 +23,9 @@ from anerf.preflight.rig.search import find_corrections
 from anerf.preflight.shape.sources import first_shape
 
 logger = logging.getLogger(__name__)
+
+_VIEWS_METERED = 24
+_SOME_CLIPPED, _MOST_CLIPPED = 0.1, 0.3  # Of the object's pixels: worth a note, and a fault.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +71,27 @@ def run_preflight(
     def shape_of(views: tuple[View, ...], scale: float) -> Solid:
         return first_shape(views, data.bounds(scale), active, backend)
 
-    found = find_corrections(views, refine, active, lambda views: shape_of(tuple(views), 1.0))
+    rig = capture.files.found
+    found = find_corrections(views, refine, active, lambda views: shape_of(tuple(views), 1.0), bool(rig))
     corrections = with_checks(found, diagnosis, capture.splits["train"])
-    if data.calibration is not None:
-        corrections = replace(corrections, given_focal=read_calibration(data.calibration).focal_factor)
+    size_doubt = rig.size_doubt if rig else found.size_doubt
+    corrections = replace(corrections, given_optics=capture.files.optics, size_doubt=size_doubt)
     views = found.applied_to(views)
     solid = shape_of(tuple(views), found.scale)
-    lit = (view.on * (solid.silhouette(view.camera) if view.mask is None else view.mask) for view in views)
+    some = views[:: len(views) // _VIEWS_METERED + 1]
+    regions = [solid.silhouette(view.camera) if view.mask is None else view.mask >= 0.5 for view in some]
     require(
-        any(image.any() for image in lit),
+        any(view.on[region].any() for view, region in zip(some, regions, strict=True)),
         "the images are black where the object is: capture it with a longer exposure",
     )
+    clipped = np.concatenate(
+        [view.saturated[region] for view, region in zip(some, regions, strict=True)]
+    ).mean()
+    if clipped > _SOME_CLIPPED:
+        message = f"{clipped:.0%} of the object is saturated, and tells no depth: lower the exposure or gain"
+        finding = Finding("exposure", [], message, is_fault=bool(clipped > _MOST_CLIPPED))
+        logger.warning("warning: %s", finding)
+        corrections = replace(corrections, findings=[*corrections.findings, finding])
     return Preflight(corrections, solid)
 
 

@@ -1,5 +1,7 @@
 """Learned corrections to what the capture says about its own rig."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -34,10 +36,12 @@ class Calibration(nn.Module):
         self.shifts = nn.Parameter(torch.zeros(views, 3))
         self.across_baseline = nn.Parameter(torch.zeros(3))
         self.along_baseline = nn.Parameter(torch.zeros(()))
+        further = len(scene.projectors[0].further_emitters)
+        self.further_shifts = nn.Parameter(torch.zeros(further, 3)) if further else None
         self.log_exposures = nn.Parameter(torch.zeros(len(scene.imagers)))
 
         positions = scene.bounds.to_normalised(np.array([camera.position for camera in scene.cameras]))
-        common_shifts, common_readers = _common_shifts(positions, axial_weight)
+        common_shifts, common_readers = _common_shifts(positions, axial_weight, not scene.is_tracked)
         constants = {
             "common_shifts": common_shifts,
             "common_readers": common_readers,
@@ -54,6 +58,7 @@ class Calibration(nn.Module):
         """Without any motion of all views together: the images cannot tell that from the object's own.
 
         That holds for a common turn, a common shift, and cameras that all move outwards, which is scale.
+        Only two imagers can tell that, and do so where nothing else has.
         """
         turns, shifts = self.turns - self.turns.mean(0), self.shifts.flatten()
         shifts = (shifts - self.common_shifts @ (self.common_readers @ shifts)).view(-1, 3)
@@ -61,7 +66,7 @@ class Calibration(nn.Module):
         identity = torch.eye(3, device=cross.device)
         imagers = len(self.log_exposures) // len(turns)  # Those of one view move as one.
         rotations = (identity + cross + cross @ cross / 2).repeat(imagers, 1, 1)
-        return RigMotion(rotations, shifts.repeat(imagers, 1), self.projector_shift())
+        return RigMotion(rotations, shifts.repeat(imagers, 1), self.projector_shift(), self.further_shifts)
 
     def projector_shift(self) -> Float[Tensor, "3"]:
         """In two parts, since only a shift along the baseline can be mistaken for a wrong shape."""
@@ -71,7 +76,9 @@ class Calibration(nn.Module):
     def exposures(self) -> Float[Tensor, "imagers"]:
         return (self.log_exposures - self.log_exposures.mean()).exp()
 
-    def pattern_alignment(self, inflation: Float[Tensor, ""]) -> tuple[Float[Tensor, ""], Float[Tensor, "2"]]:
+    def pattern_alignment(
+        self, inflation: Float[Tensor, ""], emitter: int = 0
+    ) -> tuple[Float[Tensor, ""], Float[Tensor, "2"]]:
         """The scale and offset from the projector's (x / z, y / z) to where the pattern is stored.
 
         They keep the dots still at the object's distance while the projector moves, or the whole surface
@@ -79,6 +86,8 @@ class Calibration(nn.Module):
         """
         baseline = self.projector_from_camera @ self.baseline
         shift = self.projector_from_camera @ self.projector_shift() / self.distance
+        if emitter and self.further_shifts is not None:
+            shift = shift + self.further_shifts[emitter - 1] / self.distance
         if self.scene.right_cameras:  # The dots move opposite ways in the two imagers, and settle it.
             return 1 - shift[2], shift[:2]
         return 1 - shift[2], shift[:2] + inflation / TYPICAL_INCIDENCE * baseline[:2] / self.distance**2
@@ -93,11 +102,14 @@ class Calibration(nn.Module):
             rotation = Rotation.from_matrix(motion.rotations[view].cpu().double().numpy()).as_matrix()
             shift = bounds.scale * motion.translations[view].cpu().numpy()
             of_rig[:3] = np.column_stack([rotation, bounds.centre + shift - rotation @ bounds.centre])
+        if self.further_shifts is not None:
+            offsets = projector.further_emitters + bounds.scale * self.further_shifts.detach().cpu().numpy()
+            projector = replace(projector, further_emitters=offsets.tolist())
         return camera.moved(of_rig), projector.moved(of_rig @ within_rig)
 
 
 def _common_shifts(
-    positions: Float[np.ndarray, "views 3"], axial_weight: float
+    positions: Float[np.ndarray, "views 3"], axial_weight: float, with_scale: bool
 ) -> tuple[Float[np.ndarray, "3*views 4"], Float[np.ndarray, "4 3*views"]]:
     """The shifts that only move or scale the world, and what reads their amounts off any shifts.
 
@@ -105,6 +117,7 @@ def _common_shifts(
     """
     axes = positions / np.linalg.norm(positions, axis=1, keepdims=True).clip(min=1e-9)
     shifts = np.concatenate([np.broadcast_to(np.eye(3), (len(axes), 3, 3)), positions[..., None]], 2)
+    shifts[..., 3] *= with_scale
     weights = np.eye(3) - (1 - axial_weight) * axes[:, :, None] * axes[:, None]
     shifts, weighted = shifts.reshape(-1, 4), (weights @ shifts).reshape(-1, 4)
     return shifts, np.linalg.pinv(weighted.T @ shifts) @ weighted.T

@@ -33,13 +33,17 @@ class Model(nn.Module, ABC):
     """Its `state_dict` holds all that training changes, and is the same for every device and back end."""
 
     scene: Scene
-    pattern: Pattern | None  # None in a passive model.
+    pattern: Pattern | None  # Of the first emitter. None in a passive model.
     rays_at_once: int  # How many rays it renders in little memory.
 
-    def pattern_image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
+    @property
+    def patterns(self) -> list[Pattern]:
+        """Of each emitter that it models."""
+        return [] if self.pattern is None else [self.pattern, *getattr(self, "further_patterns", ())]
+
+    def pattern_image(self, lens: Intrinsics, emitter: int = 0) -> Float[np.ndarray, "height width"]:
         """The pattern as a projector with these intrinsics would hold it; NaN where no view saw it."""
-        assert self.pattern is not None
-        return self.pattern.image(lens)
+        return self.patterns[emitter].image(lens)
 
     def calibrated(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
         """A view's camera and projector as training refined them. `name` is None for a held-out view."""

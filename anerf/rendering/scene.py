@@ -11,7 +11,7 @@ from jaxtyping import Float
 from anerf.capture.types import View
 from anerf.fields.grid import GridLayout
 from anerf.geometry.bounds import Bounds
-from anerf.geometry.camera import Camera, Intrinsics
+from anerf.geometry.camera import Camera, Flaws, Intrinsics
 from anerf.geometry.solid import Solid
 
 _SOME_AND_ALL = 0.1, 0.4  # Shares of the first shape's surface that are measured.
@@ -32,6 +32,7 @@ class Scene:
     has_off: bool = True
     unmasked: float = 0.0  # The share of the views that have no mask.
     intricacy: float = 0.0  # From 0 to 1: how far the object is covered in detail of a few pixels.
+    is_tracked: bool = False  # The poses are from matched depth alone, which training measures better.
 
     @property
     def imagers(self) -> list[Camera]:
@@ -92,6 +93,7 @@ class Scene:
             "has_off": self.has_off,
             "unmasked": self.unmasked,
             "intricacy": self.intricacy,
+            "is_tracked": self.is_tracked,
         }
 
     @classmethod
@@ -110,6 +112,7 @@ class Scene:
             plain["has_off"],
             plain["unmasked"],
             plain["intricacy"],
+            plain["is_tracked"],
         )
 
 
@@ -141,8 +144,14 @@ def _solid(plain: dict[str, Any]) -> Solid:
 
 
 def _plain_camera(camera: Camera) -> dict[str, Any]:
-    return {"intrinsics": asdict(camera.intrinsics), "world_from_camera": camera.world_from_camera.tolist()}
+    return asdict(camera) | {"world_from_camera": camera.world_from_camera.tolist()}
 
 
 def _camera(plain: dict[str, Any]) -> Camera:
-    return Camera(Intrinsics(**plain["intrinsics"]), np.array(plain["world_from_camera"]))
+    flaws = Flaws(**plain["flaws"]) if plain.get("flaws") else None
+    return Camera(
+        Intrinsics(**plain["intrinsics"]),
+        np.array(plain["world_from_camera"]),
+        flaws,
+        plain.get("further_emitters", []),
+    )

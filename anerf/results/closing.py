@@ -14,8 +14,9 @@ from anerf.errors import require
 from anerf.formats.writing import vertex_normals
 from anerf.geometry.camera import Camera
 from anerf.geometry.pieces import pieces_of, supported
+from anerf.geometry.planes import Plane, heights
 from anerf.geometry.sampling import face_vectors, lengths
-from anerf.geometry.solid import Plane, Solid, heights
+from anerf.geometry.solid import Solid
 from anerf.geometry.surface import Surface
 from anerf.geometry.upright import standing_frame
 from anerf.geometry.voxels import Volume
@@ -30,6 +31,8 @@ _LEAST_SEEN_AREA, _LEAST_SEEN_SHARE = 6, 0.1  # Of a real piece: in square cells
 _LEAST_ISLAND = 0.02  # Of all that is seen, to have a say in where the base is.
 _WIDEST_BALL = 10  # Cells in radius.
 _SLACK = 1.5  # Cells by which a ball reaches into the solid, so that it leaves the surface as it is.
+_DOWNWARDS = 0.3  # A cosine.
+_MOST_GUESSED = 0.12
 _NOTHING = "no camera sees a solid in this run: check the poses and masks, and train to the end"
 
 
@@ -41,11 +44,23 @@ class Part:
     pieces: int
     volume: float  # In cubic metres.
     unseen_share: float  # Of the area, the base included.
+    guessed_share: float  # Of the area that does not face down.
     moved: tuple[float, float] | None = None  # By a budget of triangles: the mean and the most, in metres.
 
     @property
     def size(self) -> Float[np.ndarray, "3"]:
         return np.ptp(self.mesh.points, axis=0)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why its size and volume are not to be trusted, if they are not."""
+        if self.guessed_share <= _MOST_GUESSED:
+            return None
+        seen = " x ".join(f"{1000 * side:.1f}" for side in np.ptp(self.mesh.points[self.seen], axis=0))
+        return (
+            f"{self.guessed_share:.0%} of its top and sides was not measured, so its size and volume are "
+            f"probably too large: scan it from all round. What was measured spans {seen} mm"
+        )
 
     @property
     def mesh_in_world(self) -> Surface:
@@ -134,6 +149,7 @@ def _supported_part(
         len(kept),
         float(np.einsum("ij,ij->i", vectors, mesh.points[first]) @ keep / 3),
         float(1 - np.average(shares_seen, weights=areas * keep)),
+        float(1 - np.average(shares_seen, weights=areas * keep * (vectors[:, 2] > -_DOWNWARDS * areas))),
     )
 
 

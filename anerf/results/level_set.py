@@ -1,6 +1,6 @@
 """A mesh of a signed distance field's zero set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -29,9 +29,9 @@ def extract_level_set(
     bounds: Bounds,
     cameras: Sequence[Camera],
     subdivisions: int,
-    least_support: float = 0.0,
+    least_support: Callable[[Vectors], Float[np.ndarray, "n"]] | None = None,
 ) -> Surface:
-    """The zero set, in world metres, wherever `cameras` give it a `view_support` over `least_support`.
+    """The zero set, in world metres, wherever `cameras` give it more `view_support` than the least.
 
     Marching cubes runs on the field's grid, halved `subdivisions` times.
     """
@@ -49,8 +49,9 @@ def extract_level_set(
         every = at.new_ones(len(at), dtype=torch.bool)
         return field.is_hidden(at, at.new_tensor(normals), unit(eye - at), every).cpu().numpy()
 
-    support = view_support(cameras, world, outwards, is_occluded, enough=3 * least_support)
-    seen = (_smoothed(support, faces) if least_support else support) > least_support
+    least = least_support(world) if least_support else np.zeros(1)
+    spare = view_support(cameras, world, outwards, is_occluded, enough=3 * float(least.max())) - least
+    seen = (_smoothed(spare, faces) if least.any() else spare) > 0
     require(seen.any(), "no camera sees the learned surface: check the poses and masks")
     return Surface(world, faces, outwards).with_faces(seen[faces].any(1))
 

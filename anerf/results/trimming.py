@@ -4,7 +4,8 @@ import numpy as np
 
 from anerf.errors import require
 from anerf.geometry.pieces import pieces_of, supported
-from anerf.geometry.solid import Solid, heights
+from anerf.geometry.planes import heights
+from anerf.geometry.solid import Solid
 from anerf.geometry.surface import Surface
 
 _LEVEL, _WALL = 0.9, 0.3  # Cosines between a normal and the table's.

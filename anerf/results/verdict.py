@@ -14,6 +14,8 @@ from anerf.results.silhouettes import MASK_SLACK
 _FAILED_FIT, _POOR_FIT = 0.5, 0.7
 _LEAST_WITH_CONTRAST = 0.25
 _MOST_THINLY_SEEN, _MOST_MISSING = 0.3, 0.02
+_SOME_LEFT_OUT, _MOST_DAMAGED, _FAILED_DAMAGED = 0.005, 0.04, 0.5
+_MOST_OPEN = 0.12
 _MOST_ERROR = 1.5  # Pixels.
 _MOST_INFLATION = 0.4  # Pixels.
 _LEAST_PARALLAX = 2.0  # Pixels.
@@ -36,6 +38,11 @@ _MESSAGES = {
     "only a rigid motion is undone, so capture it again",
     "coverage": "{thinly_seen:.0%} of the surface is seen by one or two views, which prove little: "
     "add views; the report shows where",
+    "orbit": "no view saw one side of the object, so the mesh is open there, and a solid is a guess: "
+    "go all the way round it",
+    "damage": "{damaged:.0%} of the surface that the cameras saw is left out as unmeasured, or may be over "
+    "two pixels out: the report shows where; if it is black, shiny or clear there, spray it matte",
+    "unmeasured": "{left_out:.1%} of the surface that the cameras saw was not measured, and is left out",
     "masks": "{missing:.0%} of the typical mask has no surface, so a part is missing: "
     "check the masks and data.box; for thin parts, lower data.downscale",
     "size": "the mesh is too {build} all round, by {inflation:.1f} times the width of a pixel, as its "
@@ -56,12 +63,19 @@ class RunStatistics:
     moved_together: Bool[np.ndarray, "views"]
     thinly_seen: float  # The share of the surface that fewer than three views see.
     missing: float  # The share of the typical mask that has no surface near.
+    left_out: float  # The share of the seen surface that nothing measured, and that the mesh lacks.
+    far_out: float  # The share of the mesh that is expected to be several pixels out.
+    open_side: float  # The area of a side that the mesh lacks, over its own.
     too_fat: float  # Pixels by which the mesh's silhouettes lie outside the capture's.
     error: float  # The expected error, in pixels.
     stride: int  # Between a patch's pixels. It is 2 where the pixels are much finer than the dots.
     parallax: float | None  # Pixels by which a learned dot moves between the object's front and its back.
     predictor: Predictor
     steps: int | None  # In which the pattern was learned, if it was.
+
+    @property
+    def damaged(self) -> float:
+        return self.left_out + self.far_out
 
     @property
     def is_misfit(self) -> bool:
@@ -81,12 +95,16 @@ def judge(run: RunStatistics, earlier: Sequence[Finding]) -> tuple[Verdict, list
     causes = {missing or "fit": []} if missing or has_failed else _faults(run)
     if run.is_misfit:
         causes["size"] = []
+    has_failed |= run.damaged > _FAILED_DAMAGED and causes.keys() <= {"damage", "orbit"}
     figures = vars(run) | {
+        "damaged": run.damaged,
         "confirmed": run.with_contrast * run.fit,
         "build": "fat" if run.too_fat > 0 else "thin",
         "inflation": abs(run.too_fat),
     }
     own = [Finding(name, views, _MESSAGES[name].format(**figures)) for name, views in causes.items()]
+    if run.left_out > _SOME_LEFT_OUT and "damage" not in causes:
+        own.append(Finding("unmeasured", [], _MESSAGES["unmeasured"].format(**figures), is_fault=False))
     findings = sorted([*own, *earlier], key=lambda finding: not finding.is_fault)
     if has_failed:
         return "failed", findings
@@ -118,7 +136,10 @@ def _faults(run: RunStatistics) -> dict[str, list[str]]:
     of_all = {
         "fit": run.fit < _POOR_FIT,
         "coverage": run.thinly_seen > _MOST_THINLY_SEEN,
+        "orbit": run.open_side > _MOST_OPEN,
         "masks": run.missing > _MOST_MISSING and run.too_fat > -MASK_SLACK,  # Or its size is the cause.
     }
     faults |= {name: [] for name, holds in of_all.items() if holds}
+    if run.damaged > _MOST_DAMAGED and not (faults or run.is_misfit):
+        return {"damage": []}
     return faults or ({"uncertainty": []} if run.is_uncertain else {})

@@ -13,7 +13,7 @@ from anerf.runs.files import atomic_path
 from anerf.runs.migration import migrate
 from anerf.runs.origin import Origin
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 @dataclass(frozen=True)

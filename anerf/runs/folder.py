@@ -137,3 +137,8 @@ class RunFolder:
         config = config | {_BEGUN_BY: begun_by} if begun_by else config
         with atomic_path(self.config) as partial:
             partial.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8")
+
+
+def pattern_file(first: Path, emitter: int) -> Path:
+    """pattern.png, pattern_2.png, and so on."""
+    return first.with_stem(f"{first.stem}_{emitter + 1}") if emitter else first

@@ -44,8 +44,14 @@ def migrate(checkpoint: dict[str, Any], version: int) -> None:
         _to_format_3(checkpoint)
     scene = checkpoint["scene"]
     scene.setdefault("intricacy", 0.0)
+    scene.setdefault("is_tracked", False)
     if version < 4 and (solid := scene["solid"]) and (scene["right_cameras"] or solid["table"]):
         solid["weight"] = solid["filled"].new_ones(1, 1, 1).half()  # It was trusted all over.
+    if version < 5 and (corrections := checkpoint.get("corrections")):
+        focal, scale, given = np.log(
+            [corrections.pop(key, 1) for key in ("focal", "scale", "given_focal")]
+        ).tolist()
+        corrections |= {"optics": {"focal": focal, "depths": -scale}, "given_optics": {"focal": given}}
     state, model = checkpoint["state"], checkpoint["state"]["model"]
     if "log_mask_misfit" in model:  # The first runs of format 3 lack it too.
         model.setdefault("log_sheen.atlas", 0 * model["stray_light.atlas"])

@@ -78,7 +78,8 @@ def prepare_for_torch() -> None:
 def reuse_freed_memory() -> None:
     """By default glibc returns every large temporary to the system, and each step then pays page faults."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_threshold, most_arenas = -1, -3, -8
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 512 << 20)
         libc.mallopt(mmap_threshold, 256 << 20)
+        libc.mallopt(most_arenas, 1)  # Or what one thread frees would be lost to the others.

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 from tqdm import tqdm
 
@@ -15,18 +15,20 @@ from anerf.capture.of_run import STORED_POSES
 from anerf.errors import AnerfError, require
 from anerf.evaluation.raycasting import MeshScene
 from anerf.findings import unless_failed, verdict_text
+from anerf.formats.reading import read_surface
 from anerf.formats.solids import check_solid_path, write_solid
 from anerf.formats.writing import FLOAT32_REACH, vertex_normals
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.pieces import pieces_of
+from anerf.geometry.planes import Plane
 from anerf.geometry.sampling import face_vectors, sample_surface
 from anerf.geometry.simplifying import simplified
-from anerf.geometry.solid import Plane
+from anerf.geometry.surface import Surface
 from anerf.rendering.images import depth_maps
 from anerf.rendering.model import Model
 from anerf.results.closing import Part, closed_part
-from anerf.results.implicit import Implicit, from_depth_maps, from_level_set
+from anerf.results.implicit import Implicit, Points, from_depth_maps, from_level_set
 from anerf.runs.folder import RunFolder
 from anerf.stages.fitting import load_run
 from anerf.stages.hardware import Hardware
@@ -35,6 +37,7 @@ from anerf.stages.surfaces import ExtractConfig
 logger = logging.getLogger(__name__)
 
 _LIGHTEST = 0.85  # A model knows albedo only up to a factor, so the lightest paint is taken for white.
+_NEAR, _MOST_POINTS = 1.5, 1_000_000  # Cells.
 _CHUNK = 1 << 16
 
 
@@ -67,6 +70,8 @@ def export_run(config: ExportConfig) -> tuple[Part, Path]:
     views = zip(scene.view_names, scene.cameras, scene.projectors, strict=True)
     cameras = [model.calibrated(*view)[0] for view in views]
     implicit = _implicit(model, run.config.extract)
+    if folder.mesh.exists():
+        implicit = _measured_near(implicit, read_surface(folder.mesh))
     logger.info("closing the surface")
     part = closed_part(implicit, cameras, scene.solid, _markers_plane(config.run, scene.bounds))
     if config.triangles is not None:
@@ -77,6 +82,17 @@ def export_run(config: ExportConfig) -> tuple[Part, Path]:
         logger.warning("%s", verdict_text(metrics))
     unless_failed(metrics)
     return part, out
+
+
+def _measured_near(implicit: Implicit, mesh: Surface) -> Implicit:
+    """A run's mesh holds all that it measured."""
+    tree = KDTree(mesh.points[:: len(mesh.points) // _MOST_POINTS + 1], balanced_tree=False)
+
+    def is_measured(points: Points) -> Bool[np.ndarray, "n"]:
+        apart = tree.query(points, distance_upper_bound=_NEAR * implicit.cell, workers=-1)[0]
+        return implicit.is_measured(points) & np.isfinite(apart)
+
+    return replace(implicit, is_measured=is_measured)
 
 
 def _markers_plane(run: Path, bounds: Bounds) -> Plane | None:

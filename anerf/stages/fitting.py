@@ -59,15 +59,17 @@ class TrainedRun:
         return render_images(self.model, *self.model.calibrated(trained, *rig))
 
     @cached_property
-    def pattern_picture(self) -> Float[np.ndarray, "height width"]:
-        """Through the projector's full-resolution intrinsics, up to 1; 0 where it was not seen."""
+    def pattern_pictures(self) -> list[Float[np.ndarray, "height width"]]:
+        """Each emitter's, through the projector's full-size intrinsics, up to 1; 0 where it was not seen."""
         lens = self.model.scene.projectors[0].intrinsics.resized(self.config.data.downscale)
         if self.model.pattern is None:
-            return np.zeros((lens.height, lens.width))
-        image = self.model.pattern_image(lens)
-        seen = image[np.isfinite(image)]
+            return [np.zeros((lens.height, lens.width))]
+        images = np.array(
+            [self.model.pattern_image(lens, emitter) for emitter in range(len(self.model.patterns))]
+        )
+        seen = images[np.isfinite(images)]
         white = np.percentile(seen, 99.99) if seen.size else 1
-        return np.nan_to_num((image / white).clip(1 / 255, 1))
+        return list(np.nan_to_num((images / white).clip(1 / 255, 1)))
 
     def was_trained_on(self, capture: CaptureFiles) -> bool:
         poses = {
@@ -197,6 +199,7 @@ def new_scene(config: TrainConfig, capture: LoadedCapture) -> tuple[Corrections,
     found = run_preflight(capture, getattr(config.model, "refine", Refinement()), config.backend)
     views = found.corrections.applied_to(capture.splits["train"])
     scene = survey_scene(views, found.solid, config.data.bounds(found.corrections.scale))
+    scene = replace(scene, is_tracked=capture.files.found is not None and not capture.files.found.count)
     return found.corrections, views, config.method.sized(scene, views)
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -17,14 +17,12 @@ from anerf.geometry.surface import Surface
 from anerf.rendering.images import Images
 from anerf.reports.pictures import normal_colours, write_png
 from anerf.results.assessment import Assessment, assess
-from anerf.runs.folder import RunFolder
+from anerf.runs.folder import RunFolder, pattern_file
 from anerf.runs.process import Stopwatch
 from anerf.stages.fitting import TrainedRun
 from anerf.stages.surfaces import cloud_of, extract_mesh
 
 logger = logging.getLogger(__name__)
-
-_GUESSED = 6  # Times the typical uncertainty, where no view has a mask.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +43,12 @@ def write_products(
     with stopwatch("extract"):
         mesh = extract_mesh(run.model, run.config.extract)
     with stopwatch("assess"), ThreadPoolExecutor() as pool:
-        writings = [pool.submit(write_png, folder.pattern, run.pattern_picture)]
+        writings = [
+            pool.submit(write_png, pattern_file(folder.pattern, emitter), picture)
+            for emitter, picture in enumerate(run.pattern_pictures)
+        ]
         assessment = _assessment(run, mesh, views)
-        if unbounded := run.model.scene.unbounded:
-            mesh, assessment = _without_guesses(mesh, assessment, _GUESSED / unbounded**2)
+        mesh = assessment.mesh
         writings.append(pool.submit(write_ply, folder.mesh, mesh, uncertainty_mm=assessment.uncertainty_mm))
         cloud = cloud_of(mesh, run.config.extract)
         write_ply(folder.points, cloud)
@@ -57,24 +57,9 @@ def write_products(
     scene = run.model.scene
     rigs = zip(scene.view_names, scene.cameras, scene.projectors, strict=True)
     cameras, projectors = zip(*(run.model.calibrated(*rig) for rig in rigs), strict=True)
-    focal_factor = run.corrections.given_focal * run.corrections.focal
-    write_calibration(folder.calibration, scene.view_names, cameras, projectors, focal_factor)
+    optics = run.corrections.given_optics + run.corrections.optics
+    write_calibration(folder.calibration, scene.view_names, cameras, projectors, optics)
     return Products(mesh, cloud, assessment)
-
-
-def _without_guesses(mesh: Surface, assessment: Assessment, most: float) -> tuple[Surface, Assessment]:
-    """A first shape is solid wherever matching failed, and what training left of that is no measurement."""
-    assert mesh.faces is not None
-    uncertainty, unmeasured = assessment.uncertainty_mm, assessment.unmeasured_mm
-    keep = (unmeasured <= most * np.median(uncertainty))[mesh.faces].any(1)
-    kept = np.unique(mesh.faces[keep])
-    share = min(float(uncertainty[kept].mean() / uncertainty.mean()), 1)
-    return mesh.with_faces(keep), replace(
-        assessment,
-        expected_error_mm=share * assessment.expected_error_mm,
-        uncertainty_mm=uncertainty[kept],
-        unmeasured_mm=unmeasured[kept],
-    )
 
 
 def _assessment(run: TrainedRun, mesh: Surface, views: Sequence[View]) -> Assessment:
@@ -86,6 +71,7 @@ def _assessment(run: TrainedRun, mesh: Surface, views: Sequence[View]) -> Assess
         run.corrections.findings,
         given=[view.camera for view in trained],
         is_active=run.config.model.active,
+        size_doubt=run.corrections.size_doubt,
         steps=run.checkpoint.state["step"],
     )
 

@@ -122,7 +122,7 @@ def score_run(
         "views": per_view,
     }
     write_metrics(out, metrics)
-    pattern = None if run.model.pattern is None else run.pattern_picture
+    pattern = None if run.model.pattern is None else run.pattern_pictures[0]
     scene = run.model.scene
     title = f"{references.capture.folder.name}: {out.name}"
     write_report(

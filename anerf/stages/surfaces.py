@@ -1,23 +1,30 @@
 """From a trained model to its mesh and its cloud."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
+import numpy as np
 import torch
+from jaxtyping import Float
 from tqdm import tqdm
 
 from anerf.errors import require
 from anerf.geometry.open3d_import import require_open3d
 from anerf.geometry.sampling import sample_surface, surface_area
 from anerf.geometry.surface import Surface
+from anerf.geometry.upright import widest_gap
 from anerf.rendering.images import depth_maps
 from anerf.rendering.model import DepthMode, Model
+from anerf.rendering.scene import Scene
 from anerf.results.fusion import fuse_depth_maps
 from anerf.results.level_set import extract_level_set
 from anerf.results.trimming import trimmed
 
 _POINTS_A_SQUARE_METRE, _FEWEST_POINTS, _MOST_POINTS = 1e6, 200_000, 2_000_000
 _LEAST_SUPPORT = 0.6  # That of one imager at 40°. A pair, which measures depth by itself, needs a quarter.
+_SHADOWS_SUPPORT, _USUAL_VIEWS = 0.9, 24
+_GAPS = 1.2, 2.4  # Radians of the way round.
 _SPECK = 24  # Vertices at the grid's own spacing: a ball two cells wide, less than the field resolves.
 
 
@@ -65,9 +72,9 @@ def extract_mesh(model: Model, config: ExtractConfig) -> Surface:
     field, scene = model.level_set(), model.scene
     config.check(has_level_set=field is not None)
     if field is not None and config.method != "fusion":
-        # Masks bound what the cameras only graze. Without them, that part is a guess, and is left out.
-        support = scene.unbounded * _LEAST_SUPPORT * (len(scene.cameras) / len(scene.imagers)) ** 2
-        mesh = extract_level_set(field, scene.bounds, scene.cameras, config.subdivisions, support)
+        mesh = extract_level_set(
+            field, scene.bounds, scene.cameras, config.subdivisions, partial(_least_support, scene)
+        )
         return trimmed(mesh, scene.solid, _SPECK * 4**config.subdivisions)
     fusion = config.fusion
     maps = depth_maps(model, fusion.depth, fusion.threshold)
@@ -75,6 +82,18 @@ def extract_mesh(model: Model, config: ExtractConfig) -> Surface:
     least_views = min(fusion.least_views, len(scene.cameras))
     mesh = fuse_depth_maps(shown, scene.bounds, fusion.voxels, fusion.truncation, least_views)
     return trimmed(mesh, scene.solid, least_vertices=1)  # `least_views` has vouched for its smallest pieces.
+
+
+def _least_support(scene: Scene, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n"]:
+    """What cameras only graze is a guess, unless masks bound it.
+
+    Where they did not go all the way round, it is the edge of their shadow, unless matching measured it.
+    """
+    usual = _LEAST_SUPPORT * (len(scene.cameras) / len(scene.imagers)) ** 2
+    strict = _SHADOWS_SUPPORT * max(len(scene.cameras) / _USUAL_VIEWS, 1) ** 0.5
+    in_shadow = np.interp(widest_gap(scene.cameras, scene.bounds.centre), _GAPS, (0, 1))
+    unmatched = 1 - scene.solid.weight_at(points) if scene.solid else np.ones(len(points))
+    return scene.unbounded * (usual + in_shadow * unmatched * (strict - usual))
 
 
 def cloud_of(mesh: Surface, config: ExtractConfig) -> Surface:

@@ -83,10 +83,12 @@ def _has_calibration(scene: Path, recipe: Recipe) -> bool:
     )
 
 
-def _calibration(rig: Rig) -> tuple[Intrinsics, Float[np.ndarray, "3"], Float[np.ndarray, "3"] | None]:
+def _calibration(
+    rig: Rig,
+) -> tuple[Intrinsics, Float[np.ndarray, "*emitters 3"], Float[np.ndarray, "3"] | None]:
     """With the positions of the projector and of the right imager."""
     right = None if rig.right is None else np.array([rig.right, 0, 0])
-    return rig.intrinsics, np.array([rig.baseline, 0, 0]), right
+    return rig.intrinsics, np.squeeze(rig.emitters), right
 
 
 def _move(partial: Path, scene: Path) -> None:

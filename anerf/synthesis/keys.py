@@ -13,7 +13,7 @@ RENDERER_VERSION = 1
 
 # Settings that came later count only where they differ from these, so that earlier recipes keep their keys.
 _UNSTATED: dict[str, dict[str, Any]] = {
-    "rig": {"right": None},
+    "rig": {"right": None, "further_baselines": []},
     "files": {"off_images": True, "poses": True, "masks": True},
     "sensor": {"speckle": 0.0, "right_gain": 1.0},
     "tracing": {"ambient_samples": None, "aim_at_sky": True},
@@ -43,6 +43,7 @@ def light_key(recipe: Recipe, light: Light) -> str:
     del values["sensor"], values["ambient"], values["rig"]["layout"]
     values.pop("files", None)
     values["rig"].pop("right", None)  # Its stations are named by it.
+    values["rig"].pop("further_baselines", None)  # Likewise.
     if light == "ambient":
         del values["pattern"], values["rig"]["baseline"]
     else:

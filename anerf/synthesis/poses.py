@@ -30,6 +30,12 @@ class Station:
         pose[:3, 3] += offset * pose[:3, 0]
         return replace(self, camera=Camera(self.camera.intrinsics, pose), imager=f"-right-{offset}")
 
+    def under(self, emitter: int, offset: float) -> "Station":
+        """The same view, lit only by a further emitter, `offset` metres to the right of the first."""
+        pose = self.world_from_projector.copy()
+        pose[:3, 3] += offset * pose[:3, 0]
+        return replace(self, world_from_projector=pose, imager=f"{self.imager}-emitter-{emitter}-{offset}")
+
 
 def stations(recipe: Recipe, target: Float[np.ndarray, "3"]) -> list[Station]:
     """Each split is its own golden spiral around `target`, evenly spread by area, from low to high."""

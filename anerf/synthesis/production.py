@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from anerf.capture.types import SPLITS
 from anerf.capture.writer import RecordedView, write_blender_split, write_realsense_split
 from anerf.errors import require
 from anerf.formats.writing import write_ply
+from anerf.runs.folder import pattern_file
 from anerf.runs.process import available_cores
 from anerf.synthesis.keys import light_key
 from anerf.synthesis.light_store import LightStore
@@ -31,6 +33,7 @@ from anerf.synthesis.tracer import Tracer
 from anerf.synthesis.truth import box_centre, true_parts
 from anerf.synthesis.window import object_window
 
+_TURN = 11.0  # Degrees between the lattices of one emitter and the next.
 _MOST_THREADS = 4  # With more, saving the images is the limit.
 
 Made = TypeVar("Made")
@@ -43,7 +46,13 @@ class Production:
         self._recipe = recipe
         self._parts = true_parts(recipe.shape, recipe.seed)
         self._truth = joined(self._parts)
-        self._slide = make_slide(recipe.pattern, recipe.rig.intrinsics, recipe.seed)
+        patterns = (
+            replace(recipe.pattern, angle=recipe.pattern.angle + _TURN * i)
+            for i in range(len(recipe.rig.emitters))
+        )
+        self._slides = [
+            make_slide(one, recipe.rig.intrinsics, recipe.seed + i) for i, one in enumerate(patterns)
+        ]
         self._stations = stations(recipe, box_centre(self._truth.points))
         self._markers = scattered_markers(recipe.markers, self._truth.points, recipe.seed)
         self._ambient = LightStore(light_folder / light_key(recipe, "ambient"))
@@ -54,9 +63,10 @@ class Production:
         recipe, right = self._recipe, self._recipe.rig.right
         imagers = self._stations + [station.right(right) for station in self._stations if right]
         self._ambient.fill(imagers, lambda: Tracer(recipe, self._parts, None, self._markers), "ambient light")
-        self._projector.fill(
-            imagers, lambda: Tracer(recipe, self._parts, self._slide, self._markers), "projector light"
-        )
+        for slide, lit in zip(self._slides, zip(*map(self._under_each, imagers), strict=True), strict=True):
+            self._projector.fill(
+                lit, partial(Tracer, recipe, self._parts, slide, self._markers), "projector light"
+            )
 
     def write(self, folder: Path) -> None:
         """Everything inside the scene folder, which must exist."""
@@ -69,14 +79,15 @@ class Production:
             made = self._in_parallel(lambda station: self._view(station, gain, caster), chosen)
             views = tqdm(made, f"{split} images", len(chosen), unit="view")
             if self._recipe.rig.layout == "blender":
-                write_blender_split(folder / split, views)
+                write_blender_split(folder / split, views, self._recipe.rig.emitters[1:])
             else:
                 write_realsense_split(
                     folder / split, views, off=files.off_images, poses=files.poses, masks=files.masks
                 )
         write_ply(folder / "truth.ply", self._truth)
-        iio.imwrite(folder / "truth_pattern.png", self._slide.image)
-        intrinsics = self._slide.intrinsics.matrix.tolist()
+        for emitter, slide in enumerate(self._slides):
+            iio.imwrite(pattern_file(folder / "truth_pattern.png", emitter), slide.image)
+        intrinsics = self._slides[0].intrinsics.matrix.tolist()
         (folder / "truth_pattern.json").write_text(json.dumps({"intrinsics": intrinsics}) + "\n")
         if self._markers:
             corners = [marker.corners.tolist() for marker in self._markers]
@@ -111,7 +122,15 @@ class Production:
     def _off_and_on(self, station: Station) -> tuple[Radiance, Radiance]:
         sensor, random = self._recipe.sensor, random_stream(self._recipe.seed, f"speckle {station.name}")
         off = self._recipe.ambient * blurred(self._ambient.read(station), sensor)
-        return off, off + speckled(blurred(self._projector.read(station), sensor), sensor, random)
+        lights = (blurred(self._projector.read(lit), sensor) for lit in self._under_each(station))
+        return off, sum((speckled(light, sensor, random) for light in lights), off)
+
+    def _under_each(self, station: Station) -> list[Station]:
+        rig = self._recipe.rig
+        return [
+            station,
+            *(station.under(i, x - rig.baseline) for i, x in enumerate(rig.further_baselines, 1)),
+        ]
 
     def _check_scale(self) -> None:
         rig, points = self._recipe.rig, self._truth.points

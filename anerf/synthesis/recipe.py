@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from anerf.capture.limits import MAX_EMITTERS
 from anerf.errors import require
 from anerf.geometry.camera import Intrinsics
 from anerf.synthesis.parts import Material
@@ -27,6 +28,7 @@ class Rig:
     cx: float | None
     cy: float | None
     baseline: float
+    further_baselines: list[float]
     right: float | None
     distance: float
     object_size: float
@@ -35,6 +37,11 @@ class Rig:
         _within("rig.", self, 8, 8192, "width", "height")
         _positive("rig.", self, "fx", "fy", "distance", "object_size")
         _within("rig.", self, -self.distance, self.distance, "baseline")
+        require(
+            len(self.further_baselines) < MAX_EMITTERS
+            and all(abs(x) <= self.distance for x in self.further_baselines),
+            f"rig.further_baselines must list under {MAX_EMITTERS} lengths, each at most rig.distance",
+        )
         if self.right is not None:
             _positive("rig.", self, "right")
             _within("rig.", self, 0, self.distance, "right")
@@ -49,6 +56,11 @@ class Rig:
                 "rig.layout=blender needs rig.fx = rig.fy and rig.cx=null rig.cy=null: "
                 "for another camera use rig.layout=realsense",
             )
+
+    @property
+    def emitters(self) -> list[list[float]]:
+        """In the camera's frame."""
+        return [[x, 0.0, 0.0] for x in (self.baseline, *self.further_baselines)]
 
     @property
     def intrinsics(self) -> Intrinsics:

@@ -78,8 +78,10 @@ class PixelTable:
 
     def favour(self, importance: Float[np.ndarray, "n"]) -> None:
         """Draws each row in proportion to its importance, from now on."""
-        ends = np.cumsum(importance * (_LOTS_PER_ROW / importance.mean()), dtype=float).round()
-        lots = np.repeat(np.arange(len(self), dtype=np.int32), np.diff(ends, prepend=0).astype(int))
+        ends = (
+            np.cumsum(importance * (_LOTS_PER_ROW / importance.mean()), dtype=float).round().astype(np.int32)
+        )
+        lots = np.repeat(np.arange(len(self), dtype=np.int32), np.diff(ends, prepend=np.int32(0)))
         self._lots, self._entries = torch.from_numpy(lots).to(self.rows.device), None
 
     def batch(self, size: int, step: Step, seed: int) -> Pixels:

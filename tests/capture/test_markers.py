@@ -93,7 +93,7 @@ def test_two_imagers_give_the_scale_and_the_markers_the_world(read, desk, monkey
     capture = read(desk)
     views = load_views(capture.views, 2)
     assert len(decoded) == len(set(decoded)) == 12 and not capture.findings
-    assert pose_errors_mm(views, POSES).max() < 0.4 and capture.markers.size == pytest.approx(SIZE, rel=1e-3)
+    assert pose_errors_mm(views, POSES).max() < 0.4 and capture.found.size == pytest.approx(SIZE, rel=1e-3)
     np.testing.assert_allclose([view.camera.position[2] for view in views], POSES[:, 2, 3], atol=4e-4)
     for view in views:
         np.testing.assert_allclose(
@@ -101,7 +101,7 @@ def test_two_imagers_give_the_scale_and_the_markers_the_world(read, desk, monkey
             [0.05, 0, 0],
             atol=1e-9,
         )
-    assert read(desk).markers == capture.markers
+    assert read(desk).found == capture.found
 
 
 def test_one_imager_needs_the_size_and_two_check_it(read, desk):
@@ -204,7 +204,7 @@ TAGS = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
 )
 def test_the_border_and_the_colours_are_found(read, sheets, family):
     capture = read([stereo(pose, sheets) for pose in POSES[:4]])
-    assert capture.markers.dictionary == family and capture.markers.size == pytest.approx(SIZE, rel=3e-3)
+    assert capture.found.dictionary == family and capture.found.size == pytest.approx(SIZE, rel=3e-3)
     assert pose_errors_mm(capture.views, POSES[:4]).max() < 0.6
 
 
@@ -262,11 +262,11 @@ def test_a_run_keeps_its_poses_once_it_has_a_checkpoint(read, desk, folder, tmp_
     capture, config = read(desk), data_config()
     other = {
         label: (rigid(shift=[1, 0, 0]) @ pose).tolist()
-        for label, pose in capture.markers.world_from_camera.items()
+        for label, pose in capture.found.world_from_camera.items()
     }
-    kept = replace(capture.markers, world_from_camera=other)
-    keep_with_run(tmp_path, replace(capture, markers=kept), config)
-    assert capture_to_train_on(tmp_path, folder, config, True).markers == capture.markers
+    kept = replace(capture.found, world_from_camera=other)
+    keep_with_run(tmp_path, replace(capture, found=kept), config)
+    assert capture_to_train_on(tmp_path, folder, config, True).found == capture.found
     (tmp_path / "checkpoint.pt").touch()
     resumed = capture_to_train_on(tmp_path, folder, config, True)
     assert [view.camera.world_from_camera.tolist() for view in resumed.views] == list(other.values())

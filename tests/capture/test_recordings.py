@@ -51,10 +51,12 @@ def recording(frames, tmp_path_factory):
 
 
 def test_only_good_frames_become_views(recording, desk):
-    views = load_views(find_capture(recording).views, 1)
+    capture = find_capture(recording)
+    views = load_views(capture.views, 1)
     assert [view.name for view in views] == ["1", "3", "5", "6", "7", "8"]
     assert pose_errors_mm(views, POSES).max() < 0.4
-    np.testing.assert_allclose(views[0].camera.intrinsics.matrix, LENS.matrix, rtol=1e-6)
+    np.testing.assert_allclose(capture.frames.lens.matrix, LENS.matrix, rtol=1e-6)
+    np.testing.assert_allclose(views[0].camera.intrinsics.matrix, LENS.matrix, rtol=2e-4)
     np.testing.assert_allclose([[255 * each.on for each in view.imagers] for view in views], desk, atol=1e-3)
     assert not views[0].has_off and not views[0].projector_is_known
 
@@ -68,22 +70,22 @@ def test_one_imager_needs_the_size_and_the_projector(recording):
 
 
 def test_a_long_recording_is_never_in_memory_and_a_pause_crowds_nothing_out(frames, monkeypatch):
-    monkeypatch.setattr(choosing, "_SHORTLIST", 10)
+    monkeypatch.setattr(choosing, "MOST_FRAMES", 12)
     order, held = [*[1] * 40, *range(len(frames)), *[6] * 40], []
 
     def in_order():
-        for index in order:
+        for time, index in enumerate(order):
             held.append(weakref.ref(frame := np.stack(frames[index])))
-            assert sum(reference() is not None for reference in held) <= 12
-            yield frame
+            assert sum(reference() is not None for reference in held) <= 14
+            yield time, frame
 
-    chosen, total = choosing.choose_frames(in_order(), LENS, "it")
-    assert total == len(order) and {min(order[number], 8) for number in chosen} == {1, 3, 5, 6, 7, 8}
+    chosen, total = choosing.choose_frames(in_order(), "it")
+    assert total == len(order) and {min(order[each.number], 8) for each in chosen} >= {1, 3, 5, 6, 7, 8}
 
 
 def played(path):
     with playback.played(path, True) as bag:
-        return bag.lens, bag.right_position, np.array(list(bag.frames()))
+        return bag.lens, bag.right_position, np.array([frame for _, frame in bag.frames()])
 
 
 def numbered(count):

@@ -23,7 +23,7 @@ DOTS, STRIPES = 2 * DENSE**2, np.tile(DENSE[:1], (300, 1))
 
 def seen(name, camera, projector, pattern):
     """The mask is traced at twice the resolution."""
-    fine = LENS.resized(2)
+    fine = camera.intrinsics.resized(2)
     rays = (fine.unproject(fine.pixel_grid()) @ camera.rotation.T).astype(np.float32)
     rays /= np.sqrt(np.square(rays) @ np.ones((3, 1), np.float32))
     offsets = (BALLS[:, :3] - camera.position).astype(np.float32)

@@ -6,7 +6,7 @@ from scipy.ndimage import label
 
 from anerf.errors import AnerfError
 from anerf.geometry.bounds import Bounds
-from anerf.geometry.solid import heights
+from anerf.geometry.planes import heights
 from anerf.preflight.shape.fusion import DepthMap
 from anerf.preflight.shape.sources import first_shape
 from tests.preflight.desk import TABLE, WORLD_FROM_DESK, Ball, Box, desk_views, to_desk, to_world, true_depth

@@ -118,3 +118,13 @@ def test_a_passive_mesh_is_the_same_whatever_the_on_images_hold(experiment, is_s
         meshes.append((run.folder / "mesh.ply").read_bytes())
         assert not is_same or "dots" not in str(run.metrics["findings"])
     assert (meshes[0] == meshes[1]) == is_same
+
+
+@pytest.mark.parametrize("gain", [1, 8])
+def test_check_and_train_name_a_saturated_object(gain, tmp_path, capfd):
+    ball = write_ball(tmp_path / "ball")
+    for path in ball.glob("*/*/img_ir_o*.png"):
+        iio.imwrite(path, (gain * iio.imread(path).astype(int)).clip(max=255).astype(np.uint8))
+    for command in (["check", "data.downscale=1"], ["train", *RUN]):
+        main([*command, f"data.path={ball}", f"out={tmp_path / command[0]}", "data.ignore_checks=[pattern]"])
+        assert ("of the object is saturated" in capfd.readouterr().err) == (gain > 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from anerf.geometry.bounds import Bounds
-from anerf.preflight.shape.stereo import stereo_depth
+from anerf.preflight.shape.sources import stereo_depth
 from tests.preflight.desk import LENS, TABLE, Ball, desk_views, to_world, true_depth
 
 PARTS = (TABLE, Ball((0, 0, 0.03), 0.03))

@@ -12,6 +12,7 @@ from anerf.capture.types import View
 from anerf.findings import Finding
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
+from anerf.geometry.solid import Solid
 from anerf.geometry.surface import Surface
 from anerf.light.pattern import SplinePattern, pattern_window
 from anerf.rendering.images import render_images
@@ -183,6 +184,9 @@ def test_pixels_finer_than_the_dots_do_not_raise_the_bar(stride, error, verdict)
     sound |= {
         "thinly_seen": 0,
         "missing": 0,
+        "left_out": 0,
+        "far_out": 0,
+        "open_side": 0,
         "too_fat": 0,
         "parallax": None,
         "predictor": "stereo",
@@ -232,7 +236,7 @@ def test_a_passive_run_knows_nothing_of_the_on_images_or_the_projector(texture):
         assessed(scene, shown, has_pattern=False, is_active=False)
         for shown in (views, list(map(unlit, views)))
     )
-    np.testing.assert_equal(vars(first), vars(second))
+    np.testing.assert_equal(*(vars(each) | {"mesh": vars(each.mesh)} for each in (first, second)))
     assert "dots" not in str(first.findings)
 
 
@@ -290,3 +294,30 @@ def test_on_images_alone_and_the_right_imager_are_judged():
     assert checks(assessed(scene, views)) == ("good", [])
     spoiled = [replace(view, right=replace(view.right, on=view.right.on[::-1])) for view in views]
     assert assessed(scene, spoiled).verdict != "good"
+
+
+def on_table(scene, **fields):
+    """With a first shape that matching measured."""
+    cells = np.ones((8, 8, 8))
+    return replace(scene, solid=Solid(BOX, cells > 0, np.array([0, 0, 1, 0.07]), None, cells), **fields)
+
+
+def test_what_nothing_measured_is_left_out_and_named():
+    scene, views = capture(hollow=0.008)
+    found = assessed(on_table(scene, unmasked=1.0), [replace(view, mask=None) for view in views])
+    assert checks(found) == ("doubtful", ["damage"])
+    assert found.mesh.points[:, 2].max() < 0.97 * RADIUS and len(found.uncertainty_mm) == len(
+        found.mesh.points
+    )
+
+
+def test_a_mesh_that_lacks_a_side_is_doubtful(sound):
+    scene, normals = on_table(sound[0]), np.array(SPHERE.vertices)
+    whole = Surface(RADIUS * normals, np.array(SPHERE.faces), normals)
+    half = whole.with_faces(SPHERE.triangles_center[:, 1] > -0.3)
+    assert checks(assess(Ball(scene), whole, sound[1])) == ("good", [])
+    assert "orbit" in checks(assess(Ball(scene), half, sound[1]))[1]
+
+
+def test_the_rigs_doubt_of_the_size_is_in_the_expected_error(sound):
+    assert assessed(*sound, size_doubt=0.02).expected_error_mm == pytest.approx(20 * RADIUS, rel=0.05)

@@ -134,3 +134,10 @@ def test_depth_maps_give_the_block_though_one_drills_through_it(tmp_path):
 def test_nothing_above_the_table_is_an_error(solid):
     with pytest.raises(AnerfError, match="no camera sees a solid"):
         part_of(solid)
+
+
+def test_a_solid_that_is_largely_guessed_says_so():
+    implicit = Implicit(lambda points: BLOCK((points - PLACE) @ TURN), BOUNDS, CELL)
+    one_side = [camera for camera in cameras() if ((camera.position - PLACE) @ TURN)[1] > 0.15]
+    assert closed_part(implicit, cameras(), ON_TABLE).doubt is None
+    assert "was not measured" in closed_part(implicit, one_side, ON_TABLE).doubt

@@ -16,11 +16,11 @@ from anerf.configs import load_config
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.images import standardised
+from anerf.geometry.matching import matched_depth
 from anerf.geometry.rays import Rig
 from anerf.geometry.sampling import face_vectors
 from anerf.preflight.checks import diagnose
 from anerf.preflight.shape.hull import VisualHull
-from anerf.preflight.shape.stereo import matched_depth
 from anerf.rendering.images import render_images
 from anerf.rendering.scene import Scene
 from anerf.results.level_set import extract_level_set

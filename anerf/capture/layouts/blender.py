@@ -7,7 +7,9 @@ from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.decoding import image_size
 from anerf.capture.images import ImageFolder
+from anerf.capture.projector import with_emitters
 from anerf.capture.records import Record, read_record
+from anerf.capture.refined import further_emitters
 from anerf.capture.types import SPLITS, CaptureFiles, ViewFiles
 from anerf.errors import require
 from anerf.geometry.camera import Camera, Intrinsics
@@ -50,6 +52,7 @@ def _read_split(
             Camera(intrinsics, convention.read(frame[key], frame.at(key)))
             for key in ("transform_matrix", "transform_matrix" if at_camera else "transform_ir")
         )
+        projector = with_emitters(camera, projector, further_emitters(transforms) or ())
         mask = images.optional("mask")
         return ViewFiles(
             folder.name, camera, projector, on, off, mask or images.optional("depth"), mask_is_depth=not mask

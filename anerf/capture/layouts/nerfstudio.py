@@ -17,6 +17,7 @@ from anerf.capture.layouts.blender import field_of_view
 from anerf.capture.layouts.names import view_names
 from anerf.capture.projector import declared_position, on_rig
 from anerf.capture.records import Record, read_record, relative_path
+from anerf.capture.refined import further_emitters
 from anerf.capture.types import SPLITS, CaptureFiles, Split, ViewFiles
 from anerf.errors import AnerfError, require
 from anerf.geometry.camera import Camera, Intrinsics
@@ -96,9 +97,8 @@ def _read_frame(
     elif right is None or config.projector.position is not None:
         position = declared_position(config.projector, needs_on, f"{frame.source} has no projector_position")
     mask = locate(frame.text("mask_path")) if "mask_path" in frame else None
-    return on_rig(
-        ViewFiles(on.stem, camera, camera, on, off, mask, distortion=_distortion(frame)), position, right
-    )
+    view = ViewFiles(on.stem, camera, camera, on, off, mask, distortion=_distortion(frame))
+    return on_rig(view, position, right, further_emitters(frame) or ())
 
 
 def _in_original_world(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from anerf.capture.calibration import pinhole_matrix, read_array
+from anerf.capture.calibration import pinhole_matrix, read_array, read_emitters
 from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import PoseConvention
 from anerf.capture.decoding import image_size
@@ -43,8 +43,10 @@ def read_capture(folder: Path, config: ReadingConfig, needs_on: bool) -> Capture
     has_off = any_has("img_ir_off") or (right_position is not None and any_has("img_ir_right_off"))
     has_poses = any((view / "trans.npy").exists() for view in listed)
     position = None if config.projector.position is None else np.array(config.projector.position)
+    further = np.zeros((0, 3))
     if position is None and (light_file.exists() or (right_position is None and needs_on)):
-        position = read_array(light_file, (3,)) * _METRES_PER_MM
+        emitters = read_emitters(light_file) * _METRES_PER_MM
+        position, further = emitters[0], emitters[1:]
 
     def read_view(view: Path) -> ViewFiles:
         images, pose_file = listed[view], view / "trans.npy"
@@ -56,9 +58,8 @@ def read_capture(folder: Path, config: ReadingConfig, needs_on: bool) -> Capture
         pose = convention.read(read_array(pose_file, (4, 4)), str(pose_file)) if has_poses else np.eye(4)
         camera = Camera(Intrinsics.from_matrix(matrix, *image_size(off or on, config.orientation)), pose)
         left = ViewFiles(view.name, camera, camera, on, off, images.optional("sam"))
-        return on_rig(
-            left, position, None if right_position is None else (right_position, *pair("img_ir_right"))
-        )
+        right = None if right_position is None else (right_position, *pair("img_ir_right"))
+        return on_rig(left, position, right, further)
 
     splits = {split: [read_view(view) for view in views] for split, views in folders.items()}
     return CaptureFiles(folder, splits, "realsense", convention, has_poses, findings=findings)

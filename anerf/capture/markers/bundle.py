@@ -31,14 +31,6 @@ class Bundle:
     def knows(self, sighting: Sighting) -> bool:
         return sighting.view in self.world_from_view and sighting.marker in self.corners
 
-    def miss(self, sighting: Sighting) -> float:
-        """Pixels between where the marker should be and where it was seen."""
-        camera = sighting.imager.moved(self.world_from_view[sighting.view])
-        misses = (camera.project(self.corners[sighting.marker])[0] - sighting.outline.corners).ravel()
-        # Corners that were out of sight count for little.
-        weights = 1 / np.diag(sighting.outline.covariance)
-        return float(np.sqrt(np.average(misses**2, weights=weights)))
-
     def moved(self, world_from_world: Float[np.ndarray, "4 4"]) -> "Bundle":
         rotation, shift = world_from_world[:3, :3], world_from_world[:3, 3]
         return Bundle(

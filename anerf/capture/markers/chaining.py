@@ -16,6 +16,7 @@ Pose = Float[np.ndarray, "4 4"]
 
 _CORNERS = np.column_stack([SQUARE, np.zeros(4)])
 _MOST_PROPOSALS = 24
+_RIDGE = 0.02  # It holds the shift at 0 where all markers are at one distance.
 _OUTLIER = 0.02  # Radians. No miss counts for more.
 
 
@@ -24,24 +25,21 @@ def size_from_baseline(sightings: Sequence[Sighting]) -> float:
     pairs = defaultdict(list)
     for sighting in sightings:
         pairs[sighting.view, sighting.marker].append(sighting)
-    sizes = []
-    for left, right in (pair for pair in pairs.values() if len(pair) == 2):
-        baseline = right.imager.position - left.imager.position
-        parallax = _imager_from_marker(left, 1)[0, :3, 3] - _imager_from_marker(right, 1)[0, :3, 3]
-        sizes.append(baseline @ baseline / (parallax @ baseline))
-    return float(np.median(sizes)) if sizes else 0.0
+    both = [pair for pair in pairs.values() if len(pair) == 2]
+    if not both:
+        return 0.0
+    baseline = (both[0][1].imager.position - both[0][0].imager.position)[:2]
+    parallaxes = [(left.rays - right.rays).mean(0) @ baseline / (baseline @ baseline) for left, right in both]
+    # The right picture may be shifted, so it is the parallax's change with distance that counts.
+    terms = [(1 / _imager_from_marker(left, 1)[0, 2, 3], 1) for left, _ in both]
+    return float(1 / np.linalg.lstsq([*terms, (0, _RIDGE)], [*parallaxes, 0])[0][0])
 
 
 def chain(sightings: Sequence[Sighting], size: float) -> Bundle:
-    """Of the largest group of views that markers link, with most markers in z = 0."""
-    sightings = _largest_group(sightings)
+    """Of the largest group of views that their left imagers link, with most markers in z = 0."""
+    sightings = _largest_group([sighting for sighting in sightings if not sighting.imager.position.any()])
     # A small square has two poses that fit it almost equally.
-    imager_from_marker = np.array([_imager_from_marker(sighting, size) for sighting in sightings])
-    view_from_imager = np.array([sighting.imager.world_from_camera for sighting in sightings])
-    view_from_marker, imager_from_view = (
-        view_from_imager[:, None] @ imager_from_marker,
-        np.linalg.inv(view_from_imager),
-    )
+    view_from_marker = np.array([_imager_from_marker(sighting, size) for sighting in sightings])
     rays = np.array([sighting.rays for sighting in sightings])
     corners = np.vstack([size * _CORNERS.T, np.ones(4)])
     of_view, of_marker = defaultdict(list), defaultdict(list)
@@ -50,7 +48,7 @@ def chain(sightings: Sequence[Sighting], size: float) -> Bundle:
         of_marker[sighting.marker].append(index)
 
     def best(candidates: Float[np.ndarray, "proposals seen 4 4"], seen: list[int]) -> int:
-        points = (imager_from_view[seen] @ candidates @ corners).swapaxes(-1, -2)
+        points = (candidates @ corners).swapaxes(-1, -2)
         misses = np.abs(points[..., :2] / points[..., 2:3].clip(min=1e-9) - rays[seen]).mean((-1, -2))
         return int(misses.clip(max=_OUTLIER).sum(1).argmin())
 

@@ -24,6 +24,7 @@ class Frames:
     images: UInt8[np.ndarray, "views imagers height width"]
     lens: Intrinsics
     right_position: Float[np.ndarray, "3"] | None
+    times: Float[np.ndarray, "views"] | None = None  # Seconds.
 
     def save(self, path: Path) -> None:
         arrays: dict[str, Any] = vars(self) | {"lens": astuple(self.lens)[:4]}
@@ -39,7 +40,9 @@ def read_frames(path: Path) -> Frames:
             fingerprint, total, numbers = (
                 kept[name].tolist() for name in ("fingerprint", "total", "numbers")
             )
-            return Frames(fingerprint, total, numbers, images, lens, kept.get("right_position"))
+            return Frames(
+                fingerprint, total, numbers, images, lens, kept.get("right_position"), kept.get("times")
+            )
     except (BadZipFile, EOFError, LookupError, ValueError) as error:
         raise AnerfError(
             f"{path} is cut short: restore it, or remove it to read the recording again"

@@ -63,37 +63,37 @@ class Playback:
         with _reading(path):
             self.lens, self.right_position = self._calibration()
 
-    def frames(self) -> Generator[Frame, None, None]:
-        """Those that every imager has. Of a long recording, two in a row, as the emitter may alternate."""
+    def frames(self) -> Generator[tuple[float, Frame], None, None]:
+        """Those that every imager has, by seconds. Of a long recording, pairs: the emitter may alternate."""
         topics = list(self._imagers.values())
         count = self._bag.topics[topics[0]].msgcount
         stride = int(count / max(_SAMPLES, 2e-9 * self._bag.duration))  # At least twice a second.
         number = -1
-        for number, twins in enumerate(self._twins(topics)):
+        for number, (moment, twins) in enumerate(self._twins(topics)):
             if stride < 4 or number % stride < 2:
                 images = [self._pixels(twins[topic], topic) for topic in topics]
                 require(
                     all(image.shape == (self.lens.height, self.lens.width) for image in images),
                     f"the images of {self._path} are not the size of its camera_info: record them unscaled",
                 )
-                yield np.stack(images)
+                yield moment, np.stack(images)
         require(number >= 0, f"the imagers of {self._path} share no time stamp: give data.right=false")
 
-    def _twins(self, topics: Sequence[str]) -> Iterator[dict[str, Any]]:
+    def _twins(self, topics: Sequence[str]) -> Iterator[tuple[float, dict[str, Any]]]:
         # In the SDK's .db3, a header says only when the frame was written.
         notes = {f"{name}/image/metadata": topic for name, topic in self._imagers.items()}
         moments = {
-            (notes[topic], time): _fields(note)["timestamp"]
+            (notes[topic], time): _fields(note)["timestamp"][0]
             for topic, time, note in self._messages([n for n in notes if "String" in self._topics.get(n, "")])
         }
-        waiting: dict[Any, dict[str, Any]] = {}
+        waiting: dict[float, dict[str, Any]] = {}  # By milliseconds.
         for topic, time, image in self._messages(topics):
             stamp = image.header.stamp
-            moment = moments.get((topic, time), (stamp.sec, stamp.nanosec // 10**6))
+            moment = moments.get((topic, time), 1000 * stamp.sec + stamp.nanosec // 10**6)
             twins = waiting.setdefault(moment, {})
             twins[topic] = image
             if len(twins) == len(topics):
-                yield waiting.pop(moment)
+                yield moment / 1000, waiting.pop(moment)
             elif len(waiting) > 32:  # The camera dropped its twin.
                 del waiting[next(iter(waiting))]
 

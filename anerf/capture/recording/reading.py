@@ -51,6 +51,9 @@ def _play(path: Path, config: ReadingConfig) -> Frames:
             "data.markers.size and data.projector.position=[x,y,z], in metres",
         )
         frames = tqdm(playback.frames(), desc="reading", unit="frame", delay=5)
-        chosen, total = choose_frames(frames, playback.lens, str(path))
-    images = np.stack(list(chosen.values()))
-    return Frames(fingerprint_of(path), total, list(chosen), images, playback.lens, playback.right_position)
+        chosen, total = choose_frames(frames, str(path))
+    numbers, times = [each.number for each in chosen], np.array([each.time for each in chosen])
+    images = np.empty((len(chosen), *chosen[0].frame.shape), np.uint8)
+    for index in reversed(range(len(chosen))):  # So that they are never in memory twice.
+        images[index] = chosen.pop().frame
+    return Frames(fingerprint_of(path), total, numbers, images, playback.lens, playback.right_position, times)

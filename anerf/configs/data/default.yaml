@@ -20,6 +20,7 @@ poses:
   units: null     # m, cm, mm, or the metres in one unit
 projector:
   position: null   # [x,y,z] in metres, in the camera's frame: x right, y down, z forward
+  further_emitters: null # [[x,y,z],...], likewise, if it has several, each with its own pattern
   intrinsics: null # [fx,fy,cx,cy] or [fx,fy,cx,cy,width,height]; null is the camera's
   rotation: null   # projector to camera, as a rotation vector in degrees
 

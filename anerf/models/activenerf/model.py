@@ -9,6 +9,7 @@ The field holds the object alone. Without masks, the table or else a backdrop sh
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -119,9 +120,11 @@ class ActiveNerfModel(VolumeModel):
         self.radiance = SmallMlp(size.features + 3, size.width, 1)
         self.register_buffer("brightest", torch.tensor(2.0))
         self.backdrop = Backdrop(backend)
-        self.pattern = (
+        self.pattern, *further = (
             SlidingPattern(scene.pattern_window, size.texels_per_pixel, backend) if active else None
+            for _ in scene.projectors[0].emitters
         )
+        self.further_patterns = nn.ModuleList(filter(None, further))
         self.brdf = Reflectance(size.features + 6, size.width, True) if active and brdf else None
         self.stray_light = StrayLight(scene.imagers, backend) if active else None
         self.log_right_gain = nn.Parameter(torch.zeros(())) if scene.right_cameras else None
@@ -232,24 +235,27 @@ class ActiveNerfModel(VolumeModel):
         off = opacity * self.brightest * radiance
         if self.pattern is None:
             return Shading(off, torch.zeros_like(off), samples)
-        with torch.no_grad():
-            points = rays.points_at(expected_distance(samples).maximum(samples.distances[:, 0]))
-            to_light = rays.light_positions - points
-            squared = self.light_distance**2
-            falloff = squared / dot(to_light, to_light).clamp(min=0.01 * squared)
-        lit = falloff * self.pattern_seen(rays, samples, stage)
-        if self.brdf is None or not stage.brdf:
-            return Shading(off, lit, samples)
-        # Through their weights the features would move the geometry, so they too wait for the last stage.
-        to_camera, to_light = -rays.directions, unit(to_light)
-        inputs = torch.cat([features if stage.joint else features.detach(), to_camera, to_light], 1)
+        points = rays.points_at(expected_distance(samples).maximum(samples.distances[:, 0])).detach()
+        brdf, to_camera = self.brdf if stage.brdf else None, -rays.directions
         normals = to_camera
         if normal is not None:
             normals = constant(normal, points).expand_as(points)
-        elif self.settled > 0:  # A fog has none.
+        elif brdf and self.settled > 0:  # A fog has none.
             own = -unit(self.slopes(points, _NORMAL_REACH * self.scene.pixel_size))
             normals = unit(normals.lerp(own.detach().lerp(own, _SHADING_PULL), self.settled))
-        gain, bounce = self.brdf(inputs, normals, to_light, to_camera)
+        # Through their weights the features would move the geometry, so they too wait for the last stage.
+        features, squared, lights = features if stage.joint else features.detach(), self.light_distance**2, []
+        for emitter, seen in enumerate(rays.from_each_emitter()):
+            to_light = seen.light_positions - points
+            falloff = squared / len(self.patterns) / dot(to_light, to_light).clamp(min=0.01 * squared)
+            lit = self.pattern_seen(seen, samples, stage, emitter)
+            if brdf:
+                to_light = unit(to_light)
+                gain, bounce = brdf(
+                    torch.cat([features, to_camera, to_light], 1), normals, to_light, to_camera
+                )
+                lit = lit * gain + opacity.detach() * bounce
+            lights.append(falloff * lit)
         return Shading(
-            off, lit * gain + opacity.detach() * falloff * bounce, samples, incidence=dot(normals, to_camera)
+            off, reduce(torch.add, lights), samples, incidence=dot(normals, to_camera) if brdf else None
         )

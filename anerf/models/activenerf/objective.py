@@ -17,7 +17,7 @@ from anerf.geometry.images import blurred
 from anerf.geometry.rays import Rays, Rig, distance_to_plane, span_in_box
 from anerf.geometry.vectors import worth_computing
 from anerf.models.activenerf.losses import Batch
-from anerf.models.activenerf.model import ActiveNerfModel
+from anerf.models.activenerf.model import ActiveNerfModel, SlidingPattern
 from anerf.models.paper.volume import Stages
 from anerf.runs.settings import require_all
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
@@ -153,6 +153,12 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
             (model.features, decayed(rates.features)),
             (None if pattern is None else pattern.shift, decayed(rates.shift, self.recipe.settling.start)),
         ]
+        for further in model.further_patterns.children():
+            assert isinstance(further, SlidingPattern)
+            parts += [
+                (further.texels, decayed(rates.pattern)),
+                (further.shift, decayed(rates.shift, self.recipe.settling.start)),
+            ]
         return [
             ParameterGroup(part.parameters() if isinstance(part, nn.Module) else [part], rate)
             for part, rate in parts

@@ -96,9 +96,9 @@ class NeusModel(SurfaceModel):
         shares, opacity = torch.full_like(distances, 1 / self.samples), torch.ones_like(hits.distance)
         return VolumeHits(**vars(hits), distances=distances, shares=shares, opacity=opacity)
 
-    def pattern_seen(self, rays: Rays, hits: Hits) -> Float[Tensor, "n"]:
+    def pattern_seen(self, rays: Rays, hits: Hits, emitter: int = 0) -> Float[Tensor, "n"]:
         assert isinstance(hits, VolumeHits)
-        return (hits.shares * self.pattern_at(rays, hits.distances)).sum(1)
+        return (hits.shares * self.pattern_at(rays, hits.distances, emitter)).sum(1)
 
     def renderer(self) -> Callable[[Rays], Rendering]:
         field = self.shape()

@@ -21,12 +21,12 @@ from anerf.fields.grid import GridLayout
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.geometry.images import Image, each, window
+from anerf.geometry.planes import heights
 from anerf.geometry.rays import Rays
-from anerf.geometry.solid import heights
 from anerf.kernels import Backend
 from anerf.kernels.spline import sample_spline
 from anerf.preflight.rig.corrections import Refinement
-from anerf.preflight.shape.stereo import stereo_depth
+from anerf.preflight.shape.sources import stereo_depth
 from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
 from anerf.results.implicit import from_depth_maps

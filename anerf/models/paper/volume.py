@@ -62,12 +62,13 @@ class VolumeModel(Model):
     def solidity(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
         """Density before its activation: it rises into the object, and has a slope everywhere."""
 
-    def pattern_seen(self, rays: Rays, samples: Samples, stage: Stage) -> Float[Tensor, "n"]:
+    def pattern_seen(
+        self, rays: Rays, samples: Samples, stage: Stage, emitter: int = 0
+    ) -> Float[Tensor, "n"]:
         """Σ w · pattern(project(x)). Through the weights, this is what tells the geometry its depth."""
-        assert self.pattern is not None
         weights = samples.weights if stage.joint else samples.weights.detach()
         distances = samples.distances if stage.joint else samples.distances.detach()
-        return accumulate(weights, self.pattern(rays.seen_from_projector(distances)))
+        return accumulate(weights, self.patterns[emitter](rays.seen_from_projector(distances)))
 
     def slopes(self, points: Float[Tensor, "n 3"], reach: float) -> Float[Tensor, "n 3"]:
         """The gradient of solidity, by finite differences."""

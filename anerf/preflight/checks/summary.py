@@ -29,7 +29,7 @@ def summarise(
         + (f"; {saturated:.1%} saturated" if active else ""),
         "intrinsics": f"fx {lens.fx:.1f}, fy {lens.fy:.1f}, cx {lens.cx:.1f}, cy {lens.cy:.1f}"
         + ("; distortion is removed" if any(view.distortion for view in capture.views) else ""),
-        "poses": str(capture.markers or capture.convention),
+        "poses": str(capture.found or capture.convention),
         "baseline": f"{1000 * baseline:.2f} mm; the projector is at {(position.round(5) + 0.0).tolist()} m"
         + ("" if first.projector_is_known else ", as a first guess"),
     }

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from anerf.adjustment.optics import Optics
 from anerf.capture.types import View
 from anerf.findings import Finding
 from anerf.geometry.camera import Camera
@@ -16,7 +17,7 @@ from anerf.geometry.camera import Camera
 class Refinement:
     """What may be corrected before training, and refined in it."""
 
-    poses: bool = True  # With them, the focal length and the scale.
+    poses: bool = True  # With them, the optics and the scale.
     projector: bool = True
     exposure: bool = True
 
@@ -28,16 +29,24 @@ class Corrections:
     motions: dict[str, list[list[float]]] = field(
         default_factory=dict
     )  # Of a view's rig, as world_from_world.
-    scale: float = 1.0  # Of the cameras' positions, about the origin, after their motions.
-    focal: float = 1.0  # A factor on every imager's focal length.
+    optics: Optics = field(default_factory=Optics)
     projector_shift: list[float] | None = None  # Metres, in the camera's frame.
+    further_emitters: list[list[float]] = field(
+        default_factory=list
+    )  # As `Camera` has them, if they were found.
     off_gains: dict[str, float] = field(default_factory=dict)  # Factors on the off images.
     unmasked: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # Those that are faults could not be corrected.
-    # What `data.calibration` had already done to the focal length, for `calibration.json` to hand on.
-    given_focal: float = 1.0
+    # What reading the capture had already applied, for `calibration.json` to hand on.
+    given_optics: Optics = field(default_factory=Optics)
+    size_doubt: float = 0.0  # The standard deviation that the rig leaves in any length, as a share of it.
     is_checked: bool = False  # Whether it also holds what the checks found, and took away.
+
+    @property
+    def scale(self) -> float:
+        """Of the cameras' positions, about the origin, after their motions."""
+        return float(np.exp(-self.optics.depths))
 
     def applied_to(self, views: Sequence[View]) -> list[View]:
         """The training views that are kept."""
@@ -46,7 +55,7 @@ class Corrections:
     def of_view(self, view: View, name: str | None) -> View:
         """`name` is None for a held-out view, which gets only what concerns the rig as a whole."""
         gain = self.off_gains.get(name, 1) if name is not None else median(self.off_gains.values() or [1])
-        is_moved = name in self.motions or (self.scale, self.focal, self.projector_shift) != (1, 1, None)
+        is_moved = name in self.motions or (self.optics, self.projector_shift) != (Optics(), None)
         if not (is_moved or gain != 1 or name in self.unmasked):
             return view
         projector = self._projector(name, view.camera, view.projector)
@@ -72,7 +81,9 @@ class Corrections:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
-        return replace(cls(**plain), findings=[Finding(**finding) for finding in plain.get("findings", [])])
+        optics, given = (Optics(**plain.get(name, {})) for name in ("optics", "given_optics"))
+        findings = [Finding(**finding) for finding in plain.get("findings", [])]
+        return replace(cls(**plain), optics=optics, given_optics=given, findings=findings)
 
     def _motion(self, name: str | None, camera: Camera) -> np.ndarray:
         motion = np.array(self.motions[name]) if name in self.motions else np.eye(4)
@@ -80,10 +91,11 @@ class Corrections:
         return motion
 
     def _imager(self, name: str | None, camera: Camera, imager: Camera) -> Camera:
-        pose = imager.moved(self._motion(name, camera)).world_from_camera
-        return Camera(imager.intrinsics.zoomed(self.focal), pose)
+        real = self.optics.imager(imager, None if imager is camera else camera)
+        return real.moved(self._motion(name, camera))
 
     def _projector(self, name: str | None, camera: Camera, projector: Camera) -> Camera:
         within_rig = np.eye(4)
         within_rig[:3, 3] = camera.rotation @ (self.projector_shift or np.zeros(3))
+        projector = replace(projector, further_emitters=projector.further_emitters or self.further_emitters)
         return projector.moved(self._motion(name, camera) @ within_rig)

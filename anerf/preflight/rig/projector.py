@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 from anerf.capture.projector import projector_position
 from anerf.capture.types import View
 from anerf.geometry.images import Image, each, standardised
+from anerf.preflight.rig.emitters import emitter_gap
 
 Position = Float[np.ndarray, "3"]
 
@@ -19,6 +20,7 @@ _GRID, _FINALISTS = 15, 30  # Positions tried each way from the middle; and of a
 _PAIRS, _FINE_PAIRS = 8e3, 2e5  # Of pixels on one spot of the pattern: noise is 0.01 and 0.002.
 _MOST_POINTS = 400_000
 _CLEAR, _LEAST = 0.25, 0.1  # Agreements: what no wrong position reaches, and what the right one must.
+_NEAR = 0.18  # A guess that reaches it lies on the slope of the right position.
 _BETTER = 1.15  # More than noise makes of two equal agreements.
 _AT_CAMERA = 0.25  # Of the given baseline.
 _HULL_ERROR = 0.35  # Of it too. A hull lacks the hollows, and a longer baseline makes up for their parallax.
@@ -61,24 +63,38 @@ def find_projector(
         )
         return at(result.x)
 
-    # Points at nearly one depth move nearly together, so a coarse grid cannot step over their peak.
-    shallow = _LitPoints(views, depths, least_step=reach / _GRID)
-    across = np.linspace(-reach, reach, 2 * min(int(reach / shallow.step) + 1, _GRID) + 1)
-    along = given[2] if abs(given[2]) <= np.abs(given[:2]).max() else 0  # No rig has it straight ahead.
-    grid = [given * [1, 1, along != 0], *(np.array([x, y, along]) for x, y in product(across, across))]
-    best = sorted(grid, key=lambda position: -merit(shallow, position, False))[:_FINALISTS]
-    found = climbed(max(best, key=lambda position: merit(shallow, position, True)), axes=2)
+    def searched() -> Position:
+        # Points at nearly one depth move nearly together, so a coarse grid cannot step over their peak.
+        shallow = _LitPoints(views, depths, least_step=reach / _GRID)
+        across = np.linspace(-reach, reach, 2 * min(int(reach / shallow.step) + 1, _GRID) + 1)
+        along = given[2] if abs(given[2]) <= np.abs(given[:2]).max() else 0  # No rig has it straight ahead.
+        grid = [given * [1, 1, along != 0], *(np.array([x, y, along]) for x, y in product(across, across))]
+        best = sorted(grid, key=lambda position: -merit(shallow, position, False))[:_FINALISTS]
+        return max(best, key=lambda position: merit(shallow, position, True))
+
+    found = climbed(given if not is_known and of_given > _NEAR else searched(), axes=2)
     if is_known and _depths_could_explain(found, given, are_measured):
         return None
     freed = climbed(found, axes=3)
     # A move along the axis shifts the dots little, and a hull's errors would pass for millimetres of it.
-    if lit.agreement(freed, True) > gain**0.5 * lit.agreement(found, True):
+    if lit.agreement(freed, True) > max(gain**0.5, _BETTER) * lit.agreement(found, True):
         found = freed
     return (
         found
         if lit.agreement(found, True) > max(_LEAST, gain * is_known * lit.agreement(given, True))
         else None
     )
+
+
+def find_gap(views: Sequence[View], depths: Sequence[Image], position: Position) -> float:
+    """Between two emitters either side of `position`, along the projector's x; 0 if there is only one."""
+    first = projector_position(views[0].camera, views[0].projector)
+    table = np.concatenate(
+        each(lambda i: _lit_points(views[i], depths[i], first, i % 4 == 1), range(len(views))), 1
+    )
+    table = table[:, table[2] < 2 * np.median(table[2])]
+    points = table[:3].T - views[0].projector.rotation.T @ views[0].camera.rotation @ position
+    return emitter_gap(points, table[3], table[4] > 0, views[0].camera.intrinsics.focal)
 
 
 def _depths_could_explain(found: Position, given: Position, are_measured: bool) -> bool:

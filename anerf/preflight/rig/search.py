@@ -12,20 +12,23 @@ from anerf.capture.projector import projector_position
 from anerf.capture.selection import spread_order
 from anerf.capture.types import View
 from anerf.findings import Finding
-from anerf.geometry.images import each
+from anerf.geometry.bounds import Bounds, nearest_point_to_lines
+from anerf.geometry.images import Image, each
 from anerf.geometry.solid import Solid
+from anerf.preflight.checks.masks import are_silhouettes
 from anerf.preflight.rig.corrections import Corrections, Refinement
+from anerf.preflight.rig.evidence import LEAST_VIEWS, Witnesses
 from anerf.preflight.rig.gains import off_gains
-from anerf.preflight.rig.overlaps import StereoViews
-from anerf.preflight.rig.poses import LEAST_VIEWS, Freedom, settle_poses
-from anerf.preflight.rig.projector import find_projector
-from anerf.preflight.rig.tangents import Tangents, are_silhouettes, convex_outline
+from anerf.preflight.rig.poses import Freedom, settle_poses
+from anerf.preflight.rig.projector import find_gap, find_projector
 from anerf.preflight.rig.views import judge_views
 from anerf.preflight.rig.voting import agreed_bounds
 from anerf.preflight.shape.hull import VisualHull
+from anerf.preflight.shape.sources import stereo_depth
 
 logger = logging.getLogger(__name__)
 
+_SIZE = 0.22  # Half the side of a usual object, as a share of the cameras' distance.
 _FEW, _SEVERAL = 4, 12  # Views: enough to check a position by measured depths; and to find one by any.
 # How much better the views must agree on the pattern elsewhere. The fewer they are, the rougher their hull.
 _MEASURED_GAIN, _ROUGH_GAIN = 1.05, 0.4
@@ -36,32 +39,37 @@ def find_corrections(
     allowed: Refinement | None = None,
     active: bool = True,
     find_solid: Callable[[Sequence[View]], Solid | None] = lambda _: None,
+    is_solved: bool = False,
 ) -> Corrections:
     """Logs each correction and fault. Unless `active`, only off images are read.
 
     `find_solid` is asked for the first shape only if neither a vote of masks nor a right imager gives it.
+    If the poses came from these very images, the rig `is_solved`, and their depths have no more to say.
     """
     allowed = allowed or Refinement()
-    stereo = StereoViews(views, active) if all(view.right is not None for view in views) else None
-    found, hull = _of_views(views, stereo, allowed.poses)
+    stereo = all(view.right is not None for view in views)
+    found, hull = _of_views(views, Witnesses(views, active, allowed.poses and not is_solved), allowed.poses)
     kept = [i for i, view in enumerate(views) if view.name not in found.left_out]
     if active and allowed.exposure:
         found = _with_gains(found, [views[i] for i in kept])
     corrected = dict(zip(kept, found.applied_to(views), strict=True))
-    if stereo and allowed.poses:
-        found = _with_scale(found, corrected, stereo)
 
     is_known = views[0].projector_is_known
-    if active and (allowed.projector or not is_known):
+    if active and (allowed.projector or not is_known) and not views[0].projector.further_emitters:
         chosen, depths, gain = [], [], 1 + _ROUGH_GAIN * max(_SEVERAL / len(kept), 1) ** 2
         if stereo:
-            chosen = _overlapping(corrected, _FEW if is_known else _SEVERAL)
-            depths, gain = [found.focal * depth for depth in stereo.depths(chosen)], _MEASURED_GAIN
+            chosen = _overlapping(corrected, _FEW if is_known and not is_solved else _SEVERAL)
+            depths, gain = (
+                each(partial(stereo_depth, within=_faced(views, 1.5)), [corrected[i] for i in chosen]),
+                _MEASURED_GAIN,
+            )
         elif len(kept) >= _FEW and (solid := hull or find_solid([*corrected.values()])):
             chosen = [kept[i] for i in spread_order([view.camera for view in corrected.values()])[:_SEVERAL]]
             depths = each(solid.depth, [corrected[i].camera for i in chosen])
-        position = find_projector([corrected[i] for i in chosen], depths, gain, are_measured=bool(stereo))
+        position = find_projector([corrected[i] for i in chosen], depths, gain, are_measured=stereo)
         found = _with_projector(found, views[0], position)
+        if stereo and len(chosen) == _SEVERAL:
+            found = _with_emitters(found, [corrected[i] for i in chosen], depths)
     for finding in found.findings:
         if finding.done or finding.is_fault:  # A note can wait for the verdict.
             logger.warning("%s: %s", "corrected" if finding.done else "warning", finding)
@@ -69,31 +77,32 @@ def find_corrections(
 
 
 def _of_views(
-    views: Sequence[View], stereo: StereoViews | None, may_move: bool
+    views: Sequence[View], witnesses: Witnesses, may_move: bool
 ) -> tuple[Corrections, Solid | None]:
-    masks = {i: view.mask for i, view in enumerate(views) if view.mask is not None}
-    if stereo and may_move and len(masks) < len(views) >= LEAST_VIEWS:
-        # On a table, depth holds a pose only weakly from the side. So poses move only if most of them must.
-        cameras = dict(enumerate(view.camera for view in views))
-        as_given = settle_poses(cameras, stereo.overlaps, stereo.box, Freedom(False, True, True))
-        freedom = Freedom(as_given.noise > stereo.most_noise, True, True)
-        return judge_views(views, list(cameras), stereo.overlaps, stereo.box, freedom)
-    if len(masks) < LEAST_VIEWS:
+    masked = [views[i] for i in witnesses.masked]
+    if len(witnesses.measured) < 2:
         return Corrections(), None
-    outlines = dict(zip(masks, each(convex_outline, masks.values()), strict=True))
-
-    def tangents(indices: Sequence[int], _: object) -> Tangents:
-        return Tangents([outlines[i] for i in indices])
-
-    judged = partial(judge_views, views, list(masks), tangents, agreed_bounds(VisualHull.of(views)))
-    found, agreed = judged(Freedom(may_move, may_move, False))
-    if found.findings and not are_silhouettes([views[i] for i in masks][:: 1 + len(masks) // _SEVERAL]):
+    box = agreed_bounds(VisualHull.of(views)) if masked else _faced(views)
+    freedom = Freedom(may_move and len(views) >= LEAST_VIEWS, may_move)
+    if freedom.poses and len(masked) < len(witnesses.measured):
+        # On a table, depth holds a pose only weakly from the side. So poses move only if most of them must.
+        cameras = {i: views[i].camera for i in spread_order([view.camera for view in views])[: 2 * _SEVERAL]}
+        as_given = settle_poses(cameras, witnesses, box, freedom._replace(poses=False))
+        freedom = freedom._replace(poses=as_given.noise > witnesses.most_noise)
+    found, agreed = judge_views(views, witnesses, box, freedom)
+    if found.findings and masked and not are_silhouettes(masked[:: 1 + len(masked) // _SEVERAL]):
         # Boxes or discs around the object would move sound poses. They can still outvote each other.
-        found, agreed = judged(Freedom(False, False, False))
+        found, agreed = judge_views(views, witnesses, box, Freedom(False, False))
         message = "the masks do not follow the object's outline, so poses could not be checked by them"
         findings = [Finding("masks", [], message, False), *(f for f in found.findings if not f.is_fault)]
         return Corrections(unmasked=found.unmasked, findings=findings), None
     return found, agreed
+
+
+def _faced(views: Sequence[View], times: float = 1) -> Bounds:
+    positions = np.array([view.camera.position for view in views])
+    centre = nearest_point_to_lines(positions, np.array([view.camera.rotation[:, 2] for view in views]))
+    return Bounds(centre, np.full(3, times * _SIZE * np.median(np.linalg.norm(positions - centre, axis=1))))
 
 
 def _with_gains(found: Corrections, views: Sequence[View]) -> Corrections:
@@ -108,21 +117,6 @@ def _with_gains(found: Corrections, views: Sequence[View]) -> Corrections:
         off_gains={view.name: gains.get(view.name, 1.0) for view in views},
         findings=[*found.findings, finding],
     )
-
-
-def _with_scale(found: Corrections, views: dict[int, View], stereo: StereoViews) -> Corrections:
-    scale = found.scale
-    if scale == 1 and not any(finding.is_fault for finding in found.findings):
-        for count in (_FEW, 2 * _SEVERAL):  # A few poses' own errors could pass for scale.
-            cameras = {i: views[i].camera for i in _overlapping(views, count)}
-            scale = settle_poses(cameras, stereo.overlaps, stereo.box, Freedom(False, False, True)).scale
-            if scale == 1:
-                break
-    if scale == 1:
-        return found
-    message = "the poses' scale disagrees with the imagers' baseline: check the one and the other"
-    finding = Finding("units", [], message, False, f"poses scaled by {scale - 1:+.2%}")
-    return replace(found, scale=scale, findings=[*found.findings, finding])
 
 
 def _overlapping(views: dict[int, View], count: int) -> list[int]:
@@ -148,6 +142,22 @@ def _with_projector(found: Corrections, view: View, position: Float[np.ndarray, 
     if not view.projector_is_known:  # Nothing was wrong, so this is a note.
         finding = Finding("projector", [], f"{cause}, and it was {done}", False)
     return replace(found, projector_shift=(position - given).tolist(), findings=[*found.findings, finding])
+
+
+def _with_emitters(found: Corrections, views: Sequence[View], depths: Sequence[Image]) -> Corrections:
+    camera, projector = views[0].camera, views[0].projector
+    shift = np.array(found.projector_shift or [0.0] * 3)
+    if not (gap := find_gap(views, depths, projector_position(camera, projector) + shift)):
+        return found
+    message = (
+        f"the projector has two emitters, about {1000 * gap:.1f} mm apart, and each gets its own pattern"
+    )
+    return replace(
+        found,
+        projector_shift=(shift - gap / 2 * projector.rotation[:, 0] @ camera.rotation).tolist(),
+        further_emitters=[[gap, 0.0, 0.0]],
+        findings=[*found.findings, Finding("projector", [], message, False)],
+    )
 
 
 def _written(position: Float[np.ndarray, "3"]) -> str:

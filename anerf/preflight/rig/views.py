@@ -6,33 +6,36 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from anerf.adjustment.causes import causes
 from anerf.capture.types import View
 from anerf.findings import Finding
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.geometry.solid import Solid
 from anerf.preflight.rig.corrections import Corrections
+from anerf.preflight.rig.evidence import LEAST_VIEWS, Witnesses
 from anerf.preflight.rig.likeness import Likeness
-from anerf.preflight.rig.poses import LEAST_VIEWS, Freedom, MeasureOf, Poses, settle_poses
+from anerf.preflight.rig.poses import Freedom, Poses, settle_poses
 from anerf.preflight.rig.voting import CELLS, agreed_bounds, outvoted_masks
 from anerf.preflight.shape.hull import VisualHull
 
 _UNLIKE = 0.1  # By so much must an image's likeness to its neighbours fall short, to count against its pose.
-_MOST_WITNESSES = 48
+_MOST_COMPARED = 48
 
 
 def judge_views(
     views: Sequence[View],
-    measured: Sequence[int],
-    measure_of: MeasureOf,
+    witnesses: Witnesses,
     box: Bounds,
     freedom: Freedom,
 ) -> tuple[Corrections, Solid | None]:
-    """`measured` are the views that `measure_of` knows. Also gives the hull of the masks that agree."""
+    """Also gives the hull of the masks that agree."""
+    measured = witnesses.measured
     agreeing = list(measured)
     while len(agreeing) >= 3 / 4 * len(measured):
-        poses = settle_poses({i: views[i].camera for i in agreeing}, measure_of, box, freedom)
-        hull, losers = _vote(views, poses.cameras)
+        poses = settle_poses({i: views[i].camera for i in agreeing}, witnesses, box, freedom)
+        cameras = {i: poses.optics.imager(camera) for i, camera in poses.cameras.items()}
+        hull, losers = _vote(views, cameras)
         if len(poses.cameras) < len(agreeing) or losers:
             agreeing = [i for i in poses.cameras if i not in losers]
             continue
@@ -42,10 +45,10 @@ def judge_views(
             return _corrections(views, poses, [], odd, any(freedom)), hull
 
         # A wrong mask and a wrong pose look alike from the silhouettes. The images tell them apart.
-        posed = {i: replace(views[i], camera=camera) for i, camera in poses.cameras.items()}
-        witnesses = [posed[i] for i in agreeing if i not in few_moved]
-        likeness = Likeness(hull, witnesses[:: 1 + len(witnesses) // _MOST_WITNESSES])
-        zoomed = Corrections(focal=poses.focal)
+        posed = {i: replace(views[i], camera=camera) for i, camera in cameras.items()}
+        sound = [posed[i] for i in agreeing if i not in few_moved]
+        likeness = Likeness(hull, sound[:: 1 + len(sound) // _MOST_COMPARED])
+        zoomed = Corrections(optics=poses.optics)
         as_given = {i: likeness.of(zoomed.of_view(views[i], None)) for i in odd + few_moved}
         least = np.quantile(likeness.usual, 0.1) - _UNLIKE
         misled = [i for i in few_moved if likeness.of(posed[i]) < max(least, as_given[i] - _UNLIKE / 4)]
@@ -103,16 +106,14 @@ def _corrections(
             "every other pose was off, and this one has no mask to correct it by: add one",
             "",
         )
-    if poses.focal != 1:
-        message = "the focal length does not fit the views: calibrate the camera again"
-        note("intrinsics", range(len(views)), message, f"changed by {poses.focal - 1:+.2%}")
+    findings += causes(poses.optics, views[0].camera.intrinsics.focal)
     note("masks", unmasked, "the other views outvote the mask: mark the object in it again", "mask not used")
     message = "the view does not fit the others, at or near its pose: correct its pose, or remove it"
     note("poses", lost, message, "left out" if may_leave_out else "")
     return Corrections(
         motions,
-        poses.scale,
-        poses.focal,
+        poses.optics,
+        size_doubt=poses.size_doubt,
         unmasked=[views[i].name for i in unmasked],
         left_out=[views[i].name for i in lost if may_leave_out],
         findings=findings,

@@ -19,7 +19,8 @@ from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.geometry.images import summed
 from anerf.geometry.pieces import supported
-from anerf.geometry.solid import Solid, heights
+from anerf.geometry.planes import heights
+from anerf.geometry.solid import Solid
 from anerf.geometry.voxels import Volume, Voxels, cubic_grid
 from anerf.preflight.shape.fusion import NOT_FOUND, Fusion, Points
 from anerf.preflight.shape.hull import HALF_DIAGONAL

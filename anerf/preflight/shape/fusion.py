@@ -12,7 +12,8 @@ from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
 from anerf.geometry.images import Image, each, plane_image
-from anerf.geometry.solid import Plane, Solid, heights
+from anerf.geometry.planes import Plane, heights
+from anerf.geometry.solid import Solid
 from anerf.geometry.voxels import Voxels
 from anerf.preflight.shape.hull import VisualHull
 

@@ -10,12 +10,11 @@ from jaxtyping import Bool, Float
 
 from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds, nearest_point_to_lines
-from anerf.geometry.camera import Camera
+from anerf.geometry.camera import BORDER, Camera
 from anerf.geometry.images import Image
 from anerf.geometry.solid import Solid
 from anerf.geometry.voxels import Voxels, look_up
 
-BORDER = 4  # Pixels. A rough mask of what the frame cuts may end so far short of it.
 HALF_DIAGONAL = 0.87  # Cells. Whatever is in a cell comes so near to its centre.
 _SEARCH_CELLS = 28
 

@@ -22,8 +22,9 @@ from anerf.geometry.images import (
     summed,
     window,
 )
-from anerf.geometry.solid import Plane, Solid
-from anerf.preflight.shape.stereo import matched_depth
+from anerf.geometry.matching import matched_depth
+from anerf.geometry.planes import Plane
+from anerf.geometry.solid import Solid
 
 _DOT_BLUR, _DOT_SPACING = 0.6, 2.0  # Pixels. Detail between these two blurs is mostly dots.
 _TEXTURE_BLUR = 2.5  # Enough to wipe the dots out.

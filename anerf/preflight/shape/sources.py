@@ -15,15 +15,16 @@ from anerf.capture.selection import spread_order
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds, bounds_from_cameras
-from anerf.geometry.images import Image, blurred, depth_from, each, plane_image
-from anerf.geometry.solid import Plane, Solid
+from anerf.geometry.images import Image, blurred, depth_from, each, plane_image, standardised
+from anerf.geometry.matching import MOST_PIXELS, depth_error, matched_depth
+from anerf.geometry.planes import Plane
+from anerf.geometry.solid import Solid
 from anerf.kernels import Backend
 from anerf.preflight.shape.carving import COARSE_CELLS, carved, is_closed, located, room_around, uncarved
 from anerf.preflight.shape.fusion import DepthMap, Fusion
 from anerf.preflight.shape.hull import VisualHull
 from anerf.preflight.shape.on_black import is_on_black, lit_hull
 from anerf.preflight.shape.pattern import OneImager, Pattern
-from anerf.preflight.shape.stereo import depth_error, stereo_depth
 from anerf.preflight.shape.table import with_table
 from anerf.preflight.shape.table_pixels import shows_table
 from anerf.preflight.shape.table_search import search_table
@@ -31,7 +32,6 @@ from anerf.preflight.shape.table_search import search_table
 logger = logging.getLogger(__name__)
 
 _MOST_VIEWS, _FIRST_LOOK = 32, 12
-_MOST_PIXELS = 640 * 400  # A depth camera's dots are then about six pixels apart.
 _OUTLINE_ERROR = 4  # Pixels, of what is told from the table by windows of a few dots.
 _MOST_ROUNDS, _SETTLED = 6, 0.06  # Of matching against the pattern; the change in volume that ends them.
 _ROUGHER = 2  # Times the matches' own error, while the pattern is rough too.
@@ -58,6 +58,16 @@ def first_shape(views: Sequence[View], box: Bounds | None, active: bool, backend
     if solid.table is not None:
         logger.info("the object stands on a table, which is left out")
     return solid
+
+
+def stereo_depth(view: View, within: Bounds | None = None, active: bool = True) -> Image:
+    """The z-depth in metres of each pixel of a view that has a right imager; 0 where nothing matches.
+
+    It compares the on images, or the off images if not `active`. See `matched_depth` for `within`.
+    """
+    assert view.right is not None
+    left, right = (standardised(eye.on if active else eye.off) for eye in (view, view.right))
+    return matched_depth(view.camera, left, view.right.camera, right, within)
 
 
 class _Sources:
@@ -166,7 +176,7 @@ def _backed(depth: Image, backdrop: DepthMap) -> DepthMap:
 
 
 def _shrunk(view: View) -> View:
-    factor = float(np.sqrt(_MOST_PIXELS / view.on.size))
+    factor = float(np.sqrt(MOST_PIXELS / view.on.size))
     if factor >= 1:
         return view
     on, off = (cv2.resize(image, None, None, factor, factor, cv2.INTER_AREA) for image in (view.on, view.off))

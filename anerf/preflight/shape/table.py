@@ -3,17 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
 
 from anerf.geometry.bounds import Bounds
-from anerf.geometry.solid import Plane, heights
+from anerf.geometry.planes import Plane, commonest_plane, heights, level_axes
 from anerf.preflight.shape.fusion import Fusion, Points, deviation
 
 MARKERS_PLANE = np.array([0.0, 0, 1, 0])  # Where poses come from markers. It may be a small turntable.
 
 _POINTS_A_MAP = 15_000
-_TRIALS, _TRIAL_POINTS = 300, 2000
-_LEAST_SHARE = 0.2  # Of the points around the target.
 _SECTORS, _LEAST_SECTORS = 8, 5
 
 
@@ -37,23 +34,13 @@ def with_table(fusion: Fusion, target: Bounds) -> Fusion:
 
 def _surrounding(points: Points, fusion: Fusion, target: Bounds, only: Plane | None = None) -> Plane | None:
     """The plane under all the cameras that runs on around `target`, as no face or plinth does."""
-    if len(points) < _TRIAL_POINTS // 10:
-        return None
-    generator = np.random.default_rng(0)
-    points = points[generator.integers(len(points), size=_TRIAL_POINTS)]
     positions = np.array([view.camera.position for view in fusion.maps])
-    a, b, c = points[generator.integers(_TRIAL_POINTS, size=(3, _TRIALS))]
-    normals = np.cross(b - a, c - a)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
-    normals *= np.sign(((positions.mean(0) - a) * normals).sum(1, keepdims=True))
-    planes = np.c_[normals, -(a * normals).sum(1)].T if only is None else only[:, None]
-    is_on = (np.abs(heights(planes, points)) < 3 * fusion.error) & (heights(planes, positions) > 0).all(0)
-    best = is_on.sum(0).argmax()
-    if is_on[:, best].mean() < _LEAST_SHARE:
+    plane, points = commonest_plane(points, positions, 3 * fusion.error, only)
+    if plane is None:
         return None
-    across = (points[is_on[:, best]] - target.centre) @ level_axes(planes[:3, best]).T
+    across = (points - target.centre) @ level_axes(plane[:3]).T
     sectors = np.histogram(np.arctan2(*across.T), _SECTORS, (-np.pi, np.pi))[0]
-    return planes[:, best] if (sectors > 0.02 * len(across)).sum() >= _LEAST_SECTORS else None
+    return plane if (sectors > 0.02 * len(across)).sum() >= _LEAST_SECTORS else None
 
 
 def _fitted(table: Plane, points: Points, target: Bounds, error: float) -> tuple[Plane, float]:
@@ -72,8 +59,3 @@ def _fitted(table: Plane, points: Points, target: Bounds, error: float) -> tuple
         normal, height = normal - step[:2] @ axes, height - step[2]
         normal /= np.linalg.norm(normal)
     return np.append(normal, height - normal @ target.centre), deviation(misses)
-
-
-def level_axes(normal: Float[np.ndarray, "3"]) -> Float[np.ndarray, "2 3"]:
-    """Two unit vectors at right angles to `normal` and to each other."""
-    return np.linalg.svd(normal[None])[2][1:]

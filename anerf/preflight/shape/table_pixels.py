@@ -9,9 +9,8 @@ from jaxtyping import Bool
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Intrinsics, look_at
 from anerf.geometry.images import Image, blurred, each, summed, through_plane
-from anerf.geometry.solid import Plane, heights
+from anerf.geometry.planes import Plane, heights, level_axes
 from anerf.preflight.shape.pattern import OneImager
-from anerf.preflight.shape.table import level_axes
 
 _SHRINK = 4  # Pixels each way to one verdict.
 _WINDOW = 2.0  # Of those: a few dots.

@@ -13,9 +13,9 @@ from scipy.optimize import minimize
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.images import Image, each
-from anerf.geometry.solid import Plane, heights
+from anerf.geometry.planes import Plane, heights, level_axes
 from anerf.preflight.shape.pattern import OneImager
-from anerf.preflight.shape.table import MARKERS_PLANE, level_axes
+from anerf.preflight.shape.table import MARKERS_PLANE
 
 Planes = Float[np.ndarray, "n 4"]  # About the target's centre, in its radii.
 

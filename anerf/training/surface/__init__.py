@@ -20,6 +20,8 @@ from anerf.training.surface.model import SurfaceModel
 from anerf.training.surface.objective import SurfaceObjective
 from anerf.training.surface.settings import SurfaceRecipe, SurfaceShape
 
+_VIEWS_MEASURED = 101
+
 
 @dataclass(frozen=True)
 class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
@@ -32,7 +34,7 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
     pattern: GivenPattern
 
     def sized(self, scene: Scene, views: Sequence[View]) -> Scene:
-        shapes = [scene.silhouette(view) for view in views]
+        shapes = [scene.silhouette(view) for view in views[:: len(views) // _VIEWS_MEASURED + 1]]
         return replace(
             scene,
             grid=self.size.grid(scene, thin_width(shapes), scene.by_intricacy(self.intricate.resolution)),
@@ -47,9 +49,7 @@ class SurfaceConfig(SurfaceRecipe, Method[SurfaceModel]):
         scene = model.scene
         model.shape.reset(torch.from_numpy(first_distances(scene, model.shape.layout)))
         model.calibration.distance.fill_(typical_depth(scene, model.shape()))
-        if model.pattern is not None and self.pattern.path is not None:
-            projector, focal = scene.projectors[0].intrinsics, scene.pattern_window.focal
-            model.pattern.start_from(self.pattern.resampled(projector, model.pattern.intrinsics, focal))
+        self.pattern.start(model.patterns, scene.projectors[0].intrinsics, scene.pattern_window.focal)
 
     def losses(self, model: SurfaceModel) -> list[Loss[Batch]]:
         """Extend this list to add a loss."""

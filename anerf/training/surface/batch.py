@@ -10,7 +10,7 @@ from torch import Tensor
 from anerf.capture.types import View, imagers_of
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays, Rig
-from anerf.geometry.vectors import one_after_another, perpendicular, unit
+from anerf.geometry.vectors import constant, one_after_another, perpendicular, unit
 from anerf.training.losses import active_error
 from anerf.training.pixels import Pixels, Step
 from anerf.training.surface.model import Captured, Hits, SurfaceModel, following
@@ -139,7 +139,9 @@ class Batches:
         plainness = self.source.plainness.index_select(0, pixels.row[paired]) * found[paired]
         if occlusions:
             covered = occlusions.covered(values[-1])
-            covered = covered.detach().lerp(covered, self._edge_pull)
+            covered = covered.detach().lerp(
+                covered, self._edge_pull * self._is_modelled(occlusions.sides(lit.point)[1])
+            )
             off, active = (_mixed(occlusions, light, covered, is_shaded, pixels) for light in (off, active))
             near, far = occlusions.sides(found)
             usable, found = occlusions.of_pixels(usable, near), occlusions.of_pixels(found, near | far)
@@ -186,6 +188,13 @@ class Batches:
             background=background,
             edges=edges,
         )
+
+    def _is_modelled(self, behind: Float[Tensor, "m 3"]) -> Float[Tensor, "m"] | float:
+        """Beyond the box, the room's light is a guess, whose error an edge would move to make up for."""
+        scene = self.model.scene
+        if scene.table is None or scene.has_off:  # Then the room's light is taken off.
+            return 1.0
+        return (behind.detach().abs() < constant(scene.bounds.normalised_half_size, behind)).all(1).float()
 
     @torch.no_grad()
     def _need_of_parallax(

@@ -10,6 +10,7 @@ from anerf.training.objective import Scalar
 from anerf.training.schedules import ramp
 from anerf.training.surface.batch import Batch
 
+_TRACKED = 0.05  # Of the hold on poses, if they are only as good as matched depth.
 _EDGE_INSET = 0.04  # Pixels by which an image's edge lies inside the silhouette, as the rim is darker.
 
 
@@ -99,7 +100,8 @@ def rig(batch: Batch, exact: float) -> Scalar:
     # Stripes say nothing of where the projector is along them, so it is never let go altogether.
     projector = calibration.projector_shift()
     tether = 0.01 * (projector / pixel_size).square().mean()
-    return held(torch.cat([calibration.turns, calibration.shifts])) + 0.1 * held(projector) + tether
+    poses = held(torch.cat([calibration.turns, calibration.shifts]))
+    return poses * (_TRACKED if batch.model.scene.is_tracked else 1) + 0.1 * held(projector) + tether
 
 
 def _mean(values: Float[Tensor, "n"]) -> Scalar:

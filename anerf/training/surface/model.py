@@ -8,6 +8,7 @@ Training and rendering both go through `shade`.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
@@ -34,7 +35,7 @@ from anerf.training.surface.settings import SurfaceShape
 _FEATURES_PER_HEAD = 2
 _LEAST_SLOPE = 0.25  # Caps how far a grazing hit slides when the field changes.
 _DARK = 0.1  # Of the ambient level. Darker pixels say little about the surface's texture.
-_DIM = 0.6  # Of the direct light. A pixel that was captured brighter is in no shadow, and is spared the test.
+_SHADOW = 0.4  # Of the direct light. A pixel that lacks less is in no shadow, and is spared the test.
 
 
 @dataclass(frozen=True)
@@ -112,11 +113,13 @@ class SurfaceModel(Model):
             layout = GridLayout.covering(scene.bounds, size.texture_resolution * (1 + scene.intricacy))
             self.log_texture = FeatureGrid(layout, 1, backend)
         self.ambient = AmbientRadiance(_FEATURES_PER_HEAD, size.width)
-        self.pattern = (
+        self.pattern, *further = (
             SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend)
             if active
             else None
+            for _ in scene.projectors[0].emitters
         )
+        self.further_patterns = nn.ModuleList(filter(None, further))
         self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
         self.calibration = Calibration(scene, axial_weight)
         self.stray_light = StrayLight(scene.imagers, backend)
@@ -143,26 +146,44 @@ class SurfaceModel(Model):
             dark = _DARK * self.scene.ambient_level
             texture = texture + ((captured.off.relu() + dark) / (off.detach() + dark)).log()
         material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
-        to_light = rays.light_positions - hits.point.detach()
-        falloff = self.scene.active_level * self.scene.camera_distance**2 / dot(to_light, to_light)
-        to_light = unit(to_light)
-        gain, bounce = self.reflectance(material, hits.normal, to_light, -rays.directions.detach())
-        direct = gain * self.pattern_seen(rays, hits)
+        added = None if captured is None else captured.on - (captured.off if self.scene.has_off else off)
+        return off, self._projected(field, rays, hits, material, added)
+
+    def _projected(
+        self,
+        field: DistanceField,
+        rays: Rays,
+        hits: Hits,
+        material: Float[Tensor, "n features"],
+        added: Float[Tensor, "n"] | None,
+    ) -> Float[Tensor, "n"]:
+        """The light of every emitter. `added` is as much of it as was captured."""
+        ways, directs, bounces = [], [], []
+        level = self.scene.active_level * self.scene.camera_distance**2 / len(self.patterns)
+        for emitter, own in enumerate(rays.from_each_emitter()):
+            to_light = own.light_positions - hits.point.detach()
+            falloff = level / dot(to_light, to_light)
+            ways.append(unit(to_light))
+            gain, bounce = self.reflectance(material, hits.normal, ways[-1], -rays.directions.detach())
+            directs.append(falloff * gain * self.pattern_seen(own, hits, emitter))
+            bounces.append(falloff * bounce)
+        light = reduce(torch.add, bounces)
         with torch.no_grad():
-            may_be_shadowed = falloff > 0
-            if captured is not None:
-                added = captured.on - (captured.off if self.scene.has_off else off)
-                may_be_shadowed = added < falloff * (_DIM * direct + bounce)
-            unshadowed = ~field.is_hidden(hits.point, hits.normal, to_light, may_be_shadowed)
-        return off, falloff * (direct * unshadowed + bounce)
+            missing = torch.inf if added is None else reduce(torch.add, directs, light) - added
+        for to_light, direct in zip(ways, directs, strict=True):
+            with torch.no_grad():
+                is_shadowed = field.is_hidden(hits.point, hits.normal, to_light, missing > _SHADOW * direct)
+            light = light + direct * ~is_shadowed
+        return light
 
-    def pattern_seen(self, rays: Rays, hits: Hits) -> Float[Tensor, "n"]:
-        return self.pattern_at(rays, hits.distance)
+    def pattern_seen(self, rays: Rays, hits: Hits, emitter: int = 0) -> Float[Tensor, "n"]:
+        return self.pattern_at(rays, hits.distance, emitter)
 
-    def pattern_at(self, rays: Rays, distances: Float[Tensor, "n *samples"]) -> Float[Tensor, "n *samples"]:
-        assert self.pattern is not None
-        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
-        return self.pattern(rays.seen_from_projector(distances) * scale + offset)
+    def pattern_at(
+        self, rays: Rays, distances: Float[Tensor, "n *samples"], emitter: int = 0
+    ) -> Float[Tensor, "n *samples"]:
+        scale, offset = self.calibration.pattern_alignment(self.shape.inflation, emitter)
+        return self.patterns[emitter](rays.seen_from_projector(distances) * scale + offset)
 
     def hits(
         self,
@@ -229,10 +250,12 @@ class SurfaceModel(Model):
         return self.reflectance(material, normals, aside, aside)[0]
 
     @torch.no_grad()
-    def pattern_image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
-        scale, offset = self.calibration.pattern_alignment(self.shape.inflation)
+    def pattern_image(self, lens: Intrinsics, emitter: int = 0) -> Float[np.ndarray, "height width"]:
+        scale, offset = self.calibration.pattern_alignment(self.shape.inflation, emitter)
         fx, fy, (x, y) = lens.fx / float(scale), lens.fy / float(scale), offset.tolist()
-        return super().pattern_image(replace(lens, fx=fx, fy=fy, cx=lens.cx - fx * x, cy=lens.cy - fy * y))
+        return super().pattern_image(
+            replace(lens, fx=fx, fy=fy, cx=lens.cx - fx * x, cy=lens.cy - fy * y), emitter
+        )
 
     def calibrated(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
         view = None if name is None else self.scene.view_names.index(name)

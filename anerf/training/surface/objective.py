@@ -92,6 +92,12 @@ class SurfaceObjective(SumOfLosses[Batch]):
             *groups,
             ParameterGroup([*model.noise.parameters(), model.log_mask_misfit], decayed(rates.noise)),
             ParameterGroup(model.log_sheen.parameters(), decayed(rates.sheen, starts.shape)),
+            ParameterGroup(model.further_patterns.parameters(), decayed(rates.pattern)),
+            ParameterGroup(
+                [] if rig.further_shifts is None else [rig.further_shifts],
+                decayed(rates.projector * pixel * refine.projector, starts.rig),
+                every=_STEPS_PER_RIG,
+            ),
         ]
 
     @torch.no_grad()

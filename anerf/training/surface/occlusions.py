@@ -65,7 +65,9 @@ class Occlusions:
         """The near side's share of each straddling pixel, from the field at `points`."""
         return ndtr(-values / self.widths)
 
-    def sides(self, of_rays: Shaped[Tensor, "n+m"]) -> tuple[Shaped[Tensor, "m"], Shaped[Tensor, "m"]]:
+    def sides(
+        self, of_rays: Shaped[Tensor, "n+m *k"]
+    ) -> tuple[Shaped[Tensor, "m *k"], Shaped[Tensor, "m *k"]]:
         """Near and far."""
         return of_rays.index_select(0, self.straddling), of_rays[len(of_rays) - len(self.straddling) :]
 

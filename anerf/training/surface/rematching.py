@@ -5,6 +5,7 @@ shape is far off, that is the wrong one. The matcher and the fusion are those of
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -15,14 +16,14 @@ from anerf.capture.selection import spread_order
 from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.geometry.images import Image, each
+from anerf.geometry.images import Image, each, summed
+from anerf.geometry.matching import depth_error, matched_depth
 from anerf.geometry.pieces import supported
 from anerf.geometry.solid import Solid
 from anerf.geometry.voxels import Volume, distance_from_occupancy
 from anerf.preflight.shape.carving import Cells
 from anerf.preflight.shape.fusion import DepthMap, Fusion
 from anerf.preflight.shape.pattern import dots_of
-from anerf.preflight.shape.stereo import depth_error, matched_depth
 from anerf.training.surface.model import SurfaceModel
 
 MOST_VIEWS = 12
@@ -36,7 +37,19 @@ def rematch(model: SurfaceModel, views: Sequence[View], outlines: Sequence[Image
     error = depth_error(scene.cameras[0], scene.projectors[0], scene.camera_distance * scene.bounds.scale)
     if error > scene.bounds.scale / 4:  # Nothing in the box could disagree by enough.
         return
-    pattern = dots_of(np.nan_to_num(model.pattern_image(scene.pattern_window), nan=1))
+    # An emitter close beside the first has nearly its parallax, and is taken as it falls at the object.
+    window, distance = scene.pattern_window, scene.camera_distance * scene.bounds.scale
+    baseline = np.linalg.norm(scene.projectors[0].position - scene.cameras[0].position)
+    lenses = {
+        emitter: replace(
+            window, cx=window.cx + window.fx * x / distance, cy=window.cy + window.fy * y / distance
+        )
+        for emitter, (x, y, _) in enumerate([[0.0, 0.0, 0.0], *scene.projectors[0].further_emitters])
+        if np.hypot(x, y) <= baseline / 3
+    }
+    pattern = dots_of(
+        summed(np.nan_to_num(model.pattern_image(lens, i), nan=1) for i, lens in lenses.items())
+    )
 
     def depth_map(index: int) -> DepthMap:
         view = views[index]

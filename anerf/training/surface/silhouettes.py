@@ -16,12 +16,13 @@ from torch import Tensor
 from anerf.capture.outlines import outline_distance, outline_points
 from anerf.capture.types import View
 from anerf.fields.distance import DistanceField
-from anerf.geometry.images import image_gradient
+from anerf.geometry.images import each, image_gradient
 from anerf.geometry.vectors import TETRAHEDRON, constant, one_after_another
 from anerf.rendering.scene import Scene
 from anerf.training.pixels import PixelTable
 
 Image = Float[np.ndarray, "height width"]
+Positions = Float[np.ndarray, "n 2"]
 
 _BAND = 6.0  # Pixels either side of the rough outline.
 _BESIDE = 8.0  # Pixels outside a mask in which stray matter is looked for.
@@ -33,19 +34,19 @@ _BEHIND, _DEPTH_BEHIND_EDGE = 4, 0.6  # Blurs behind an edge, the field falls by
 
 class Silhouettes:
     def __init__(self, views: Sequence[View], scene: Scene, device: torch.device) -> None:
-        shapes = [scene.silhouette(view) for view in views]
-        self.distances = [
-            outline_distance(shape) if view.mask is None else view.outline_distance
-            for view, shape in zip(views, shapes, strict=True)
-        ]
-        edges = [
-            find_edges(view.room_light / scene.ambient_level, distance)
-            for view, distance in zip(views, self.distances, strict=True)
-        ]
+        def found_in(view: View) -> tuple[Image, Positions, Positions, Positions]:
+            shape = scene.silhouette(view)
+            distance = outline_distance(shape) if view.mask is None else view.outline_distance
+            beside = np.argwhere((distance > 1) & (distance < _BESIDE))[:, ::-1].astype(np.float32)
+            is_sought = scene.measured < 1 or view.mask is not None
+            edges = find_edges(view.room_light / scene.ambient_level, distance) if is_sought else beside[:0]
+            kept = distance.astype(np.float16) if view.mask is None else distance
+            return kept, outline_points(shape), beside, edges
+
+        self.distances, outlines, beside, edges = zip(*each(found_in, views), strict=True)
         # Shading at the rim moves an edge a little, and measured depth can do without it.
         self.edges = PixelTable.of_positions(edges if scene.measured < 1 else [edges[0][:0]], device)
-        self.outlines = PixelTable.of_positions([outline_points(shape) for shape in shapes], device)
-        beside = [np.argwhere((d > 1) & (d < _BESIDE))[:, ::-1] for d in self.distances]
+        self.outlines = PixelTable.of_positions(outlines, device)
         self.background = PixelTable.of_positions(beside, device)
         offsets = [
             map_coordinates(view.outline_distance, found.T[::-1], order=1)

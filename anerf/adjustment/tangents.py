@@ -3,41 +3,53 @@
 That holds whatever the object's shape, so it measures poses and focal length before there is a surface.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import product
 
 import cv2
 import numpy as np
 from jaxtyping import Float
 
-from anerf.capture.types import View
-from anerf.geometry.camera import Camera
-from anerf.geometry.images import blurred
+from anerf.adjustment.estimate import Estimate, Unknowns
+from anerf.adjustment.solver import Misses
+from anerf.geometry.camera import BORDER, Intrinsics
 from anerf.geometry.sampling import unit
-from anerf.preflight.rig.adjustment import Misses
-from anerf.preflight.shape.hull import BORDER
 
-_EDGE_WIDTH, _LEAST_CONTRAST = 1.5, 1.35  # Pixels; and of the slope at an outline to that beside it.
 _LEAST_BASELINE = 0.03  # Of the longest. Two cameras in one place share no plane in particular.
+_LEAST_NOISE, _NARROWEST = 0.02, 3e-3  # Pixels.
 
 
 class Tangents:
-    def __init__(self, outlines: Sequence[Float[np.ndarray, "_ 2"]]) -> None:
-        longest = max(map(len, outlines))
-        self._corners = np.array([np.resize(outline, (longest, 2)) for outline in outlines], float)
+    """A mask has unknowns of its own, in pixels, so that a rough one is not taken for a wrong pose."""
 
-    def __call__(self, cameras: Sequence[Camera], _depth_factor: float = 1.0) -> Misses:
-        positions = np.array([camera.position for camera in cameras])
-        rotations = np.array([camera.rotation for camera in cameras])
-        focals = np.array([camera.intrinsics.focal for camera in cameras])
-        at_depth_1 = np.array(
-            [c.intrinsics.unproject(p) for c, p in zip(cameras, self._corners, strict=True)]
+    def __init__(self, outlines: Mapping[int, tuple[Intrinsics, Float[np.ndarray, "_ 2"]]]) -> None:
+        """By the estimate's views."""
+        self._views, lenses = np.array(list(outlines)), [lens for lens, _ in outlines.values()]
+        longest = max(len(outline) for _, outline in outlines.values())
+        corners = np.array([np.resize(outline, (longest, 2)) for _, outline in outlines.values()], float)
+        self._tangents = np.array(
+            [lens.unproject(own)[:, :2] for lens, own in zip(lenses, corners, strict=True)]
         )
-        rays = at_depth_1 @ rotations.transpose(0, 2, 1)
-        sizes = np.array([[[camera.intrinsics.width, camera.intrinsics.height]] for camera in cameras])
-        is_cut = ((self._corners < 0.5) | (self._corners > sizes - 1.5)).any(-1)
+        self._focals = np.array([lens.focal for lens in lenses])
+        sizes = np.array([[[lens.width, lens.height]] for lens in lenses])
+        self._is_cut = ((corners < 0.5) | (corners > sizes - 1.5)).any(-1)
+        self.unknowns = {
+            "growth": Unknowns(np.zeros((len(lenses), 1)), 3, least=_NARROWEST),
+            # A slide looks just like a turn, so masks are taken to be as far off in place as in size.
+            "slides": Unknowns(np.zeros((len(lenses), 2)), 3, like="growth"),
+            "ovality": Unknowns(np.zeros((len(lenses), 2)), 1, least=_NARROWEST),
+        }
 
-        pairs = np.column_stack(np.triu_indices(len(cameras), 1))
+    def __call__(self, estimate: Estimate) -> list[Misses]:
+        poses, is_cut = estimate.poses[self._views], self._is_cut
+        positions, rotations, focals = (
+            poses[:, :3, 3],
+            poses[:, :3, :3],
+            self._focals * np.exp(estimate.optics.focal),
+        )
+        rays = estimate.optics.left_rays(self._tangents) @ rotations.mT[:, :2] + rotations.mT[:, 2:]
+
+        pairs = np.column_stack(np.triu_indices(len(poses), 1))
         baselines = positions[pairs[:, 1]] - positions[pairs[:, 0]]
         lengths, along = np.linalg.norm(baselines, axis=1), unit(baselines)
         up = unit(np.cross(along, rays.mean(1)[pairs].sum(1)))
@@ -63,14 +75,25 @@ class Tangents:
         gains = signs / radii  # Pixels of miss, as a ray leaves its plane.
         by_second = -np.einsum("nv,nvk->nk", gains * ahead, normals) / lengths[pair, None]
         pixels = (signs * angles).sum(1)
-        return Misses(
-            views,
-            pixels,
-            gains[..., None] * np.cross(touching, normals),
-            np.stack([-by_second, by_second], 1),
-            (signs * per_pixel)[..., None] * np.stack([np.ones_like(x), x, y, x * x - y * y, 2 * x * y], -1),
-            np.column_stack([(gains * in_camera[..., 2]).sum(1) + pixels, np.zeros(len(views))]),
+        by_mask = (signs * per_pixel)[..., None] * np.stack(
+            [np.ones_like(x), x, y, x * x - y * y, 2 * x * y], -1
         )
+        by_pose = gains[..., None] * np.cross(touching, normals), np.stack([-by_second, by_second], 1)
+        by_focal = (gains * in_camera[..., 2]).sum(1) + pixels
+
+        by = {"optics": (np.zeros((1, 1), int), by_focal[:, None, None])}
+        for name, derivatives in zip(("turns", "shifts"), by_pose, strict=True):
+            by[name] = self._views[views], (derivatives[:, :, None] @ rotations[views]).reshape(-1, 1, 6)
+        for name, derivatives in zip(self.unknowns, np.split(by_mask, [1, 3], -1), strict=True):
+            pixels = pixels + (derivatives * estimate[name][views]).sum((1, 2))
+            by[name] = views, derivatives.reshape(-1, 1, 2 * derivatives.shape[-1])
+        return [Misses(pixels[:, None], self._views[views], by, _LEAST_NOISE)]
+
+    def roughness(self, estimate: Estimate) -> Float[np.ndarray, "views"]:
+        """Pixels that were put down to each view's mask."""
+        pixels = np.zeros(len(estimate.given))
+        pixels[self._views] = np.linalg.norm(np.hstack([estimate[name] for name in self.unknowns]), axis=1)
+        return pixels
 
 
 def convex_outline(mask: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "corners 2"]:
@@ -90,15 +113,3 @@ def convex_outline(mask: Float[np.ndarray, "height width"]) -> Float[np.ndarray,
         if (points[:, axis] if side < 0 else mask.shape[1 - axis] - 1 - points[:, axis]).min() < BORDER:
             beyond += [points + np.roll([side * (reach + BORDER), way * reach / 2], axis) for way in (-1, 1)]
     return cv2.convexHull(np.concatenate(beyond).astype(np.float32))[:, 0]
-
-
-def are_silhouettes(views: Sequence[View]) -> bool:
-    """Whether the masks' outlines run along edges in the images, as those of the object itself would."""
-    contrasts = []
-    for view in views:
-        image = blurred(np.sqrt((view.off if view.has_off else view.on).clip(0)), _EDGE_WIDTH)
-        slopes = np.hypot(*np.gradient(image))
-        bands = np.abs(view.outline_distance) // (2 * _EDGE_WIDTH)
-        near, beside = (slopes[bands == band].sum() / max((bands == band).sum(), 1) for band in (0, 2))
-        contrasts.append(near / (beside + 1e-9))
-    return bool(np.median(contrasts) > _LEAST_CONTRAST)

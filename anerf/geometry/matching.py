@@ -8,14 +8,23 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from anerf.capture.types import View
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.geometry.images import Image, blurred, correlation, homography, ramp, standardised, turned, window
+from anerf.geometry.images import (
+    Image,
+    blurred,
+    correlation,
+    depth_from,
+    homography,
+    ramp,
+    turned,
+    window,
+)
 
 DISPARITY_ERROR = 0.1  # Pixels: typical of one match on a curved surface.
+WIDEST_DISPARITY = 0.35  # Of the focal length: three baselines away, or 16 cm for a D415.
+MOST_PIXELS = 640 * 400  # That are worth matching. A depth camera's dots are then about six pixels apart.
 
-_WIDEST_DISPARITY = 0.35  # Of the focal length: three baselines away, or 16 cm for a D415.
 _BLOCK = 3  # Pixels. A larger one fails on slanted surfaces.
 _STEP_COST, _JUMP_COST = 50, 400  # For neighbours whose disparities differ by one, and by more.
 _GREY_LEVELS = 12  # To a standard deviation, so that the matcher's own filter does not clip.
@@ -34,16 +43,6 @@ def depth_error(camera: Camera, other: Camera, distance: float) -> float:
     return DISPARITY_ERROR * distance**2 / (camera.intrinsics.focal * baseline)
 
 
-def stereo_depth(view: View, within: Bounds | None = None, active: bool = True) -> Image:
-    """The z-depth in metres of each pixel of a view that has a right imager; 0 where nothing matches.
-
-    It compares the on images, or the off images if not `active`. See `matched_depth` for `within`.
-    """
-    assert view.right is not None
-    left, right = (standardised(eye.on if active else eye.off) for eye in (view, view.right))
-    return matched_depth(view.camera, left, view.right.camera, right, within)
-
-
 def matched_depth(
     camera: Camera,
     image: Image,
@@ -57,33 +56,50 @@ def matched_depth(
     Only the pixels that look into `within` are matched: from its near side to infinity, or to its far
     side if all that is to be matched `ends` there.
     """
-    lens = camera.intrinsics
     baseline = other.position - camera.position
+    least, most, corners = 0.0, WIDEST_DISPARITY / float(np.linalg.norm(baseline)), None
+    if within is not None and (depths := _rectified(camera, baseline).project(within.corners)[1]).min() > 0:
+        most, corners = min(most, 1 / depths.min()), within.corners
+        least = min(most, 1 / depths.max()) * ends
+    return depth_from(matched_nearness(camera, image, other, other_image, (least, most), corners))
+
+
+def matched_nearness(
+    camera: Camera,
+    image: Image,
+    other: Camera,
+    other_image: Image,
+    span: tuple[float, float],
+    corners: Float[np.ndarray, "n 3"] | None = None,
+    every: int = 1,
+) -> Image:
+    """One over each pixel's z-depth, within `span`, or NaN. With `corners`, only of the pixels among those.
+
+    The search takes most of the time. It is made in one row of `every` so many, and refined in all.
+    """
+    lens, baseline = camera.intrinsics, other.position - camera.position
     rectified = _rectified(camera, baseline)
     focal_baseline = lens.fx * float(np.linalg.norm(baseline))
     frame = np.array([[[0, 0], [lens.width, 0], [0, lens.height], [lens.width, lens.height]]]) - 0.5
     frame = cv2.perspectiveTransform(frame, homography(camera, rectified))[0]
-    low, high, widest = frame.min(0), frame.max(0), _WIDEST_DISPARITY * lens.fx
-    least = 0
-    if within is not None:
-        pixels, depths = rectified.project(within.corners)
-        if depths.min() > 0:
-            low, high = np.maximum(low, pixels.min(0) - _MARGIN), np.minimum(high, pixels.max(0) + _MARGIN)
-            widest = min(widest, focal_baseline / depths.min())
-            least = int(min(widest, focal_baseline / depths.max()) - 1) * ends
+    low, high = frame.min(0), frame.max(0)
+    if corners is not None:
+        pixels = rectified.project(corners)[0]
+        low, high = np.maximum(low, pixels.min(0) - _MARGIN), np.minimum(high, pixels.max(0) + _MARGIN)
     (left, top), (width, height) = np.rint(low + 0.5).astype(int), np.rint(high - low).astype(int)
     if min(width, height) < _MARGIN:
-        return np.zeros(image.shape, np.float32)
+        return np.full(image.shape, np.nan, np.float32)
 
-    count = 16 * int((widest - least) // 16 + 1)
+    least = int(focal_baseline * span[0] - 1) if span[0] else 0
+    count = 16 * int((focal_baseline * span[1] - least) // 16 + 1)
     # The matcher leaves out as many columns on the left as it tries disparities.
     wide = window(rectified, left - count, top, width + count, height)
     shifted = window(wide, -least, 0, width + count, height)
-    disparity = _disparity(turned(image, camera, wide), turned(other_image, other, shifted), count)
-    depth = np.divide(focal_baseline, disparity + least, out=np.zeros_like(disparity), where=disparity > 0)
+    disparity = _disparity(turned(image, camera, wide), turned(other_image, other, shifted), count, every)
     cut = window(rectified, left, top, width, height)
-    depth *= ramp(homography(cut, camera)[2], cut)
-    return turned(depth, cut, camera, cv2.INTER_NEAREST)
+    disparity = turned(disparity, cut, camera, cv2.INTER_NEAREST)
+    nearness = (disparity + least) * ramp(homography(camera, cut)[2] / focal_baseline, camera)
+    return np.where(disparity > 0, nearness, np.nan)
 
 
 def _rectified(camera: Camera, baseline: Float[np.ndarray, "3"]) -> Camera:
@@ -96,7 +112,7 @@ def _rectified(camera: Camera, baseline: Float[np.ndarray, "3"]) -> Camera:
     return Camera(camera.intrinsics, pose)
 
 
-def _disparity(left: Image, right: Image, count: int) -> Image:
+def _disparity(left: Image, right: Image, count: int, every: int) -> Image:
     """Of all but the first `count` columns of a rectified pair; 0 where it is unknown."""
     matcher = cv2.StereoSGBM.create(
         numDisparities=count,
@@ -106,12 +122,12 @@ def _disparity(left: Image, right: Image, count: int) -> Image:
         disp12MaxDiff=1,
         preFilterCap=63,
         uniquenessRatio=5,
-        speckleWindowSize=_LEAST_PATCH,
+        speckleWindowSize=_LEAST_PATCH // every,
         speckleRange=1,
         mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
     )
-    grey = [cv2.convertScaleAbs(image, alpha=_GREY_LEVELS, beta=128) for image in (left, right)]
-    disparity: Image = matcher.compute(*grey)[:, count:].astype(np.float32) / 16
+    grey = [cv2.convertScaleAbs(image[::every], alpha=_GREY_LEVELS, beta=128) for image in (left, right)]
+    disparity: Image = matcher.compute(*grey)[:, count:].repeat(every, 0)[: len(left)].astype(np.float32) / 16
     left, found = np.ascontiguousarray(left[:, count:]), disparity > 0
     height, width = left.shape
     columns, rows = np.meshgrid(
