@@ -6,7 +6,7 @@ defaults:
   - _self_
   - preset: null     # or desk, demo
   - suite: null      # a scene of the benchmark: basins, plant, bracket, relief, gourd, chair, kettle,
-                     # still_life, clockwork, mill
+                     # still_life, clockwork, mill; or asset, for your own shape.path
 
 out: null     # the scene folder to write; null puts it in the cache
 seed: 0       # moves the cameras, the dots, the textures, the noise, and the details of a suite's shape

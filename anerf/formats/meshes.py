@@ -27,7 +27,7 @@ _GL_STRIP, _GL_FAN = 5, 6
 def read_obj(path: Path, max_points: int) -> Surface:
     check_lines(path, max_points)
     coordinates, corners, sides = array("d"), array("q"), array("q")
-    for number, words in _statements(path):
+    for number, words in statements(path):
         try:
             match words:
                 case ["v", x, y, z, *_]:
@@ -45,17 +45,17 @@ def read_obj(path: Path, max_points: int) -> Surface:
 
 
 def read_off(path: Path, max_points: int) -> Surface:
-    statements = _statements(path)
+    lines = statements(path)
     # The counts may be on the keyword's line, and even touch it.
-    start = " ".join(next(statements, (0, []))[1])
-    start += " " + " ".join(next(statements, (0, []))[1]) if start.endswith("OFF") else ""
+    start = " ".join(next(lines, (0, []))[1])
+    start += " " + " ".join(next(lines, (0, []))[1]) if start.endswith("OFF") else ""
     if not (header := re.fullmatch(r"(?:(?:ST)?C?N?OFF ?)?(\d+) (\d+)(?: \d+)?", start)):
         raise ValueError("it does not start with OFF and its counts; export it again as text OFF")
     vertex_count, face_count = map(int, header.groups())
     check_count(vertex_count, max_points)
     check_count(face_count, 2 * max_points, "faces")
     coordinates, corners, sides = array("d"), array("q"), array("q")
-    for index, (number, words) in enumerate(islice(statements, vertex_count + face_count)):
+    for index, (number, words) in enumerate(islice(lines, vertex_count + face_count)):
         try:
             if index < vertex_count:
                 coordinates.extend([float(words[i]) for i in range(3)])
@@ -65,7 +65,7 @@ def read_off(path: Path, max_points: int) -> Surface:
                 sides.append(len(ring))
         except (ValueError, OverflowError, IndexError) as error:
             raise _damaged(number, words) from error
-    if (is_cut := len(coordinates) // 3 + len(sides) < vertex_count + face_count) or next(statements, None):
+    if (is_cut := len(coordinates) // 3 + len(sides) < vertex_count + face_count) or next(lines, None):
         raise ValueError(CUT_SHORT if is_cut else TOO_LONG)
     return _mesh(coordinates, corners, sides)
 
@@ -109,7 +109,7 @@ def read_glb(path: Path, max_points: int) -> Surface:
     return _read_scene(path)
 
 
-def _statements(path: Path) -> Iterator[tuple[int, list[str]]]:
+def statements(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each line's number and words, without comments. A backslash continues a line."""
     words: list[str] = []
     with open_text(path) as file:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any, Literal
 
 from anerf.runs.files import content_hash
+from anerf.synthesis.assets import DRESSED, side_files
 from anerf.synthesis.recipe import Recipe
 
 # Raise this with any change to this package that changes what a recipe gives.
@@ -14,6 +15,7 @@ RENDERER_VERSION = 1
 # Settings that came later count only where they differ from these, so that earlier recipes keep their keys.
 _UNSTATED: dict[str, dict[str, Any]] = {
     "rig": {"right": None, "further_baselines": []},
+    "shape": {"own_materials": False, "side_files": []},
     "files": {"off_images": True, "poses": True, "masks": True},
     "sensor": {"speckle": 0.0, "right_gain": 1.0},
     "tracing": {"ambient_samples": None, "aim_at_sky": True},
@@ -26,6 +28,10 @@ def description(recipe: Recipe) -> dict[str, Any]:
     """All that decides the capture's files, as plain data. A user's file counts by content, not by name."""
     values: dict[str, Any] = asdict(recipe) | {"renderer_version": RENDERER_VERSION}
     del values["out"], values["threads"]
+    if (path := recipe.shape.path) and path.suffix.lower() in DRESSED:
+        values["shape"]["side_files"] = [file if file.is_file() else None for file in side_files(path)]
+    else:  # These settings change nothing for it.
+        values["shape"] |= {"own_materials": False, "up": recipe.shape.up.replace("auto", "z")}
     for section, unstated in _UNSTATED.items():
         values[section] = dict(item for item in values[section].items() if item not in unstated.items())
     stated = {"files": values["files"], "markers": recipe.markers.count, "variant": recipe.variant == "llvm"}

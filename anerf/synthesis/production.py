@@ -44,7 +44,7 @@ class Production:
 
     def __init__(self, recipe: Recipe, light_folder: Path) -> None:
         self._recipe = recipe
-        self._parts = true_parts(recipe.shape, recipe.seed)
+        self._parts = true_parts(recipe.shape, recipe.seed, recipe.variant)
         self._truth = joined(self._parts)
         patterns = (
             replace(recipe.pattern, angle=recipe.pattern.angle + _TURN * i)

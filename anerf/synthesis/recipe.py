@@ -76,7 +76,8 @@ class Shape:
     centre: list[float] | None
     cells: int | None
     path: Path | None
-    up: Literal["y", "z"]
+    up: Literal["auto", "y", "z"]
+    own_materials: bool = False
 
     def __post_init__(self) -> None:
         kinds = [*SHAPES, *ASSEMBLIES, "mesh"]

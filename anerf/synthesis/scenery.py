@@ -11,7 +11,7 @@ from jaxtyping import Float
 from scipy.ndimage import zoom
 
 from anerf.synthesis.markers import Marker
-from anerf.synthesis.parts import Material
+from anerf.synthesis.parts import Bsdf, Finish, Material
 
 Plugin = dict[str, Any]
 
@@ -29,6 +29,35 @@ def bsdf(material: Material, half_extent: float, random: np.random.Generator) ->
         lobe = {"type": "roughconductor", "distribution": "ggx", "alpha": material.roughness}
         surface = {"type": "blendbsdf", "weight": material.gloss, "matte": surface, "specular": lobe}
     return {"type": "twosided", "surface": surface}
+
+
+def dressed(material: Finish | Bsdf) -> tuple[Any, Float[np.ndarray, "n channels"] | None]:
+    """A file's material as a two-sided BSDF, and the values that it reads as the mesh's `vertex_color`."""
+    if isinstance(material, Bsdf):
+        both = mi.has_flag(material.plugin.flags(), mi.BSDFFlags.BackSide)
+        return material.plugin if both else {"type": "twosided", "surface": material.plugin}, material.shade
+
+    def texture(values: Float[np.ndarray, "*rows_columns"]) -> Plugin | float:
+        values = values.clip(0, 1)
+        if not np.ptp(values):
+            return float(values.max())
+        image = mi.Bitmap(np.ascontiguousarray(values, np.float32))
+        return {"type": "bitmap", "bitmap": image, "raw": True, "wrap_mode": material.wrap}
+
+    shade, painted = np.ones(1) if material.shade is None else material.shade, None
+    colour = texture(material.colour * shade.mean())  # Mitsuba has no product of two textures.
+    if material.is_painted and not material.colour.ndim:
+        colour, painted = {"type": "mesh_attribute", "name": "vertex_color"}, material.colour * shade[:, None]
+    surface = {"type": "diffuse", "reflectance": colour}
+    if material.specular or material.metal.any():
+        surface = {
+            "type": "principled",
+            "base_color": colour,
+            "roughness": texture(material.roughness),
+            "metallic": texture(material.metal),
+            "specular": material.specular,
+        }
+    return {"type": "twosided", "surface": surface}, painted
 
 
 def room(table_height: float, random: np.random.Generator) -> dict[str, Plugin]:

@@ -13,7 +13,7 @@ from anerf.geometry.surface import Surface
 from anerf.runs.process import available_cores
 from anerf.synthesis import scenery
 from anerf.synthesis.markers import Marker
-from anerf.synthesis.parts import Part
+from anerf.synthesis.parts import Bsdf, Finish, Material, Part
 from anerf.synthesis.patterns import Slide
 from anerf.synthesis.poses import Station
 from anerf.synthesis.recipe import MITSUBA_VARIANTS, Recipe, random_stream
@@ -47,7 +47,9 @@ class Tracer:
         meshes = {
             f"part_{index}": _mesh(
                 Surface(self._in_scene(part.mesh.points), part.mesh.faces),
-                scenery.bsdf(part.material or recipe.material, float(np.abs(points).max()), random),
+                part.material or recipe.material,
+                float(np.abs(points).max()),
+                random,
             )
             for index, part in enumerate(parts)
         }
@@ -119,12 +121,22 @@ class Tracer:
         return (points - self._centre) / self._recipe.rig.distance
 
 
-def _mesh(surface: Surface, bsdf: scenery.Plugin) -> Any:
+def _mesh(
+    surface: Surface, material: Material | Finish | Bsdf, half_extent: float, random: np.random.Generator
+) -> Any:
     """Without vertex normals: shading shows the very triangles that are scored."""
     assert surface.faces is not None
-    mesh = mi.Mesh("object", len(surface.points), len(surface.faces))
-    mesh.set_bsdf(mi.load_dict(bsdf))
+    if isinstance(material, Material):
+        bsdf, painted, uv = scenery.bsdf(material, half_extent, random), None, None
+    else:
+        (bsdf, painted), uv = scenery.dressed(material), material.uv
+    mesh = mi.Mesh("object", len(surface.points), len(surface.faces), has_vertex_texcoords=uv is not None)
+    mesh.set_bsdf(mi.load_dict(bsdf) if isinstance(bsdf, dict) else bsdf)
+    if painted is not None:
+        mesh.add_attribute("vertex_color", painted.shape[1], painted.ravel().tolist())
     parameters = mi.traverse(mesh)
+    if uv is not None:
+        parameters["vertex_texcoords"] = uv.astype(np.float32).ravel()
     parameters["vertex_positions"] = surface.points.astype(np.float32).ravel()
     parameters["faces"] = surface.faces.astype(np.uint32).ravel()
     parameters.update()

@@ -5,9 +5,9 @@ from jaxtyping import Float
 from skimage.measure import marching_cubes
 
 from anerf.errors import require
-from anerf.formats.reading import read_surface
 from anerf.geometry.surface import Surface
 from anerf.synthesis.parts import Part
+from anerf.synthesis.readers import file_parts, has_y_up
 from anerf.synthesis.recipe import Shape, random_stream
 from anerf.synthesis.sdf import Solid
 from anerf.synthesis.shapes import ASSEMBLIES, SHAPES
@@ -17,11 +17,13 @@ _BLOCK = 4  # Cells each way that one coarse sample stands for.
 _NEAR = 6  # Cells. A block's own reach, one for its neighbours, and a margin for inexact distances.
 
 
-def true_parts(shape: Shape, seed: int) -> list[Part]:
+def true_parts(shape: Shape, seed: int, variant: str = "scalar") -> list[Part]:
     """The shape at its size and place in the world."""
-    parts = _unplaced_parts(shape, random_stream(seed, "shape"))
-    turned = [part.mesh.points @ Z_UP_FROM_Y_UP.T if shape.up == "y" else part.mesh.points for part in parts]
+    parts = file_parts(shape, variant) if shape.path else _built_parts(shape, random_stream(seed, "shape"))
+    y_up = has_y_up(shape.path) if shape.up == "auto" and shape.path else shape.up == "y"
+    turned = [part.mesh.points @ Z_UP_FROM_Y_UP.T if y_up else part.mesh.points for part in parts]
     every = np.concatenate(turned)
+    require(np.isfinite(every).all(), f"some vertices of {shape.path} are not finite: export it again")
     centre, longest_side = box_centre(every), np.ptp(every, axis=0).max()
     require(longest_side > 0, f"every vertex of {shape.path} is at one point: shape.path needs a surface")
     scale = 1 if shape.size is None else shape.size / longest_side
@@ -35,15 +37,11 @@ def true_parts(shape: Shape, seed: int) -> list[Part]:
     ]
 
 
-def _unplaced_parts(shape: Shape, random: np.random.Generator) -> list[Part]:
+def _built_parts(shape: Shape, random: np.random.Generator) -> list[Part]:
     if shape.kind in ASSEMBLIES:
         return ASSEMBLIES[shape.kind](random)
-    if shape.path is None:
-        assert shape.cells is not None
-        return [Part(meshed(SHAPES[shape.kind](random), shape.cells))]
-    mesh = read_surface(shape.path)
-    require(mesh.faces is not None, f"{shape.path} has no triangles: shape.path needs a mesh")
-    return [Part(mesh)]
+    assert shape.cells is not None
+    return [Part(meshed(SHAPES[shape.kind](random), shape.cells))]
 
 
 def meshed(solid: Solid, cells: int) -> Surface:

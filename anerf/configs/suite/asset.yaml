@@ -6,4 +6,4 @@ defaults:
   - _self_
 
 shape:
-  size: 1.94
+  size: 1.9433
