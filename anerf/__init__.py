@@ -7,8 +7,9 @@ if TYPE_CHECKING:
     from anerf.api import export, reconstruct
     from anerf.capture.arrays import Capture
     from anerf.errors import AnerfError, FailedRun
+    from anerf.library import load_run
 
-__all__ = ["AnerfError", "Capture", "FailedRun", "export", "reconstruct"]
+__all__ = ["AnerfError", "Capture", "FailedRun", "export", "load_run", "reconstruct"]
 
 # Imported on first use: torch takes seconds to load.
 _HOMES = {
@@ -16,6 +17,7 @@ _HOMES = {
     "Capture": "anerf.capture.arrays",
     "FailedRun": "anerf.errors",
     "export": "anerf.api",
+    "load_run": "anerf.library",
     "reconstruct": "anerf.api",
 }
 

@@ -2,17 +2,16 @@
 
 import logging
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from anerf.capture.arrays import Capture
 from anerf.capture.of_run import STORED_CAPTURE
+from anerf.cli.train import with_capture
 from anerf.errors import require
 from anerf.findings import unless_failed, verdict_text
-from anerf.formats.reading import read_surface
-from anerf.geometry.surface import Surface
+from anerf.library import Reconstruction
 from anerf.runs.folder import RunFolder
 from anerf.runs.settings import is_circumstance, plain_config
 from anerf.stages.request import Request
@@ -21,21 +20,17 @@ if TYPE_CHECKING:
     from anerf.results.closing import Part
 
 
-@dataclass(frozen=True, eq=False)
-class Reconstruction:
-    mesh: Surface  # In metres, in the capture's world.
-    metrics: dict[str, Any]
-    folder: Path
-
-
-def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str) -> Reconstruction:
+def reconstruct(capture: Capture | Path | str | None, out: Path | str, *overrides: str) -> Reconstruction:
     """Trains into the run folder `out`, or resumes there. `overrides` are those of `anerf train`.
 
+    Without a `capture`, it is that of the run in `out`, or of the one to start from, or else the demo scene.
     Raises `FailedRun` if that is the verdict, and logs a warning if it is `doubtful`.
     """
     folder = RunFolder(Path(out).expanduser().resolve())
     path = folder.path / STORED_CAPTURE if isinstance(capture, Capture) else capture
-    request = Request.resuming([*overrides, f"data.path={path}", f"out={folder.path}"])
+    request = Request.resuming(
+        [*overrides, *[f"data.path={path}"] * (path is not None), f"out={folder.path}"]
+    )
     if isinstance(capture, Capture):
         config = plain_config(request.config())
         with folder.locked():
@@ -44,10 +39,11 @@ def reconstruct(capture: Capture | Path | str, out: Path | str, *overrides: str)
     if not (metrics := request.finished_metrics()):
         from anerf.pipeline import train_run  # It loads torch, which a finished run does without.
 
-        metrics = train_run(request.config())
+        metrics = train_run(with_capture(request.config()))
     if metrics.get("verdict") == "doubtful":
         logging.getLogger(__name__).warning("%s", verdict_text(metrics))
-    return Reconstruction(read_surface(folder.mesh), unless_failed(metrics), folder.path)
+    unless_failed(metrics)
+    return Reconstruction(folder.path, request.plugin)
 
 
 def export(run: Reconstruction | Path | str, out: Path | str, *overrides: str) -> "Part":

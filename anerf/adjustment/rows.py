@@ -17,7 +17,7 @@ from anerf.adjustment.solver import Misses
 from anerf.geometry.camera import Camera
 from anerf.geometry.images import Image, blurred, each, ramp, reprojected, standardised, turned
 
-_VIEWS = 12
+_VIEWS = 36
 _TILES = 16, 9
 _DERIVATIVE = np.array([[-1, 9, -45, 0, 45, -9, 1]], np.float32) / 60
 _LEAST_MATCHED = 0.5  # Of a tile.

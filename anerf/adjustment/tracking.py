@@ -58,7 +58,7 @@ def track(depths: Depths, optics: Optics, by_markers: Mapping[int, Pose]) -> Tra
         depths, optics, pairs, guesses, ~is_marked
     )  # The markers' own texture would hide a slip.
     for _ in range(_RETRIES):  # A thin or a round thing may stick at no motion, where its neighbours did not.
-        others, their_fits = _aligned(depths, optics, pairs, _usual(steps, fits))
+        others, their_fits = _aligned(depths, optics, pairs, _usual(steps))
         is_better = ~is_marked & (their_fits > 0.9 * fits)
         steps[is_better], fits[is_better] = others[is_better], their_fits[is_better]
     least = np.maximum(_FITS * median_filter(fits, _NEIGHBOURS), _LEAST_FIT)
@@ -108,7 +108,7 @@ def standing(depths: Depths, optics: Optics, poses: Mapping[int, Pose]) -> Pose 
     return look_at(foot, foot + table[:3], tuple(stacked[0, :3, 3] - foot))
 
 
-def _usual(steps: Poses, fits: Float[np.ndarray, "n"]) -> Poses:
+def _usual(steps: Poses) -> Poses:
     """For each step, the median of those around it."""
     twists = np.hstack([Rotation.from_matrix(steps[:, :3, :3]).as_rotvec(), steps[:, :3, 3]])
     return motions(median_filter(twists, _NEIGHBOURS, axes=0))

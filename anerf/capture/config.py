@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 
 from anerf.capture.conventions import PoseConvention
-from anerf.capture.limits import MAX_EMITTERS
+from anerf.capture.limits import MAX_EMITTERS, MAX_MARKER_SIZE
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds
 
-Layout = Literal["realsense", "blender", "nerfstudio", "colmap"]
+Layout = Literal["realsense", "blender", "nerfstudio", "colmap", "nerf"]
 Orientation = Literal["upright", "stored", "tiffs_upright"]
 Check = Literal["dark", "swapped", "pattern", "moved", "masks", "intrinsics", "poses", "units"]
 
@@ -52,7 +52,7 @@ class MarkersConfig:
 
     def __post_init__(self) -> None:
         require(
-            self.size is None or 0 < self.size < 2,
+            self.size is None or 0 < self.size < MAX_MARKER_SIZE,
             "data.markers.size must be the side of the black square in metres, such as 0.05",
         )
 

@@ -115,6 +115,16 @@ def read_mask(path: Path, orientation: Orientation | None = None) -> Bool[np.nda
     return level > level.max() / 2
 
 
+def read_alpha(
+    path: Path, orientation: Orientation | None = None
+) -> Float[np.ndarray, "height width"] | None:
+    """From 0 to 1; None unless it varies."""
+    channels = read_channels(path, orientation)
+    if channels.shape[-1] != 4 or not np.ptp(channels[..., 3]):
+        return None
+    return channels[..., 3].astype(np.float32) / np.float32(channels[..., 3].max())
+
+
 def read_depth_as_mask(
     path: Path, orientation: Orientation | None = None, far_is_background: bool = True
 ) -> Bool[np.ndarray, "height width"]:

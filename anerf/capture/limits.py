@@ -2,6 +2,7 @@
 
 MAX_VIEWS = 5000
 MAX_EMITTERS = 8
+MAX_MARKER_SIZE = 2  # Metres.
 MAX_IMAGE_PIXELS = 120_000_000
 MAX_IMAGE_SIDE = 32_000  # OpenCV resamples nothing larger.
 MAX_LOADED_PIXELS = 1_000_000_000  # Of all views after downscaling, at 13 bytes each.

@@ -1,5 +1,6 @@
 """Where the projector and the right imager sit on the camera."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,6 +42,15 @@ def on_rig(
 def projector_position(camera: Camera, projector: Camera) -> Float[np.ndarray, "3"]:
     """In the camera's frame."""
     return (projector.position - camera.position) @ camera.rotation
+
+
+def rides_on_camera(cameras: Sequence[Camera], projectors: Sequence[Camera]) -> bool:
+    """Whether it keeps its place in the camera's frame, to a hundredth of the cameras' spread."""
+    positions = np.array([projector_position(*pair) for pair in zip(cameras, projectors, strict=True)])
+    return bool(
+        np.ptp(positions, axis=0).max()
+        <= 0.01 * np.ptp([one.position for one in cameras], axis=0).max() + 1e-9
+    )
 
 
 def declared_position(config: ProjectorConfig, is_needed: bool, why: str) -> Float[np.ndarray, "3"]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from os.path import relpath
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
@@ -15,8 +16,8 @@ from anerf.adjustment.optics import Optics
 from anerf.capture.config import Layout, Orientation, ReadingConfig
 from anerf.capture.decoding import image_size, is_stored_turned
 from anerf.capture.distortion import Undistortion
-from anerf.capture.images import Sensor, block_mean, read_depth_as_mask, read_intensity, read_mask
-from anerf.capture.layouts import blender, colmap, nerfstudio, realsense
+from anerf.capture.images import Sensor, block_mean, read_alpha, read_depth_as_mask, read_intensity, read_mask
+from anerf.capture.layouts import blender, colmap, nerf, nerfstudio, realsense
 from anerf.capture.limits import MAX_LOADED_PIXELS, MAX_VIEWS
 from anerf.capture.parallel import on_threads
 from anerf.capture.posing.placing import placed
@@ -29,7 +30,13 @@ from anerf.capture.types import CaptureFiles, View, ViewFiles
 from anerf.errors import AnerfError, require
 from anerf.findings import Finding
 
-_READERS = {"realsense": realsense, "blender": blender, "nerfstudio": nerfstudio, "colmap": colmap}
+_READERS = {
+    "realsense": realsense,
+    "blender": blender,
+    "nerfstudio": nerfstudio,
+    "colmap": colmap,
+    "nerf": nerf,
+}
 _ONE_CAMERA: tuple[Layout, ...] = ("realsense", "blender")
 
 
@@ -46,15 +53,13 @@ def find_capture(
     """
     path, config = path.resolve(), config or ReadingConfig()
     refined = read_calibration(config.calibration) if config.calibration else None
-    if refined and config.projector.position is None:
-        config = replace(
-            config,
-            projector=replace(
-                config.projector,
-                position=refined.projector_position,
-                further_emitters=refined.further_emitters,
-            ),
-        )
+    if refined:
+        stored: dict[str, Any] = {
+            "position": refined.projector_position,
+            "further_emitters": refined.further_emitters,
+        }
+        typed = {key: value for key, value in vars(config.projector).items() if value is not None}
+        config = replace(config, projector=replace(config.projector, **stored | typed))
     if is_recording(path) or (frames is not None and not path.exists()):
         capture = read_recording(path, config, frames)
     else:
@@ -110,9 +115,9 @@ def _read_folder(folder: Path, config: ReadingConfig, needs_on: bool) -> Capture
     orientation, turned = (config.orientation, []) if config.orientation else _calibrated_orientation(capture)
     capture = replace(capture, findings=[*capture.findings, *turned])
     capture = capture.with_each(
-        lambda view: replace(view, mask=view.mask if config.masks else None).with_fields(
-            sensor=sensor, orientation=orientation, far_is_background=config.far_is_background
-        )
+        lambda view: replace(
+            view, mask=view.mask if config.masks else None, uses_alpha=config.masks
+        ).with_fields(sensor=sensor, orientation=orientation, far_is_background=config.far_is_background)
     )
     _check_files(capture, needs_on)
     return replace(
@@ -126,8 +131,8 @@ def _recognise(folder: Path) -> str:
         raise AnerfError(f"{folder} holds recordings: name one as data.path, such as {recordings[0]}")
     require(
         layouts,
-        f"{folder} is not a capture: give the folder that holds transforms.json, a COLMAP model in sparse/, "
-        "or train/ with transforms.json or view folders in it",
+        f"{folder} is not a capture: give the folder that holds transforms.json or transforms_train.json, a "
+        "COLMAP model in sparse/, or train/ with transforms.json or view folders in it",
     )
     require(len(layouts) == 1, f"{folder} fits the layouts {' and '.join(layouts)}: choose with data.layout")
     return layouts[0]
@@ -203,10 +208,14 @@ def _load_view(files: ViewFiles, downscale: int) -> View:
     def resampled(image: Shaped[np.ndarray, "height width"]) -> Float[np.ndarray, "h w"]:
         return block_mean(undistort(image) if undistort else image, downscale)
 
-    off = resampled(read_intensity(files.off, files.sensor, files.orientation)[0]) if files.off else None
+    alpha = read_alpha(files.off or files.on, files.orientation) if files.is_cutout else None
+
+    def over_black(image: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "h w"]:
+        return resampled(image if alpha is None else image * alpha)
+
+    off = over_black(read_intensity(files.off, files.sensor, files.orientation)[0]) if files.off else None
     on, saturated = _read_on(files)
-    on = resampled(on)
-    coverage = None
+    on, coverage = over_black(on), resampled(alpha) if alpha is not None and files.uses_alpha else None
     if files.mask is not None:
         coverage = resampled(
             read_depth_as_mask(files.mask, files.orientation, files.far_is_background)

@@ -36,6 +36,8 @@ class ViewFiles:
     off: Path | None  # None if the projector was never off.
     mask: Path | None
     mask_is_depth: bool = False  # Then only object or background is read: the values are truth.
+    is_cutout: bool = False  # If its images have alpha, they are laid over black,
+    uses_alpha: bool = True  # and that is the mask.
     far_is_background: bool = True  # In such a depth.
     distortion: Distortion | None = None
     sensor: Sensor = field(default_factory=Sensor)

@@ -61,6 +61,8 @@ def run(arguments: Sequence[str]) -> None:
     try:
         found = run_preflight(capture, config.model.refine, show=show)
         findings, bounds = found.corrections.findings, bounds or found.solid.tight_bounds()
+        for note in (one for one in findings if one.check == "projector" and not (one.done or one.is_fault)):
+            _print_row("projector", note.message)
         low, high = (corner.round(3).tolist() for corner in bounds.corners[[0, -1]])
         _print_row("bounds", f"{low} to {high} m" + ", on a table" * (found.solid.table is not None))
     finally:  # The pictures help most where the capture is refused.

@@ -17,7 +17,7 @@ def run(arguments: Sequence[str]) -> None:
     own, others = split_off(arguments, [field.name for field in fields(SweepConfig)])
     launcher, others = split_off(others, ["hydra"])
     config = load_config(
-        SweepConfig, "sweep", quote_paths(own, ("out", "captures", "meshes")), own_study(own)
+        SweepConfig, "sweep", quote_paths(own, ("out", "captures", "assets", "meshes")), own_study(own)
     )
     sweep = SweepFolder(config.folder)
     if config.only == "report":

@@ -31,15 +31,20 @@ def train_config(arguments: Sequence[str]) -> "TrainConfig":
     return Request.resuming(arguments).config()
 
 
-def _train(config: "TrainConfig") -> dict[str, Any]:
-    with lasting_imports():  # A finished run does without these.
+def with_capture(config: "TrainConfig") -> "TrainConfig":
+    """Without one, it is the demo scene."""
+    if config.data.path is not None:
+        return config
+    with lasting_imports():
         from anerf.configs.recipes import DEMO, synth_recipe
-        from anerf.pipeline import train_run
         from anerf.synthesis.cache import rendered_capture
-    if config.data.path is None:
-        demo = rendered_capture(synth_recipe(DEMO))
-        config = replace(config, data=replace(config.data, path=demo))
+    return replace(config, data=replace(config.data, path=rendered_capture(synth_recipe(DEMO))))
+
+
+def _train(config: "TrainConfig") -> dict[str, Any]:
+    with lasting_imports():  # A finished run does without it.
+        from anerf.pipeline import train_run
     try:
-        return train_run(config)
+        return train_run(with_capture(config))
     except FailedRun as failure:  # Its figures are printed too.
         return failure.metrics

@@ -3,11 +3,12 @@
 # synth.KEY=VALUE (for every scene), and hydra/launcher=joblib, submitit_slurm or submitit_local.
 defaults:
   - _self_
-  - study: methods # or baseline, views, brdf, robustness; or your own FILE.yaml
+  - study: methods # or baseline, views, brdf, pattern, robustness; or your own FILE.yaml
 
 out: null    # the sweep's folder, which studies can share; null is runs/sweep, or runs/sweep-quick
 quick: false # small images, few points and short runs: it ends in minutes
 captures: null # a folder of captures, in place of the rendered scenes
+assets: null # a folder of glTF, GLB, OBJ or Mitsuba files, or of a folder for each, which are rendered as the scenes
 meshes: null # a folder of other methods' meshes, METHOD/SCENE.ply, which become rows too
 scenes: null # such as [basins,plant], in place of the study's own
 models: null # such as [surface], in place of the study's own

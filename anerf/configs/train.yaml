@@ -17,6 +17,7 @@ threads: null  # null uses every core
 train:
   steps: ???     # the length of the whole schedule; each model has its own default
   checkpoints: 1 # over the run, and at least one every half minute
+  start_from: null # a run on the same capture, whose model is trained on, at the rates of the schedule's last 40%
 
 extract:
   method: auto    # level_set for model=surface and neus, else fusion, which every model can use

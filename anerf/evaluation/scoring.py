@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from anerf.errors import AnerfError, require
+from anerf.evaluation.foreign import Scorable, as_surface
 from anerf.evaluation.metrics import distance_metrics, paper_metrics
 from anerf.evaluation.neighbours import SurfaceIndex, index_surface
 from anerf.evaluation.protocol import ScoringProtocol
@@ -76,8 +77,8 @@ class Truth:
 
 
 def score(
-    prediction: Surface | Float[np.ndarray, "n 3"],
-    truth: Surface | Float[np.ndarray, "m 3"],
+    prediction: Scorable,
+    truth: Scorable,
     protocol: ScoringProtocol | None = None,
     *,
     cameras: Sequence[Camera] = (),
@@ -95,7 +96,7 @@ def score(
 
 
 def score_against(
-    prediction: Surface | Float[np.ndarray, "n 3"],
+    prediction: Scorable,
     against: Truth,
     cloud: Surface | None = None,
     crops_cloud: bool = False,
@@ -170,8 +171,8 @@ def score_against(
     return Evaluation(metrics, errors)
 
 
-def _as_surface(name: str, given: Surface | Float[np.ndarray, "n 3"]) -> Surface:
-    surface = given if isinstance(given, Surface) else Surface(given)
+def _as_surface(name: str, given: Scorable) -> Surface:
+    surface = as_surface(given)
     points = np.ascontiguousarray(surface.points, np.float64)
     require(points.ndim == 2 and points.shape[1] == 3, f"{name} has shape {points.shape}: give (n, 3)")
     try:

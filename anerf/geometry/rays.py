@@ -24,11 +24,22 @@ class Rays:
     light_positions: Float[Tensor, "n 3"]
     origins_in_projector: Float[Tensor, "n 3"]
     directions_in_projector: Float[Tensor, "n 3"]
+    source: Int[Tensor, "n"]  # Twice the `view`, plus the `imager`.
     # For each further emitter, its position, and its offset in the projector's frame.
     further_emitters: Float[Tensor, "n 6*further"] | None = None
 
     def __len__(self) -> int:
         return len(self.origins)
+
+    @property
+    def view(self) -> Int[Tensor, "n"]:
+        """Its place in `Scene.view_names`; −1 for a view that was not trained on."""
+        return self.source // 2
+
+    @property
+    def imager(self) -> Int[Tensor, "n"]:
+        """0 for the left one, and 1 for the right."""
+        return self.source % 2
 
     def __getitem__(self, index: slice | Tensor) -> "Rays":
         parts = [part.t() for part in self._parts]  # Batch along memory.
@@ -86,10 +97,19 @@ class Rig(nn.Module):
     projector_from_camera: Float[Tensor, "views 3 3"]
     light_in_camera: Float[Tensor, "views 3"]
     further_emitters: Float[Tensor, "further 3"]
+    sources: Int[Tensor, "views"]
     flaws: Float[Tensor, "views 7"] | None
 
-    def __init__(self, cameras: Sequence[Camera], projectors: Sequence[Camera], bounds: Bounds) -> None:
+    def __init__(
+        self,
+        cameras: Sequence[Camera],
+        projectors: Sequence[Camera],
+        bounds: Bounds,
+        sources: Sequence[int] | None = None,
+    ) -> None:
+        """Without `sources`, as `Rays` has them, they are views that were not trained on."""
         super().__init__()
+        self.register_buffer("sources", torch.tensor(sources or [-2] * len(cameras)), persistent=False)
         world_from_camera, world_from_projector = (
             np.array([device.world_from_camera for device in devices]) for devices in (cameras, projectors)
         )
@@ -156,6 +176,7 @@ class Rig(nn.Module):
             for_each_ray(light.detach()).T,
             for_each_ray(origin_in_projector).T,
             (for_each_ray(self.projector_from_camera) * in_camera).sum(1).T,
+            self.sources.index_select(0, views),
             further,
         )
 

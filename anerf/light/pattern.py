@@ -49,11 +49,23 @@ def _tangents(points: Float[np.ndarray, "n 3"], projector: Camera) -> Float[np.n
 class Pattern(nn.Module):
     """An image over a window of the projector's field. Subclasses say how its texels are read."""
 
-    def __init__(self, window: Intrinsics, texels_per_pixel: float, first_value: float) -> None:
+    is_fixed: Bool[Tensor, "height width"] | None
+
+    def __init__(
+        self, window: Intrinsics, texels_per_pixel: float, first_value: float, fixed: bool = False
+    ) -> None:
         super().__init__()
         self.intrinsics = window.resized(texels_per_pixel)
         self.first_value = first_value
         self.texels = nn.Parameter(torch.full((self.intrinsics.height, self.intrinsics.width), first_value))
+        self.register_buffer("is_fixed", torch.zeros_like(self.texels, dtype=torch.bool) if fixed else None)
+
+    @property
+    def free_texels(self) -> Float[Tensor, "height width"]:
+        """Those that are fixed get no gradient."""
+        return (
+            self.texels if self.is_fixed is None else self.texels.detach().where(self.is_fixed, self.texels)
+        )
 
     def forward(self, tangents: Float[Tensor, "*batch 2"]) -> Float[Tensor, "*batch"]:
         """Intensity in the directions (x / z, y / z). Differentiable in the directions too."""
@@ -65,9 +77,22 @@ class Pattern(nn.Module):
         """Intensity at (column, row), in texels."""
         raise NotImplementedError
 
+    def texels_for(self, image: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
+        """Those that `read` as this image, whose mean is 1."""
+        raise NotImplementedError
+
+    @torch.no_grad()
     def start_from(self, image: Float[np.ndarray, "height width"]) -> None:
         """`image` has a value for each texel, or NaN. Those stay free even in a fixed pattern."""
-        raise NotImplementedError
+        known = np.isfinite(image)
+        require(
+            known.any() and image[known].max() > 0,
+            "model.pattern.path lights no part of the object: check data.projector",
+        )
+        texels = self.texels_for(np.where(known, image / image[known].mean(), 1).clip(min=_DARKEST))
+        self.texels.copy_(torch.from_numpy(np.where(known, texels, self.first_value)))
+        if self.is_fixed is not None:
+            self.is_fixed.copy_(torch.from_numpy(known))
 
     @torch.no_grad()
     def image(self, lens: Intrinsics) -> Float[np.ndarray, "height width"]:
@@ -91,27 +116,12 @@ class Pattern(nn.Module):
 class SplinePattern(Pattern):
     """The exponential of a quadratic spline: positive, smooth, and exact for Gaussian dots."""
 
-    is_fixed: Bool[Tensor, "height width"] | None
-
     def __init__(self, window: Intrinsics, texels_per_pixel: float, fixed: bool, backend: Backend) -> None:
-        super().__init__(window, texels_per_pixel, first_value=0.0)
+        super().__init__(window, texels_per_pixel, 0.0, fixed)
         self.backend = backend
-        self.register_buffer("is_fixed", torch.zeros_like(self.texels, dtype=torch.bool) if fixed else None)
 
     def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
-        texels = (
-            self.texels if self.is_fixed is None else self.texels.detach().where(self.is_fixed, self.texels)
-        )
-        return sample_texture(texels, positions, self.backend).exp()
+        return sample_texture(self.free_texels, positions, self.backend).exp()
 
-    @torch.no_grad()
-    def start_from(self, image: Float[np.ndarray, "height width"]) -> None:
-        known = np.isfinite(image)
-        require(
-            known.any() and image[known].max() > 0,
-            "model.pattern.path lights no part of the object: check data.projector",
-        )
-        logs = np.log(np.where(known, image / image[known].mean(), 1).clip(min=_DARKEST))
-        self.texels.copy_(torch.from_numpy(spline_filter(logs, order=2) * known))
-        if self.is_fixed is not None:
-            self.is_fixed.copy_(torch.from_numpy(known))
+    def texels_for(self, image: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
+        return spline_filter(np.log(image), order=2)

@@ -72,7 +72,14 @@ def run_preflight(
         return first_shape(views, data.bounds(scale), active, backend)
 
     rig = capture.files.found
-    found = find_corrections(views, refine, active, lambda views: shape_of(tuple(views), 1.0), bool(rig))
+    found = find_corrections(
+        views,
+        refine,
+        active,
+        lambda views: shape_of(tuple(views), 1.0),
+        bool(rig),
+        data.projector.further_emitters is None,
+    )
     corrections = with_checks(found, diagnosis, capture.splits["train"])
     size_doubt = rig.size_doubt if rig else found.size_doubt
     corrections = replace(corrections, given_optics=capture.files.optics, size_doubt=size_doubt)

@@ -21,10 +21,11 @@ class Images:
 
 
 @torch.no_grad()
-def render_images(model: Model, camera: Camera, projector: Camera) -> Images:
+def render_images(model: Model, camera: Camera, projector: Camera, view: int | None = None) -> Images:
+    """`view` is its place in `Scene.view_names`, if it was trained on."""
     bounds, lens = model.scene.bounds, camera.intrinsics
     device = next(model.parameters()).device
-    rig = Rig([camera], [projector], bounds).to(device)
+    rig = Rig([camera], [projector], bounds, None if view is None else [2 * view]).to(device)
     render = model.renderer()
 
     # Only the rectangle around the box can show anything.
@@ -61,7 +62,7 @@ def depth_maps(
         grid, mask = camera.intrinsics.pixel_grid(), model.mask(view)
         chosen = np.ones(grid.shape[:2], bool) if mask is None else mask
         pixels = torch.tensor(grid[chosen], dtype=torch.float32, device=device)
-        rig = Rig([camera], [projector], scene.bounds).to(device)
+        rig = Rig([camera], [projector], scene.bounds, [2 * view]).to(device)
         rays = rig.rays(pixels.new_zeros(len(pixels), dtype=torch.long), pixels)
         near, far = span_in_box(rays, scene.bounds)
 

@@ -38,6 +38,11 @@ class Scene:
     def imagers(self) -> list[Camera]:
         return [*self.cameras, *self.right_cameras]
 
+    @property
+    def sources(self) -> list[int]:
+        """Of the imagers, as `Rays` has them."""
+        return [*range(0, 2 * len(self.cameras), 2), *range(1, 2 * len(self.right_cameras), 2)]
+
     @cached_property
     def measured(self) -> float:
         """From 0 to 1: how far the first shape is trusted, by its weight. Its underside never has any."""

@@ -51,6 +51,7 @@ def write_report(
     upright_from_world: Float[np.ndarray, "4 4"] | None = None,
     curves: Sequence[Mapping[str, float]] = (),
     pattern: Image | None = None,
+    true_pattern: Image | None = None,
     comparisons: Mapping[str, tuple[Image, Image]] | None = None,
     uncertainty_mm: tuple[Surface, Float[np.ndarray, "vertices"]] | None = None,
 ) -> None:
@@ -95,7 +96,11 @@ def write_report(
         size_mm=size,
         is_signed=is_signed,
         full_scale_mm=display(1000 * full_scale),
-        pattern=None if pattern is None else png_uri(pattern / bright_level(pattern), PATTERN_PIXELS),
+        patterns={
+            name: png_uri(image / bright_level(image), PATTERN_PIXELS // (1 + (true_pattern is not None)))
+            for name, image in (("learned", pattern), ("true", true_pattern))
+            if image is not None
+        },
         comparisons=_comparison_pictures(comparisons or {}),
     )
     with atomic_path(folder / "report.html") as partial:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator, StrMethodFormatter
 
 from anerf.reports.headings import heading
 from anerf.reports.study_tables import Setting, varying_labels
@@ -36,25 +36,32 @@ def study_figure(settings: Sequence[Setting], axes: Sequence[str], figure: str) 
 
 
 def _draw(panel: Axes, lines: dict[str, list[Setting]], axis: str, figure: str) -> dict[str, Any]:
-    """The axis's values are spaced evenly, since they may start at zero and span decades."""
+    """Numbers are drawn to scale, and names evenly."""
     stops = list(
         dict.fromkeys(one.labels[axis] for line in lines.values() for one in line if axis in one.labels)
     )
     by_scene, handles = axis == "scene", {}
-    stops = stops if by_scene else sorted(stops)
+    are_names = by_scene or any(isinstance(stop, str) for stop in stops)
+    stops = stops if are_names else sorted(stops)
+    places = list(range(len(stops))) if are_names else stops
+    if not are_names:
+        _scale_for(panel, stops)
     for number, (name, settings) in enumerate(lines.items()):
         line = {
-            place: one for place, stop in enumerate(stops) for one in settings if one.labels.get(axis) == stop
+            place: one
+            for place, stop in zip(places, stops, strict=True)
+            for one in settings
+            if one.labels.get(axis) == stop
         }
         if not line:
             continue
         values = [one.values(figure) for one in line.values()]
         low, mean, high = np.array([list(map(of, values)) for of in (min, fmean, max)])
-        aside = by_scene * 0.6 * ((number + 0.5) / len(lines) - 0.5)
-        style = f"C{number % 10}{_MARKS[number % len(_MARKS)]}{'' if by_scene else '-'}"
+        aside = are_names * 0.6 * ((number + 0.5) / len(lines) - 0.5)
+        style = f"C{number % 10}{_MARKS[number % len(_MARKS)]}{'' if are_names else '-'}"
         bars = np.abs([mean - low, high - mean])
         handles[name] = panel.errorbar(np.add(list(line), aside), mean, bars, fmt=style, markersize=4)
-    panel.set_xticks(range(len(stops)), [_literal(str(stop)) for stop in stops])
+    panel.set_xticks(places, [_literal(str(stop)) for stop in stops])
     panel.set(xlabel=_literal(heading(axis)), ylabel=heading(figure))
     panel.grid(axis="y", alpha=0.3)
     if by_scene and stops:
@@ -70,6 +77,17 @@ def _draw(panel: Axes, lines: dict[str, list[Setting]], axis: str, figure: str) 
         panel.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         panel.yaxis.set_minor_formatter(NullFormatter())
     return handles
+
+
+def _scale_for(panel: Axes, stops: Sequence[float]) -> None:
+    """Logarithmic if they span over a decade, and then linear from 0 to the first."""
+    positive = [stop for stop in stops if stop > 0]
+    if positive and max(positive) > 10 * min(positive):
+        if len(positive) == len(stops):
+            panel.set_xscale("log")
+        else:
+            panel.set_xscale("symlog", linthresh=min(positive), linscale=0.4)
+        panel.xaxis.set_minor_locator(NullLocator())
 
 
 def _literal(text: str) -> str:

@@ -115,6 +115,7 @@ def assess(
         thinly_seen=float(sites.shares @ ((seen_by > 0) & (seen_by < 3))),
         moved_together=_moved_together(given, viewer),
         missing=missing,
+        unmasked=scene.unmasked,
         open_side=0.0 if scene.table is None else _open_side(mesh, scene.table[:3]),
         left_out=float(np.average(is_left_out, weights=weights)),
         far_out=float(

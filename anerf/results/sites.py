@@ -74,6 +74,7 @@ class Viewer:
     render: Callable[[Rays], Rendering]
     cameras: Sequence[Camera]
     projectors: Sequence[Camera]
+    are_trained: bool = True  # They are the scene's own imagers, in its order.
 
     @property
     def pixel(self) -> float:
@@ -110,9 +111,10 @@ class Viewer:
 
     @cached_property
     def _rig(self) -> Rig:
-        return Rig(self.cameras, self.projectors, self.model.scene.bounds).to(
-            next(self.model.parameters()).device
-        )
+        scene, device = self.model.scene, next(self.model.parameters()).device
+        return Rig(
+            self.cameras, self.projectors, scene.bounds, scene.sources if self.are_trained else None
+        ).to(device)
 
     def _rays(self, cameras: Indices, pixels: Pixels) -> Iterator[Rays]:
         like = self._rig.world_from_camera

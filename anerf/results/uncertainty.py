@@ -95,7 +95,7 @@ def advised_views(
 
     error = error.cumsum()
     drawn = error.searchsorted((np.arange(_SITES) + 0.5) / _SITES * error[-1])
-    elsewhere = replace(viewer, cameras=cameras, projectors=cameras)
+    elsewhere = replace(viewer, cameras=cameras, projectors=cameras, are_trained=False)
     added = elsewhere.incidences(sites.points[drawn], sites.normals[drawn]) ** 2
     first = coverage = coverage[drawn] + 0.1
     advice = []

@@ -41,7 +41,7 @@ _MESSAGES = {
     "orbit": "no view saw one side of the object, so the mesh is open there, and a solid is a guess: "
     "go all the way round it",
     "damage": "{damaged:.0%} of the surface that the cameras saw is left out as unmeasured, or may be over "
-    "two pixels out: the report shows where; if it is black, shiny or clear there, spray it matte",
+    "two pixels out: the report shows where. Spray what is black, shiny or clear, and check train.steps",
     "unmeasured": "{left_out:.1%} of the surface that the cameras saw was not measured, and is left out",
     "masks": "{missing:.0%} of the typical mask has no surface, so a part is missing: "
     "check the masks and data.box; for thin parts, lower data.downscale",
@@ -65,6 +65,7 @@ class RunStatistics:
     missing: float  # The share of the typical mask that has no surface near.
     left_out: float  # The share of the seen surface that nothing measured, and that the mesh lacks.
     far_out: float  # The share of the mesh that is expected to be several pixels out.
+    unmasked: float  # The share of the views.
     open_side: float  # The area of a side that the mesh lacks, over its own.
     too_fat: float  # Pixels by which the mesh's silhouettes lie outside the capture's.
     error: float  # The expected error, in pixels.
@@ -95,7 +96,8 @@ def judge(run: RunStatistics, earlier: Sequence[Finding]) -> tuple[Verdict, list
     causes = {missing or "fit": []} if missing or has_failed else _faults(run)
     if run.is_misfit:
         causes["size"] = []
-    has_failed |= run.damaged > _FAILED_DAMAGED and causes.keys() <= {"damage", "orbit"}
+    if not (missing or has_failed) and run.damaged * run.unmasked > _FAILED_DAMAGED:  # Masks bound a guess.
+        has_failed, causes["damage"] = True, []
     figures = vars(run) | {
         "damaged": run.damaged,
         "confirmed": run.with_contrast * run.fit,

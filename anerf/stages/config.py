@@ -20,6 +20,7 @@ from anerf.training.objective import Method
 class Schedule:
     steps: int
     checkpoints: int
+    start_from: Path | None = None
 
     def __post_init__(self) -> None:
         require(self.steps >= 1, "train.steps must be 1 or more")
@@ -66,7 +67,11 @@ class TrainConfig(Hardware):
         """All that decides the result, beside the capture."""
         flat = flattened(plain_config(self))
         code = {} if self.model.name in STOCK_MODELS else {"source": source_digest(type(self.model))}
-        return {key: value for key, value in flat.items() if not is_circumstance(key)} | code
+        return {
+            key: value
+            for key, value in flat.items()
+            if not is_circumstance(key) and (key, value) != ("train.start_from", None)
+        } | code
 
     def default_out(self) -> Path:
         """A folder for this capture and these settings alone, so that the same command resumes."""

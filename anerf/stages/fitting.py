@@ -34,10 +34,12 @@ from anerf.stages.hardware import Hardware, require_room_to_extract, require_roo
 from anerf.stages.registry import STOCK_MODELS, source_digest, source_of
 from anerf.stages.request import completed
 from anerf.training.loop import Trainer
+from anerf.training.resizing import load_model
 from anerf.training.survey import survey_scene
 
 logger = logging.getLogger(__name__)
 
+_SKIPPED = 1.5  # Times the steps, by a model that is trained on. By then every part of it has joined.
 _CURVE_ROWS = 100
 _LONGEST_UNSAVED_SECONDS = 30
 
@@ -56,7 +58,8 @@ class TrainedRun:
         """A view of the capture, from where training found it to be."""
         trained = name if split == "train" and name in self.model.scene.view_names else None
         rig = self.corrections.rig(trained, camera, projector)
-        return render_images(self.model, *self.model.calibrated(trained, *rig))
+        view = None if trained is None else self.model.scene.view_names.index(trained)
+        return render_images(self.model, *self.model.calibrated(trained, *rig), view)
 
     @cached_property
     def pattern_pictures(self) -> list[Float[np.ndarray, "height width"]]:
@@ -113,8 +116,9 @@ class Fitting:
         )
         require_same_capture(folder.path, bool(is_same), config.data.path)
         self.origin = continued(saved.origin, origin) if saved else origin
-        if saved:
-            self.corrections, scene = stored_corrections(saved, capture), Scene.from_plain(saved.scene)
+        parent = None if saved else _parent(config, capture)
+        if earlier := saved or parent:
+            self.corrections, scene = stored_corrections(earlier, capture), Scene.from_plain(earlier.scene)
             views = self.corrections.applied_to(capture.splits["train"])
             if scene.solid is None and any(view.mask is None for view in views):
                 # Formats 1 to 3 allowed that. Such a run learned its table as a backdrop, and goes on so.
@@ -129,9 +133,17 @@ class Fitting:
             model = config.method.build(scene, config.backend, device)
             if saved is None:
                 config.method.initialise(model, views)
+        if parent:
+            _take_over(model, parent, config)
         objective = config.method.objective(model, views, config.seed)
         self.model: Model = model
-        self.trainer = Trainer(model, objective, config.train.steps, config.seed)
+        self.trainer = Trainer(
+            model,
+            objective,
+            config.train.steps,
+            config.seed,
+            skipped=round(_SKIPPED * config.train.steps) * bool(config.train.start_from),
+        )
         self.curves = Curves(folder.curves, saved.curves if saved else [])
         self.seconds = saved.seconds if saved else 0.0
         if saved is not None:
@@ -193,6 +205,36 @@ class Fitting:
         return checkpoint
 
 
+def _parent(config: TrainConfig, capture: LoadedCapture) -> Checkpoint | None:
+    if config.train.start_from is None:
+        return None
+    parent = load_checkpoint(RunFolder(config.train.start_from).checkpoint)
+    require(
+        parent.capture_digest == capture.digest,
+        f"{config.train.start_from} was trained on other views: give its capture and data. keys",
+    )
+    return parent
+
+
+def _take_over(model: Model, parent: Checkpoint, config: TrainConfig) -> None:
+    """A plugin may start from a stock run: the parts that it adds or replaces start as they were built."""
+    own, theirs, folder = (
+        model.state_dict(),
+        parent.state["model"],
+        RunFolder(config.train.start_from or Path()),
+    )
+    if parent.config["model"]["name"] != config.model.name:
+        shared = own.keys() & theirs.keys()
+        require(
+            2 * sum(own[name].numel() for name in shared) > sum(values.numel() for values in theirs.values()),
+            f"{folder.path} holds model={parent.config['model']['name']}, too unlike this one: start anew",
+        )
+        logger.info("these parts start anew: %s", ", ".join(sorted(own.keys() - shared)) or "none")
+        theirs = own | {name: theirs[name] for name in shared}
+    with _same_parts(folder):
+        load_model(model, parent.state | {"model": theirs})
+
+
 def new_scene(config: TrainConfig, capture: LoadedCapture) -> tuple[Corrections, list[View], Scene]:
     """The preflight's corrections, the training views as those leave them, and the scene of these."""
     # What a model is told not to refine is not corrected either.
@@ -230,7 +272,7 @@ def load_run(folder: RunFolder, hardware: Hardware, plugin: Path | None = None) 
         )
     model = config.method.build(Scene.from_plain(checkpoint.scene), hardware.backend, hardware.prepare())
     with _same_parts(folder):
-        model.load_state_dict(checkpoint.state["model"])
+        load_model(model, checkpoint.state)
     if checkpoint.state["step"] < config.train.steps:
         logger.warning(
             "%s stopped at step %d of %d", folder.path, checkpoint.state["step"], config.train.steps

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-PATH_KEYS = ("data.path", "data.calibration", "model.pattern.path", "out", "plugin")
+PATH_KEYS = ("data.path", "data.calibration", "model.pattern.path", "train.start_from", "out", "plugin")
 _MOST_NAMED = 6  # Settings in one line of the log.
 
 
@@ -63,13 +63,21 @@ class Request:
 
     @classmethod
     def resuming(cls, arguments: Sequence[str]) -> Self:
-        """As `parse`, but a run in `out=` gives every setting that was not typed."""
-        out = last_value(arguments, "out")
+        """As `parse`, but a run in `out=`, or else the one to start from, gives what was not typed."""
+        out, parent = last_value(arguments, "out"), last_value(arguments, "train.start_from")
+        if parent and not (out and _model_name(RunFolder(as_path(out)))):
+            out = parent
         name = _model_name(RunFolder(as_path(out))) if out else None
         if name and not last_value(arguments, "model"):
             logger.info("%s holds a run of model=%s", out, name)
             arguments = [*arguments, f"model={name}"]
         request = cls.parse(arguments)
+        if parent and out == parent:
+            require(
+                request.values["out"] != str(as_path(parent)),
+                "train.start_from trains into a new folder: give another out=",
+            )
+            return request._with_settings_of(RunFolder(as_path(parent)))
         for folder in request._folders():
             if request.values["out"]:
                 return request._with_settings_of(folder)

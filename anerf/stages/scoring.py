@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -133,11 +134,22 @@ def score_run(
         upright_from_world=standing_frame(mesh, scene.cameras, scene.solid.table if scene.solid else None),
         curves=run.checkpoint.curves,
         pattern=None if pattern is None else pattern[window_around(pattern > 0)],
+        true_pattern=None if pattern is None else _true_pattern_as(pattern, run, references),
         comparisons=comparisons,
         uncertainty_mm=(mesh, assessment.uncertainty_mm),
     )
     images = {name: np.hstack(pair) for name, pair in comparisons.items()}
     return Results(metrics, images if pattern is None else {"pattern": pattern, **images})
+
+
+def _true_pattern_as(learned: Image, run: TrainedRun, references: References) -> Image | None:
+    """On the same pixels, and where that was seen."""
+    if references.true_pattern is None:
+        return None
+    true, matrix = references.true_pattern
+    lens = run.model.scene.projectors[0].intrinsics.resized(run.config.data.downscale)
+    shown = cv2.warpAffine(true, (lens.matrix @ np.linalg.inv(matrix))[:2], (lens.width, lens.height))
+    return (shown * (learned > 0))[window_around(learned > 0)]
 
 
 def _score_views(
@@ -155,6 +167,7 @@ def _score_views(
         row: dict[str, Any] = {"split": split, "view": view.name}
         for name, pair in pairs.items():
             row |= {f"psnr_{name}": psnr(*pair, inside), f"ssim_{name}": ssim(*pair, inside)}
+            row |= {f"whole_psnr_{name}": psnr(*pair), f"whole_ssim_{name}": ssim(*pair)}
             if len(rows) < _VIEWS_PICTURED:
                 window = window_around(images.depth > 0 if view.mask is None else view.mask > 0)
                 comparisons[f"{split} {view.name} {name}"] = pair[0][window], pair[1][window]

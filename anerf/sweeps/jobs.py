@@ -20,7 +20,7 @@ from anerf.runs.folder import RunFolder
 from anerf.runs.settings import is_circumstance
 from anerf.sweeps.plan import Row, SweepFolder
 from anerf.sweeps.slots import Slot
-from anerf.sweeps.study import Point
+from anerf.sweeps.study import IN_SCENE, Point
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ def _do(job: Job, sweep: SweepFolder, slot: Slot, trains: bool) -> None:
         views = find_capture(capture, job.reading, needs_on=False).splits["train"]
         write_noisy_poses(sweep.note(job.row, "poses.json"), views, point.pose_noise, job.row.seed)
         noise = [f"data.calibration={sweep.note(job.row, 'poses.json')}"]
-    _anerf(["train", *point.train, *noise, threads, f"data.path={capture}", f"out={run}"], log, slot)
+    train = [word.replace(IN_SCENE, f"={capture}/") for word in point.train]
+    _anerf(["train", *train, *noise, threads, f"data.path={capture}", f"out={run}"], log, slot)
     if sweep.status(job.row) != "finished":  # It was trained earlier, with score.truth=false.
         plugin = split_off(point.train, ["plugin"])[0]
         _anerf(["eval", *plugin, threads, f"data.path={capture}", f"run={run}"], log, slot)

@@ -23,7 +23,8 @@ from anerf.stages.request import Request
 from anerf.sweeps.jobs import Job
 from anerf.sweeps.outside import OutsideMesh, find_meshes, score_mesh
 from anerf.sweeps.plan import Plan, Row
-from anerf.sweeps.study import SYNTH_PREFIX, Overrides, Point, SweepConfig, variations
+from anerf.sweeps.study import IN_SCENE, SYNTH_PREFIX, Overrides, Point, SweepConfig, variations
+from anerf.synthesis.assets import assets_in
 from anerf.synthesis.keys import capture_key
 
 _SET_BY_THE_SWEEP = {
@@ -61,7 +62,7 @@ def job_for(point: Point) -> Job:
     reading = json.dumps(plain_config(config.data)) if point.capture else ""  # As text, it can key a cache.
     scene, view_count, has_truth, has_right = _scene(point.capture, reading, *point.synth)
     labels, train = point.labels, point.train
-    if "views" in labels and view_count and labels["views"] >= view_count:
+    if isinstance(labels.get("views"), int) and view_count and labels["views"] >= view_count:
         # The views axis ends at all that the capture has, which is the same run as no choice at all.
         labels, train = labels | {"views": view_count}, [*train, "data.views=null"]
         config = replace(config, data=replace(config.data, views=None))
@@ -94,7 +95,7 @@ def _name(scene: str, method: str, digest: str) -> str:
 
 @cache
 def config_of(*arguments: str) -> TrainConfig:
-    return Request.parse(arguments).config()
+    return Request.parse([word.replace(IN_SCENE, "=/") for word in arguments]).config()
 
 
 @cache
@@ -130,7 +131,8 @@ def _check_overrides(config: SweepConfig, overrides: Sequence[str]) -> None:
 def _jobs(config: SweepConfig, given: Overrides) -> Iterator[Job]:
     study, quick = config.study, config.when_quick if config.quick else Overrides([], [])
     captures = _captures(config.captures, config.scenes) if config.captures else {}
-    entrants, plugin = config.entrants(list(captures)), split_off(given.train, ["plugin"])[0]
+    assets = _chosen(assets_in(config.assets), config.assets, config.scenes) if config.assets else {}
+    entrants, plugin = config.entrants([*captures, *assets]), split_off(given.train, ["plugin"])[0]
     keys = {model: flattened(Request.parse([f"model={model}", *plugin]).values) for model in entrants}
     # A key is for the models that have it. One that none has is kept, to be refused.
     known = {key for own in keys.values() for key in own}
@@ -139,7 +141,8 @@ def _jobs(config: SweepConfig, given: Overrides) -> Iterator[Job]:
         train = [f"model={model}", *(word for word in quick.train if key_of(word) in keys[model])]
         train += [word for word in given.train if key_of(word) in keys[model] or key_of(word) not in known]
         for scene in entrant.scenes:
-            synth = [f"suite={scene}", *study.synth, *entrant.synth, *quick.synth, *given.synth]
+            shape = ["suite=asset", f"shape.path={assets[scene]}"] if assets else [f"suite={scene}"]
+            synth = [*shape, *study.synth, *entrant.synth, *quick.synth, *given.synth]
             default = Point(scene, {}, synth, train, captures.get(scene))
             usual = (run := job_for(default)).row
             first_runs.setdefault(scene, run)
@@ -157,6 +160,10 @@ def _captures(suite: Path, wanted: Sequence[str] | None) -> dict[str, Path]:
     captures = {path.relative_to(suite).as_posix(): path for path in captures_in(suite)}
     captures = {suite.name: suite} if "." in captures else captures
     require(captures, f"{suite} holds no captures: give a folder whose sub-folders are scenes")
+    return _chosen(captures, suite, wanted)
+
+
+def _chosen(scenes: dict[str, Path], folder: Path, wanted: Sequence[str] | None) -> dict[str, Path]:
     for scene in wanted or ():
-        require(scene in captures, f"{suite} has no scene {scene}: choose from {', '.join(captures)}")
-    return captures
+        require(scene in scenes, f"{folder} has no scene {scene}: choose from {', '.join(scenes)}")
+    return scenes

@@ -19,7 +19,15 @@ _LENGTHS = (
     "accuracy_mm",
     "completeness_mm",
 )
-_IMAGES = ("psnr_off", "psnr_on", "train_psnr_off", "train_psnr_on")
+_IMAGES = (
+    "psnr_off",
+    "psnr_on",
+    "train_psnr_off",
+    "train_psnr_on",
+    "whole_psnr_off",
+    "whole_ssim_off",
+    "pattern_correlation",
+)
 _BY_THRESHOLD = ("p_", "recall_", "fscore_")
 _COSTS = ("train_seconds", "wall_seconds", "peak_memory_gb")
 

@@ -1,5 +1,6 @@
 """A study's settings, and the points that they span. configs/sweep.yaml and configs/study/ explain them."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,20 +12,23 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from anerf.configs.arguments import last_value
+from anerf.configs.arguments import last_value, split_off
 from anerf.errors import AnerfError, require
 from anerf.runs.settings import as_path
 
 SYNTH_PREFIX = "synth."
 POSE_NOISE = "pose_noise"
+IN_SCENE = "=SCENE/"  # In an override, it begins a path within each run's capture.
+
+Value = bool | int | float | str | None  # A name may be that of a config group's option.
 
 
 @dataclass(frozen=True)
 class Axis:
     name: str
     key: str  # Of `anerf train`; of `anerf synth`, after SYNTH_PREFIX; or POSE_NOISE.
-    values: list[int | float]
-    quick_values: list[int | float] | None = None
+    values: list[Value]
+    quick_values: list[Value] | None = None
     train: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -90,6 +94,7 @@ class SweepConfig:
     out: Path | None
     quick: bool
     captures: Path | None
+    assets: Path | None
     meshes: Path | None
     scenes: list[str] | None
     models: list[str] | None
@@ -98,18 +103,19 @@ class SweepConfig:
 
     def __post_init__(self) -> None:
         require(self.scenes != [] and self.models != [], "scenes and models need an entry each, or null")
+        require(not (self.captures and self.assets), "captures and assets each give the scenes: choose one")
 
     @property
     def folder(self) -> Path:
         return self.out or Path("runs", "sweep-quick" if self.quick else "sweep").resolve()
 
     def entrants(self, found: Sequence[str]) -> dict[str, Entrant]:
-        """The study's models and scenes, as this sweep changes them. `found` are those in `captures`."""
+        """The study's models and scenes, as this sweep changes them. `found` are the captures or assets."""
         own = self.study.models
         usual = Entrant(next(iter(own.values())).scenes, seeds=1)
         entrants = {}
         # Captures on disk may lack what a model needs rendered, so there it runs only if it is asked for.
-        suited = [model for model, entrant in own.items() if not (found and entrant.synth)]
+        suited = [model for model, entrant in own.items() if not (self.captures and entrant.synth)]
         for model in self.models or suited or own:
             entrant = own.get(model, usual)
             scenes = self.scenes or list(found) or entrant.scenes[: 1 if self.quick else None]
@@ -144,17 +150,25 @@ class Point:
 
 def variations(default: Point, variants: dict[str, list[str]], axes: Sequence[Axis]) -> Iterator[Point]:
     """Each variant of `default`, at each value of one axis at a time."""
-    stops: list[tuple[Axis | None, float]] = [(axis, value) for axis in axes for value in axis.values]
+    stops: list[tuple[Axis | None, Value]] = [(axis, value) for axis in axes for value in axis.values]
     for (axis, value), (variant, overrides) in product(stops or [(None, 0)], variants.items()):
         labels = default.labels | ({"variant": variant} if len(variants) > 1 else {})
-        point = replace(default, labels=labels, train=default.train + overrides)
+        point = _with(replace(default, labels=labels), overrides)
         yield point if axis is None else _at(point, axis, value)
 
 
-def _at(point: Point, axis: Axis, value: float) -> Point:
-    point = replace(point, labels=point.labels | {axis.name: value}, train=point.train + axis.train)
+def _at(point: Point, axis: Axis, value: Value) -> Point:
+    if value is None or isinstance(value, bool):
+        value = json.dumps(value)
+    point = _with(replace(point, labels=point.labels | {axis.name: value}), axis.train)
     if axis.key == POSE_NOISE:
-        return replace(point, pose_noise=value)
-    if axis.needs_rendering:
-        return replace(point, synth=[*point.synth, f"{axis.key.removeprefix(SYNTH_PREFIX)}={value}"])
-    return replace(point, train=[*point.train, f"{axis.key}={value}"])
+        require(not isinstance(value, str), f"{POSE_NOISE} takes degrees, not {value}")
+        return replace(point, pose_noise=float(value))
+    return _with(point, [f"{axis.key}={value}"])
+
+
+def _with(point: Point, overrides: Sequence[str]) -> Point:
+    synth, train = split_off(overrides, ["synth"])
+    require(not (synth and point.capture), f"{', '.join(synth)} needs rendered scenes: leave out captures=")
+    synth = [word.replace(SYNTH_PREFIX, "", 1) for word in synth]
+    return replace(point, synth=[*point.synth, *synth], train=[*point.train, *train])

@@ -15,6 +15,7 @@ from anerf.training.adam import Adam
 from anerf.training.graphs import Replayer
 from anerf.training.objective import Objective
 from anerf.training.pixels import Step, derived_seed
+from anerf.training.resizing import load_model
 
 _GOLDEN_RATIO = 0.618
 _STRETCHES, _STEPS_IN_A_STRETCH = 50, (15, 200)  # A GPU's graph is recorded anew for each.
@@ -33,10 +34,12 @@ class Trainer:
     steps: int
     seed: int
     step: int = 0  # How many are done.
+    skipped: int = 0  # Of the schedule, before these steps: a model that is trained on begins late in it.
 
     def __post_init__(self) -> None:
         groups = self.objective.parameter_groups()
-        self._optimiser = Adam(groups)
+        self._optimiser = Adam(groups, self.model)
+        self._built = {name: values.shape for name, values in self.model.state_dict().items()}
         self._generator = torch.Generator(next(self.model.parameters()).device)
         may_replay = (
             groups and self._generator.device.type == "cuda" and getattr(self.objective, "replays", True)
@@ -46,13 +49,14 @@ class Trainer:
     def run(self) -> Iterator[dict[str, float]]:
         """Takes the remaining steps, and yields the losses of each."""
         while self.step < self.steps:
-            progress = self.step / self.steps
+            step, steps = self.skipped + self.step, self.skipped + self.steps
+            progress = step / steps
             for hook in getattr(self.objective, "hooks", ()):
-                hook(self.step, progress)
+                hook(step, progress)
             effort = getattr(self.objective, "effort", lambda _: 1)(progress)
             # A fraction of an update is taken in that share of the steps.
             for repeat in range(int(effort + self.step * _GOLDEN_RATIO % 1)):
-                names, values = self._update(self.step + repeat * self.steps, progress)
+                names, values = self._update(step + repeat * steps, progress)
             losses = dict(zip(names, values.tolist(), strict=True))
             if not math.isfinite(sum(losses.values())):
                 raise self._diverged()
@@ -83,11 +87,19 @@ class Trainer:
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise self._diverged()
         parts = {"model": self.model.state_dict(), "optimiser": self._optimiser.state()}
-        return {"step": self.step, "memory": getattr(self.objective, "memory", {}), **parts}
+        resized = [
+            name for name, values in self.model.state_dict().items() if values.shape != self._built.get(name)
+        ]
+        return {
+            "step": self.step,
+            "resized": resized,
+            "memory": getattr(self.objective, "memory", {}),
+            **parts,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.step = state["step"]
-        self.model.load_state_dict(state["model"])
+        load_model(self.model, state)
         self._optimiser.restore(state["optimiser"])
         for name, kept in state.get("memory", {}).items():
             getattr(self.objective, "memory", {})[name].copy_(kept)

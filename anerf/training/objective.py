@@ -39,7 +39,10 @@ class Objective(Protocol):
     """
 
     def parameter_groups(self) -> list[ParameterGroup]:
-        """Checkpoints keep the optimiser's state in this order, so new groups go last."""
+        """Checkpoints keep the optimiser's state in this order, so new groups go last.
+
+        A parameter of the model that is in none is trained too, unless it requires no gradient.
+        """
         ...
 
     def losses(self, step: Step, progress: float, generator: torch.Generator) -> dict[str, Scalar]:

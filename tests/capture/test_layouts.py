@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import cv2
+import imageio.v3 as iio
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -396,3 +397,27 @@ def test_a_passive_run_needs_no_on_images_and_no_projector(folder, write):
     np.testing.assert_allclose([255 * view.off for view in views], [shot.off for shot in shots], atol=1e-3)
     with pytest.raises(AnerfError, match=r"light_point|transform_ir|experiment=passive|no projector"):
         find_capture(folder, config)
+
+
+def test_nerfs_own_layout_has_alpha_for_a_mask(folder):
+    image = np.full((16, 16, 4), 200, np.uint8)
+    image[..., 3] = 0
+    image[4:12, 4:12, 3], image[4, 4:12, 3] = 255, 51
+    for split, count in (("train", 3), ("val", 1)):
+        frames = [
+            {"file_path": f"./{split}/r_{i}", "transform_matrix": np.eye(4).tolist()} for i in range(count)
+        ]
+        (folder / split).mkdir(parents=True)
+        for frame in frames:
+            iio.imwrite(folder / f"{frame['file_path']}.png", image)
+        (folder / f"transforms_{split}.json").write_text(
+            json.dumps({"camera_angle_x": 0.7, "frames": frames})
+        )
+    capture = find_capture(folder, needs_on=False)
+    assert capture.layout == "nerf" and [len(views) for views in capture.splits.values()] == [3, 1, 0]
+    view = load_views(capture.splits["val"], 1)[0]
+    np.testing.assert_allclose([view.mask, view.off * 255 / 200], [image[..., 3] / 255] * 2, atol=1e-6)
+    assert view.camera.rotation[2, 2] == -1 and view.camera.intrinsics.fx == pytest.approx(8 / np.tan(0.35))
+    assert load_views(find_capture(folder, data_config("data.masks=false"), False).views, 1)[0].mask is None
+    with pytest.raises(AnerfError, match="experiment=passive"):
+        find_capture(folder)

@@ -249,6 +249,7 @@ def test_markers_of_twenty_pixels_serve_and_smaller_ones_are_called_so(read, fol
             lambda pairs: [[image[:, ::-1] * 0 + 9 for image in pair] for pair in pairs],
             "shows no ArUco.*anerf markers",
         ),
+        (lambda pairs: [[pair[0]] * 2 for pair in pairs], "do not give the markers' size"),
         (lambda pairs: [pairs[0]] * 3, "too few markers"),
         (lambda pairs: [pair[::-1] for pair in pairs], "left and right are not swapped"),
     ],

@@ -1,15 +1,19 @@
 """From a capture on disk to a run folder, with three views."""
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
+import torch
 
+from anerf.capture.reading import find_capture
 from anerf.errors import AnerfError
 from anerf.formats.reading import read_surface
 from anerf.pipeline import train_run
+from anerf.preflight.stage import LoadedCapture
 from anerf.runs.folder import RunFolder
 from anerf.stages import surfaces
-from anerf.stages.fitting import load_run
-from tests.spheres import RADIUS
+from anerf.stages.fitting import Fitting, load_run
+from tests.spheres import LENS, RADIUS
 from tests.tiny import write_split
 
 BOUND = 0.012  # Metres. Three views leave a hull well outside the sphere.
@@ -78,3 +82,24 @@ def test_a_missing_open3d_is_found_before_training(run_config, monkeypatch):
     with pytest.raises(AnerfError, match="Open3D does not load"):
         train_run(config)
     assert not config.out.exists()
+
+
+@pytest.mark.parametrize("model", ["activenerf", "paper"])
+@pytest.mark.parametrize("fixed", [True, False])
+def test_a_given_pattern_is_started_from_and_may_be_kept(run_config, tmp_path, model, fixed):
+    image = np.tile(np.linspace(40, 250, LENS.width), (LENS.height, 1)).astype(np.uint8)
+    iio.imwrite(tmp_path / "ramp.png", image)
+    keys = f"model.pattern.path={tmp_path / 'ramp.png'}", f"model.pattern.fixed={fixed}", "train.steps=12"
+    config = run_config(model, *keys)
+    fitting = Fitting(
+        config,
+        LoadedCapture.of(find_capture(config.data.path), config.data, True),
+        RunFolder(config.out),
+        torch.device("cpu"),
+        None,
+    )
+    before = fitting.model.pattern_image(LENS)[8:-8, 8:-8]
+    list(fitting.trainer.run())
+    seen = np.isfinite(before)
+    assert np.corrcoef(before[seen], image[8:-8, 8:-8][seen])[0, 1] > 0.99
+    assert np.array_equal(fitting.model.pattern_image(LENS)[8:-8, 8:-8], before, equal_nan=True) == fixed

@@ -45,3 +45,14 @@ def test_a_swollen_mesh_is_red_and_a_shrunken_one_blue_on_one_scale():
     swollen, shrunken, close = (np.mean(image[..., 0] - image[..., 2]) for image in maps)
     assert swollen > 1.3 * close > 0 > -0.1 > shrunken
     assert len(mesh_figure(meshes, None, [pose]).axes) == 3
+
+
+def test_numbers_are_drawn_to_scale_and_names_evenly():
+    def places(values):
+        records = [RECORDS[0] | {"baseline_m": value} for value in values]
+        [panel] = study_figure(settings_of(records, LABELS), ["baseline_m"], "surface_mm").axes
+        return panel.get_xscale(), list(panel.lines[0].get_xdata())
+
+    assert places([0.1, 0.2, 0.7]) == ("linear", [0.1, 0.2, 0.7])
+    assert places([4, 16, 100]) == ("log", [4, 16, 100]) and places([0, 0.01, 1])[0] == "symlog"
+    assert places(["stripes", "dots"]) == ("linear", [0, 1])

@@ -187,12 +187,15 @@ def test_pixels_finer_than_the_dots_do_not_raise_the_bar(stride, error, verdict)
         "left_out": 0,
         "far_out": 0,
         "open_side": 0,
+        "unmasked": 1,
         "too_fat": 0,
         "parallax": None,
         "predictor": "stereo",
         "steps": None,
     }
     assert judge(RunStatistics(**sound, error=error, stride=stride), [])[0] == verdict
+    mostly_guessed = sound | {"error": error, "stride": stride, "left_out": 0.84, "thinly_seen": 0.4}
+    assert judge(RunStatistics(**mostly_guessed), [])[0] == "failed"
     slightly_thin = sound | {"too_fat": -0.39, "error": error, "stride": stride}
     assert judge(RunStatistics(**slightly_thin), [])[0] == verdict
     lacking = judge(RunStatistics(**slightly_thin | {"too_fat": -0.5, "missing": 0.3}), [])[1]

@@ -29,7 +29,7 @@ def rod_before_a_wall(points):
 def rays_at(across):
     origins = torch.stack([across, 0 * across, 0 * across - 0.9], 1)
     directions = torch.tensor([0.0, 0, 1]).expand_as(origins)
-    return Rays(origins, directions, 0 * across + 1, origins, origins, directions)
+    return Rays(origins, directions, 0 * across + 1, origins, origins, directions, 0 * across.long())
 
 
 @pytest.mark.parametrize("backend", ["numba", "torch"])

@@ -1,6 +1,7 @@
 """What each study asks for, without running it."""
 
 import pytest
+import trimesh
 
 from anerf.sweeps.multirun import plan_multirun
 from anerf.sweeps.slots import divide_machine, free_slot
@@ -146,3 +147,24 @@ def test_each_job_gets_its_own_gpu_or_cores(monkeypatch, tmp_path):
         assert first != second
     with free_slot(on_gpus, tmp_path) as again:
         assert again == first
+
+
+def test_assets_are_the_scenes_of_any_study(plan, tmp_path):
+    (tmp_path / "assets/toy").mkdir(parents=True)
+    trimesh.creation.box().export(tmp_path / "assets/brick.glb")
+    trimesh.creation.icosphere(1).export(tmp_path / "assets/toy/textured.obj")
+    rows = plan("study=baseline", "assets=assets", "quick=true", "models=[surface]")
+    assert [row["scene"] for row in rows] == ["brick"] * 3 + ["toy"] * 3
+    assert len({row["run"].rpartition("-")[2] for row in rows}) == 6
+
+
+def test_an_axis_takes_names_and_a_variant_changes_the_scene(plan, tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "models: {surface: {}}\n"
+        "variants: {quiet: [], noisy: [synth.sensor.shot_noise=0.2]}\n"
+        "axes: [{name: pattern, key: synth.pattern, values: [dots, stripes]},\n"
+        "       {name: quality, key: quality, values: [draft, null]}]\n"
+    )
+    rows = plan("study=mine.yaml")
+    assert [row.get("pattern") or row["quality"] for row in rows[::2]] == ["dots", "stripes", "draft", "null"]
+    assert len({row["run"] for row in rows}) == 6  # Dots at the usual quality are on both axes.

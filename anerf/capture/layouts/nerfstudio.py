@@ -35,7 +35,11 @@ def recognises(folder: Path) -> bool:
 
 
 def read_capture(folder: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
-    transforms = read_record(folder / "transforms.json")
+    return read_transforms(folder / "transforms.json", config, needs_on)
+
+
+def read_transforms(path: Path, config: ReadingConfig, needs_on: bool) -> CaptureFiles:
+    folder, transforms = path.parent, read_record(path)
     convention = config.poses.over(_declared_convention(transforms)).over(_USUAL)
     # A frame inherits whatever it does not say itself.
     frames = [

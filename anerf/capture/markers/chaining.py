@@ -32,7 +32,8 @@ def size_from_baseline(sightings: Sequence[Sighting]) -> float:
     parallaxes = [(left.rays - right.rays).mean(0) @ baseline / (baseline @ baseline) for left, right in both]
     # The right picture may be shifted, so it is the parallax's change with distance that counts.
     terms = [(1 / _imager_from_marker(left, 1)[0, 2, 3], 1) for left, _ in both]
-    return float(1 / np.linalg.lstsq([*terms, (0, _RIDGE)], [*parallaxes, 0])[0][0])
+    slope = float(np.linalg.lstsq([*terms, (0, _RIDGE)], [*parallaxes, 0])[0][0])
+    return 1 / slope if slope else 0.0
 
 
 def chain(sightings: Sequence[Sighting], size: float) -> Bundle:

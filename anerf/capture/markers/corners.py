@@ -67,9 +67,7 @@ class Markers:
         }
 
     def __call__(self, estimate: Estimate) -> list[Misses]:
-        own = np.hstack(
-            [*(estimate[kind] for kind in _KINDS), estimate["size"].repeat(len(self._numbers), 0)]
-        )
+        own = self._own(estimate)
         corners = self._corners(own)
         by_own = np.stack([self._corners(own + step) - corners for step in _NUDGE * np.eye(13)], -1) / _NUDGE
         pixels, by_point, in_view, moving = self._misses(estimate, corners)
@@ -107,10 +105,13 @@ class Markers:
         return self._side * float(np.exp(estimate["size"].item()))
 
     def corners(self, estimate: Estimate) -> dict[int, Float[np.ndarray, "4 3"]]:
-        own = np.hstack(
+        own = self._own(estimate)
+        return dict(zip(self._numbers, self._corners(own), strict=True))
+
+    def _own(self, estimate: Estimate) -> Float[np.ndarray, "markers 13"]:
+        return np.hstack(
             [*(estimate[kind] for kind in _KINDS), estimate["size"].repeat(len(self._numbers), 0)]
         )
-        return dict(zip(self._numbers, self._corners(own), strict=True))
 
     def _corners(self, own: Float[np.ndarray, "markers 13"]) -> Corners:
         x, y, heading, *tilt, height = own[:, :6].T

@@ -11,6 +11,7 @@ from anerf.adjustment.depths import Depths, Pair
 from anerf.adjustment.optics import Optics
 from anerf.adjustment.rows import Rows
 from anerf.adjustment.tracking import standing, track
+from anerf.capture.limits import MAX_MARKER_SIZE
 from anerf.capture.markers.bundle import Bundle, Sighting
 from anerf.capture.markers.chaining import chain, size_from_baseline
 from anerf.capture.markers.sighting import NO_MARKERS, Shot, Sighted, sight_markers, sight_more
@@ -52,7 +53,7 @@ def survey(
     if found.sightings:
         size = size_from_baseline(found.sightings) if is_stereo else stated_size
         require(
-            size and size > 0,
+            size and 0 < size < MAX_MARKER_SIZE,
             f"the two imagers of {source} do not give the markers' size: check that left and right are not "
             "swapped, and stand back until both see the same markers",
         )

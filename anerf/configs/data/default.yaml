@@ -10,7 +10,7 @@ markers:     # they give the poses, if the capture has none
   size: null # the side of their black square, in metres; needed only with one imager
 
 # Below, null is what the capture's files and layout say.
-layout: null      # realsense, blender, nerfstudio or colmap
+layout: null      # realsense, blender, nerfstudio, colmap or nerf
 white_level: null # the value at which the sensor clips, such as 16383 for 14 bits
 orientation: null # what the calibration is for: the images upright by their EXIF tags, or as stored; tiffs_upright turns only TIFFs
 calibration: null # a run's calibration.json, in place of the capture's poses and projector position

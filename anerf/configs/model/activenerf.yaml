@@ -21,6 +21,9 @@ model:
     features: 4            # for the radiance and BRDF heads
     feature_resolution: 40 # as occupancy, for their grid
     texels_per_pixel: 1.5  # of the pattern, each way
+  pattern:
+    path: null   # an image of the pattern, or a run folder that learned it, to start from
+    fixed: false # keep it as it is
   stages:       # when each begins, as a share of the steps
     brdf: 0.03
     joint: 0.06 # the on images also move the geometry

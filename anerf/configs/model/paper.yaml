@@ -17,6 +17,9 @@ model:
     depths: null       # [near,far] in metres; null is [0.01,4], or [2,6] with cameras 3 m or more away
     density_noise: 0.2
   texels_per_pixel: 2  # of the pattern, each way
+  pattern:
+    path: null   # an image of the pattern, or a run folder that learned it, to start from
+    fixed: false # keep it as it is
   rate: 1e-3
   rate_falls: 10       # by this factor over the run
   stages:              # when each begins, as a share of the steps

@@ -13,6 +13,7 @@ import torch
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.kernels import Backend
+from anerf.light.given import GivenPattern
 from anerf.models.activenerf import losses
 from anerf.models.activenerf.cuda_libraries import CudaLibraries
 from anerf.models.activenerf.field import FrequencyEncoding, HashEncoding, HashGridShape
@@ -39,6 +40,7 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
     frequencies: int
     size: VolumeShape
     cuda: CudaLibraries
+    pattern: GivenPattern
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,7 +94,9 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
         logger.info(
             "%s encoding: %s; occupancy grid: %s; compositing: nerfacc", self.encoding, encoder, sampler
         )
-        model = ActiveNerfModel(scene, encoding, fitted.size, self.active, self.brdf, backend, use_nerfacc)
+        model = ActiveNerfModel(
+            scene, encoding, fitted.size, self.active, self.brdf, backend, use_nerfacc, self.pattern.fixed
+        )
         model.register_load_state_dict_pre_hook(convert_former_parts)
         return model.to(device)
 
@@ -104,6 +108,7 @@ class ActiveNerfConfig(Recipe, Method[ActiveNerfModel]):
         assert scene.solid is not None
         allowed = scene.solid.signed_distance(box, layout.shape) < HULL_MARGIN * cell
         model.occupancy.allowed.copy_(torch.from_numpy(allowed))
+        self.pattern.start(model.patterns, scene.projectors[0].intrinsics, scene.pattern_window.focal)
         model.field.start_as_fog(_FOG)
         shown = (view.room_light[scene.silhouette(view) > 0] for view in views)
         highlights = [np.percentile(pixels, 99.9) for pixels in shown if len(pixels)]

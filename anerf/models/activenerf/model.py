@@ -49,12 +49,12 @@ _CELLS = 24  # About 5° each.
 class SlidingPattern(SplinePattern):
     """A surface that is too fat all over fits a shifted pattern, and the two would hold each other there."""
 
-    def __init__(self, window: Intrinsics, texels_per_pixel: float, backend: Backend) -> None:
-        super().__init__(window, texels_per_pixel, False, backend)
+    def __init__(self, window: Intrinsics, texels_per_pixel: float, fixed: bool, backend: Backend) -> None:
+        super().__init__(window, texels_per_pixel, fixed, backend)
         self.shift = nn.Parameter(torch.zeros(2))  # In texels.
 
     def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
-        return super().read(positions + self.shift)
+        return super().read(positions + self.shift if self.is_fixed is None else positions)
 
 
 class Backdrop(nn.Module):
@@ -110,6 +110,7 @@ class ActiveNerfModel(VolumeModel):
         brdf: bool,
         backend: Backend,
         use_nerfacc: bool,
+        fixed_pattern: bool = False,
     ) -> None:
         super().__init__(scene)
         self.size, self.light_distance = size, scene.camera_distance
@@ -121,7 +122,9 @@ class ActiveNerfModel(VolumeModel):
         self.register_buffer("brightest", torch.tensor(2.0))
         self.backdrop = Backdrop(backend)
         self.pattern, *further = (
-            SlidingPattern(scene.pattern_window, size.texels_per_pixel, backend) if active else None
+            SlidingPattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend)
+            if active
+            else None
             for _ in scene.projectors[0].emitters
         )
         self.further_patterns = nn.ModuleList(filter(None, further))

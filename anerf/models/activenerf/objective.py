@@ -123,7 +123,9 @@ class ActiveNerfObjective(SumOfLosses[Batch]):
         self.model, self.recipe, self.terms, self.seed = model, recipe, terms, seed
         scene, device = model.scene, model.has_mask.device
         imagers = imagers_of(views)
-        self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
+        self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds, scene.sources).to(
+            device
+        )
         outlined, chosen = zip(*map(self._training_pixels, imagers), strict=True)
         self.pixels = PixelTable.of_views(outlined, chosen, device)
         self.hooks = [recipe.stages.hook(model), self._refresh_occupancy, self._settle]

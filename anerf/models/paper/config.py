@@ -13,6 +13,7 @@ from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.rays import Rig
 from anerf.kernels import Backend
+from anerf.light.given import GivenPattern
 from anerf.models.paper.model import PaperModel, PaperSampling, PaperShading
 from anerf.models.paper.network import NerfShape
 from anerf.models.paper.volume import Stages
@@ -36,6 +37,7 @@ class PaperConfig(Method[PaperModel]):
     rate: float
     rate_falls: float
     stages: Stages
+    pattern: GivenPattern
 
     def __post_init__(self) -> None:
         require(1 <= self.rays <= 1 << 22, f"model.rays must be from 1 to {1 << 22}")
@@ -45,7 +47,15 @@ class PaperConfig(Method[PaperModel]):
 
     def build(self, scene: Scene, backend: Backend, device: torch.device) -> PaperModel:
         logger.info("frequency encoding: torch; coarse and fine sampling: torch; compositing: nerfacc")
-        model = PaperModel(scene, self.network, self.sampling, self.texels_per_pixel, self.active, self.brdf)
+        model = PaperModel(
+            scene,
+            self.network,
+            self.sampling,
+            self.texels_per_pixel,
+            self.active,
+            self.brdf,
+            self.pattern.fixed,
+        )
         return model.to(device)
 
     def initialise(self, model: PaperModel, views: Sequence[View]) -> None:
@@ -53,6 +63,9 @@ class PaperConfig(Method[PaperModel]):
             model.scene.has_off, "model=paper needs off images, as its authors do: choose model=activenerf"
         )
         model.keep_masks(views)
+        self.pattern.start(
+            model.patterns, model.scene.projectors[0].intrinsics, model.scene.pattern_window.focal
+        )
 
     def objective(self, model: PaperModel, views: Sequence[View], seed: int) -> "PaperObjective":
         if model.scene.right_cameras:
@@ -78,7 +91,7 @@ class PaperObjective(SumOfLosses[Batch]):
     def __init__(self, model: PaperModel, views: Sequence[View], config: PaperConfig, seed: int) -> None:
         self.model, self.config, self.seed = model, config, seed
         scene, device = model.scene, model.has_mask.device
-        self.rig = Rig(scene.cameras, scene.projectors, scene.bounds).to(device)
+        self.rig = Rig(scene.cameras, scene.projectors, scene.bounds, scene.sources).to(device)
         self.pixels = PixelTable.of_views(views, [np.ones(view.off.shape, bool) for view in views], device)
         self.hooks = [config.stages.hook(model)]
         self.terms = [

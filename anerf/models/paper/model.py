@@ -31,12 +31,16 @@ class BilinearPattern(Pattern):
     """Texels made positive by a softplus, then read bilinearly. Beyond its edges the image is mirrored."""
 
     def read(self, positions: Float[Tensor, "n 2"]) -> Float[Tensor, "n"]:
-        image = softplus(self.texels, _SOFTPLUS_BETA)
+        image = softplus(self.free_texels, _SOFTPLUS_BETA)
         centred = positions * (2 / (constant(image.shape[::-1], positions) - 1)) - 1
         values = grid_sample(
             image[None, None], centred[None, None], padding_mode="reflection", align_corners=True
         )
         return values.flatten()
+
+    def texels_for(self, image: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
+        """As bright as the blank one, on average."""
+        return np.log(np.expm1(np.log(2) * image)) / _SOFTPLUS_BETA
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ class PaperModel(VolumeModel):
         texels_per_pixel: float,
         active: bool,
         brdf: bool,
+        fixed_pattern: bool = False,
     ) -> None:
         super().__init__(scene)
         self.sampling = sampling
@@ -89,7 +94,9 @@ class PaperModel(VolumeModel):
         self.coarse, self.fine = Nerf(network), Nerf(network)
         # The whole of the projector's field, as this model renders the room too.
         self.pattern = (
-            BilinearPattern(scene.projectors[0].intrinsics, texels_per_pixel, 0.0) if active else None
+            BilinearPattern(scene.projectors[0].intrinsics, texels_per_pixel, 0.0, fixed_pattern)
+            if active
+            else None
         )
         self.brdf = NerfNetwork(network, directions=2) if active and brdf else None
 

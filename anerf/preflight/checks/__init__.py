@@ -31,7 +31,8 @@ class Diagnosis:
 
     @property
     def faults(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.is_fault]
+        """Those that stop training. A correction that is not to be believed only spoils the verdict."""
+        return [finding for finding in self.findings if finding.is_fault and not finding.done]
 
     @property
     def training_views(self) -> list[View]:
@@ -47,7 +48,7 @@ class Diagnosis:
     def require_sound(self) -> None:
         """Logs the warnings, and raises the faults."""
         for finding in self.findings:
-            if not finding.is_fault:
+            if finding not in self.faults:
                 logger.warning("%s: %s", "corrected" if finding.done else "warning", finding)
         checks = ",".join(dict.fromkeys(fault.check for fault in self.faults))
         way_on = f"If the capture is right as it is, add {checks} to data.ignore_checks=[...]."

@@ -65,7 +65,10 @@ def check_units(
     if not active:
         return []
     baselines = {
-        label: float(np.linalg.norm(view.projector.position - view.camera.position)) / distance
+        label: max(
+            float(np.linalg.norm(one.position - view.camera.position)) for one in view.projector.emitters
+        )
+        / distance
         for label, view in views.items()
     }
     odd = [label for label, share in baselines.items() if _ZERO < share < _SHORTEST or share > _LONGEST]

@@ -19,10 +19,11 @@ def summarise(
     position = projector_position(first.camera, first.projector)
     baseline = float(np.linalg.norm(position))
     saturated = np.mean([np.average(view.saturated, weights=view.mask) for view in views])
+    masked = sum(view.mask is not None or (view.is_cutout and view.uses_alpha) for view in capture.views)
     origin = f"{capture.frames.total} frames of a recording" if capture.frames else f"{capture.layout} layout"
     rows = {
         "capture": f"{capture.folder} ({origin})",
-        "views": f"{counts}; {sum(view.mask is not None for view in capture.views)} with masks"
+        "views": f"{counts}; {masked} with masks"
         + ("; both imagers" if first.right else "")
         + ("" if first.off else "; on images only"),
         "images": f"{', '.join(sizes)}, downscaled by {config.downscale}"

@@ -11,6 +11,7 @@ from jaxtyping import Float
 from anerf.capture.projector import projector_position
 from anerf.capture.selection import spread_order
 from anerf.capture.types import View
+from anerf.errors import require
 from anerf.findings import Finding
 from anerf.geometry.bounds import Bounds, nearest_point_to_lines
 from anerf.geometry.images import Image, each
@@ -40,6 +41,7 @@ def find_corrections(
     active: bool = True,
     find_solid: Callable[[Sequence[View]], Solid | None] = lambda _: None,
     is_solved: bool = False,
+    seeks_emitters: bool = True,
 ) -> Corrections:
     """Logs each correction and fault. Unless `active`, only off images are read.
 
@@ -55,6 +57,10 @@ def find_corrections(
     corrected = dict(zip(kept, found.applied_to(views), strict=True))
 
     is_known = views[0].projector_is_known
+    require(
+        is_known or not views[0].projector.further_emitters,
+        "data.projector.further_emitters needs the first emitter too: give data.projector.position",
+    )
     if active and (allowed.projector or not is_known) and not views[0].projector.further_emitters:
         chosen, depths, gain = [], [], 1 + _ROUGH_GAIN * max(_SEVERAL / len(kept), 1) ** 2
         if stereo:
@@ -68,7 +74,7 @@ def find_corrections(
             depths = each(solid.depth, [corrected[i].camera for i in chosen])
         position = find_projector([corrected[i] for i in chosen], depths, gain, are_measured=stereo)
         found = _with_projector(found, views[0], position)
-        if stereo and len(chosen) == _SEVERAL:
+        if stereo and seeks_emitters and len(chosen) == _SEVERAL:
             found = _with_emitters(found, [corrected[i] for i in chosen], depths)
     for finding in found.findings:
         if finding.done or finding.is_fault:  # A note can wait for the verdict.

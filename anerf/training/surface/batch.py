@@ -84,7 +84,9 @@ class Batches:
         self.model, self.recipe, self.seed = model, recipe, seed
         scene, device = model.scene, model.log_mask_misfit.device
         imagers = imagers_of(views)
-        self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds).to(device)
+        self.rig = Rig(scene.imagers, [view.projector for view in imagers], scene.bounds, scene.sources).to(
+            device
+        )
         self.source = RaySource(imagers, model, self.rig, recipe)
         self.scarcity = max(_USUAL_IMAGERS / len(imagers), 0.5)
         # Exact masks hold the edges of a smooth object, for less work.
