@@ -27,6 +27,7 @@ _NEIGHBOURS = 12
 _TURN = 1.5  # Site widths that a radian between two normals counts for: beyond an edge is another surface.
 _WORST = 0.05  # Of the object's size: the error of a surface that nothing holds.
 _DRIFT = 0.5  # The slope at which a surface that the images do not hold leaves the true one.
+_LOST = 0.75  # Of the patches around a site. Fewer go unexplained for mere relief.
 _SMOOTHING = 0.25  # What is left of one patch's noise in a surface that is smooth over several.
 _SIGNIFICANT = 3.5  # Standard deviations.
 _UNABSORBED = 0.5  # Of an offset: the pattern, which was learned on this surface, moves with the rest.
@@ -60,7 +61,7 @@ def vertex_uncertainty(
     unconfirmed = near.within_drift(np.where((incidence > 0).sum(0) < 2, size, 0.0)) / _DRIFT
     if on_outlines is None:
         mismatched = near.mean(patches.has_contrast & ~patches.is_explained)
-        is_guess = mismatched > near.mean(patches.has_contrast) / 2
+        is_guess = mismatched > _LOST * near.mean(patches.has_contrast)
     else:  # Two blank patches agree at any depth, so only a silhouette can hold what is blank.
         is_guess = (near.mean(patches.has_contrast & patches.is_explained) < 0.5) & ~on_outlines
     guess = np.maximum(unconfirmed**2 / size, near.within_drift(size * is_guess)).clip(max=worst)

@@ -16,7 +16,7 @@ from anerf.rendering.scene import Scene
 _LEAST_SHARE = 0.1  # Of the on image, for either light: keeps relative errors finite in a dark room.
 _VIEWS_LOOKED_AT = 8
 # From none to full intricacy: the median relief, and its correlation between on and off.
-_RELIEF, _SHARED = (0.035, 0.06), (0.1, 0.25)
+_RELIEF, _SHARED = (0.028, 0.04), (0.1, 0.25)
 
 
 def survey_scene(views: Sequence[View], solid: Solid, box: Bounds | None = None) -> Scene:
