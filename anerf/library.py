@@ -63,7 +63,7 @@ class Reconstruction:
     @property
     def poses(self) -> dict[str, Float[np.ndarray, "4 4"]]:
         """Of the training views, as they were refined: camera-to-world, with OpenCV axes."""
-        return {name: camera.world_from_camera for name, (camera, _) in self._rigs.items()}
+        return {name: camera.world_from_camera.copy() for name, (camera, _) in self._rigs.items()}
 
     def render(
         self, pose: ArrayLike | str, intrinsics: ArrayLike | None = None, size: tuple[int, int] | None = None
@@ -85,7 +85,8 @@ class Reconstruction:
             if rides_on_camera(scene.cameras, scene.projectors):
                 projector = projector.moved(camera.world_from_camera @ np.linalg.inv(first.world_from_camera))
         lens = camera.intrinsics
-        width, height = size or (lens.width, lens.height)
+        size = (lens.width, lens.height) if size is None else size
+        width, height = map(round, as_array(size, (2,), "size"))
         require(min(width, height) >= 1, "size must be (width, height), in pixels")
         if intrinsics is None:
             lens = lens.resized(width / lens.width)
@@ -107,7 +108,7 @@ class Reconstruction:
         field, bounds = self.model.level_set(), self.model.scene.bounds
         require(field, f"{self.folder} holds no signed distance, as model=surface does: use its mesh")
         assert field is not None
-        given = points if isinstance(points, torch.Tensor) else torch.tensor(np.asarray(points, float))
+        given = points if isinstance(points, torch.Tensor) else torch.from_numpy(np.array(points, float))
         require(given.shape[-1:] == (3,), f"the points have shape {tuple(given.shape)}: give (..., 3)")
         offsets = (given.double() - given.new_tensor(bounds.centre, dtype=torch.double)) / bounds.scale
         offsets, half = (
@@ -117,8 +118,11 @@ class Reconstruction:
         within = offsets.clamp(-half, half)
         with torch.no_grad():
             values, gradients = field(within)
+        # Training leaves the field steeper than a distance. Where it is flatter, it is left as it is.
+        slopes = torch.linalg.vector_norm(gradients, dim=1).clamp(min=1)
+        inside_box = following(within, values, gradients) / slopes
         beyond = torch.linalg.vector_norm(offsets - within, dim=1)
-        metres = (bounds.scale * (following(within, values, gradients) + beyond)).reshape(given.shape[:-1])
+        metres = (bounds.scale * (inside_box + beyond)).reshape(given.shape[:-1])
         return metres.to(given.device) if given is points else metres.cpu().numpy()
 
     @cached_property

@@ -46,9 +46,16 @@ def test_a_run_opens_without_its_capture_and_renders_any_pose(run, tmp_path):
     assert np.abs(opened.render("3").on - by_name.on).max() > 0.05
     small = opened.render(opened.poses["2"], [[40, 0, 15.5], [0, 40, 11.5], [0, 0, 1]], (32, 24))
     assert small.depth[12, 16] == pytest.approx(np.linalg.norm(opened.poses["2"][:3, 3]) - RADIUS, abs=0.01)
-    assert opened.render("2", size=(100, 100)).on.shape == (100, 100)
+    assert opened.render("2", size=np.array([100, 90])).on.shape == (90, 100)
     with pytest.raises(anerf.AnerfError, match="no training view"):
         opened.render("left")
+
+
+def test_editing_a_pose_leaves_the_run_alone(run, monkeypatch):
+    monkeypatch.setattr(run.model, "calibrated", lambda _, *rig: rig)  # As in a model that refines none.
+    before = run.poses["2"].copy()
+    run.poses["2"][:3, 3] += 1
+    assert np.array_equal(run.poses["2"], before)
 
 
 def test_distances_are_in_metres_with_gradients_to_the_points(run):
@@ -58,6 +65,9 @@ def test_distances_are_in_metres_with_gradients_to_the_points(run):
     distances.sum().backward()
     assert distances.median().item() == pytest.approx(0.004, rel=0.3)
     assert (points.grad * ways).sum(1).median().item() == pytest.approx(1, abs=0.3)
+    assert points.grad.norm(dim=1).max() < 1.001
+    beside = run.mesh.points + 0.0005 * run.mesh.normals
+    assert np.percentile(run.distance(beside[::-1]), 90) == pytest.approx(0.0005, rel=0.1)
     assert run.distance([[0, 0, 0], [5, 0, 0]]) == pytest.approx([-RADIUS, 5], abs=0.08)
 
 
