@@ -275,7 +275,7 @@ def test_distortion_is_removed_and_what_it_leaves_empty_is_marked(folder, layout
     ("keys", "message"),
     [
         ({"w": 194, "h": 146}, "97×73 but its intrinsics are for 194×146"),
-        ({"fl_x": None}, "has no fl_x"),
+        ({"fl_x": None}, "has no fl_x or camera_angle_x"),
         ({"fl_x": "1,5"}, "fl_x in .* must be a number"),
         ({"k4": 0.1}, "k4, which the camera model OPENCV lacks"),
         ({"camera_model": "EQUIRECTANGULAR"}, "camera model EQUIRECTANGULAR"),

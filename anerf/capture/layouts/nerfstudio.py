@@ -123,7 +123,8 @@ def _in_original_world(
 
 def _intrinsics(frame: Record, image_width: int, image_height: int) -> Intrinsics:
     width, height = round(frame.number("w", image_width)), round(frame.number("h", image_height))
-    if "fl_x" not in frame and "camera_angle_x" in frame:
+    if "fl_x" not in frame:
+        require("camera_angle_x" in frame, f"{frame.source} has no fl_x or camera_angle_x: add one")
         fx = Intrinsics.from_fov(field_of_view(frame), width, height).fx
         fy, cx, cy = frame.number("fl_y", fx), frame.number("cx", width / 2), frame.number("cy", height / 2)
     else:
