@@ -40,8 +40,7 @@ def _draw(panel: Axes, lines: dict[str, list[Setting]], axis: str, figure: str) 
     stops = list(
         dict.fromkeys(one.labels[axis] for line in lines.values() for one in line if axis in one.labels)
     )
-    by_scene, handles = axis == "scene", {}
-    are_names = by_scene or any(isinstance(stop, str) for stop in stops)
+    are_names, handles = axis == "scene" or any(isinstance(stop, str) for stop in stops), {}
     stops = stops if are_names else sorted(stops)
     places = list(range(len(stops))) if are_names else stops
     if not are_names:
@@ -64,7 +63,7 @@ def _draw(panel: Axes, lines: dict[str, list[Setting]], axis: str, figure: str) 
     panel.set_xticks(places, [_literal(str(stop)) for stop in stops])
     panel.set(xlabel=_literal(heading(axis)), ylabel=heading(figure))
     panel.grid(axis="y", alpha=0.3)
-    if by_scene and stops:
+    if are_names and stops:
         panel.set_xlim(-0.5, len(stops) - 0.5)
         for between in range(1, len(stops)):
             panel.axvline(between - 0.5, color="0.85", linewidth=0.8)
