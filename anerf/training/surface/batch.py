@@ -225,9 +225,10 @@ class Batches:
         if model.pattern is not None:
             # Shading shows relief that the dots are too sparse for, but at full strength it biases the shape.
             # It keeps pace with strong dots, which would otherwise lock on to their nearest likeness.
+            strength = max(1, self.source.dot_strength / self.recipe.scales.usual_flanks)
             pull = (
                 self.recipe.weights.shading
-                * max(1, self.source.dot_strength / self.recipe.scales.usual_flanks) ** 1.5
+                * strength ** (1.5 * (1 - model.scene.measured))  # Matched depth starts at the right dot.
                 * min(self.scarcity, 1) ** 0.5  # The more views, the less the dots leave to it.
             )
             point = hits.point.detach()
