@@ -3,8 +3,9 @@
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from anerf.fields.mlp import SmallMlp
+from anerf.fields.mlp import Layers, SmallMlp, network
 from anerf.geometry.vectors import side_by_side
+from anerf.kernels.fusing import fused
 
 # A weak view direction allows highlights, but makes it hard to explain a wrong shape away.
 VIEW_STRENGTH = 0.2
@@ -22,4 +23,9 @@ class AmbientRadiance(nn.Module):
         directions: Float[Tensor, "n 3"],
     ) -> Float[Tensor, "n"]:
         """Radiance relative to the capture's mean."""
-        return self.mlp(side_by_side([features, normals, VIEW_STRENGTH * directions]))[:, 0].exp()
+        return _radiance(features, normals, directions, layers=self.mlp.layers)
+
+
+@fused
+def _radiance(features: Tensor, normals: Tensor, directions: Tensor, *, layers: Layers) -> Tensor:
+    return network(side_by_side([features, normals, VIEW_STRENGTH * directions]), layers=layers)[:, 0].exp()

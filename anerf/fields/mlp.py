@@ -1,8 +1,14 @@
 """The small networks that turn features into light."""
 
+from collections.abc import Sequence
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+
+from anerf.kernels.fusing import fused
+
+Layers = Sequence[tuple[Float[Tensor, "outputs inputs"], Float[Tensor, "outputs"]]]
 
 
 class SmallMlp(nn.Module):
@@ -15,9 +21,18 @@ class SmallMlp(nn.Module):
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
 
+    @property
+    def layers(self) -> Layers:
+        return [(layer.weight, layer.bias) for layer in (self.first, self.second, self.last)]
+
     def forward(self, inputs: Float[Tensor, "n inputs"]) -> Float[Tensor, "n outputs"]:
-        # With the batch along memory, matrices this narrow multiply half as fast again on a CPU.
-        hidden = inputs.T
-        for layer in (self.first, self.second):
-            hidden = torch.addmm(layer.bias[:, None], layer.weight, hidden).relu_()
-        return torch.addmm(self.last.bias[:, None], self.last.weight, hidden).T
+        return network(inputs, layers=self.layers)
+
+
+@fused
+def network(inputs: Float[Tensor, "n inputs"], *, layers: Layers) -> Float[Tensor, "n outputs"]:
+    # With the batch along memory, matrices this narrow multiply half as fast again on a CPU.
+    values = inputs.T
+    for depth, (weight, bias) in enumerate(layers):
+        values = torch.addmm(bias[:, None], weight, values.relu() if depth else values)
+    return values.T

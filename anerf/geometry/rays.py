@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera, Flaws
-from anerf.geometry.vectors import constant
+from anerf.geometry.vectors import constant, dot, side_by_side
+from anerf.kernels.fusing import fused
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,11 @@ class Rays:
             return Rays(*(part.index_select(-1, index).t() for part in parts))
         return Rays(*(part[..., index].t() for part in parts))
 
-    def split(self, count: int) -> tuple["Rays", "Rays"]:
-        """The first `count` and the rest. Unlike slices, their gradients keep the batch along memory."""
-        sizes = [count, len(self) - count]
-        halves = [[half.t() for half in part.t().split(sizes, -1)] for part in self._parts]
-        return Rays(*(first for first, _ in halves)), Rays(*(rest for _, rest in halves))
-
     def from_each_emitter(self) -> list["Rays"]:
         """The same rays, as if that emitter were the whole projector."""
-        further = () if self.further_emitters is None else self.further_emitters.split(6, 1)
+        further = (
+            () if self.further_emitters is None else self.further_emitters.unflatten(1, (-1, 6)).unbind(1)
+        )
         others = (
             replace(
                 self,
@@ -83,16 +79,20 @@ class Rays:
 class RigMotion:
     """Each view's rigid motion in the normalised frame, and the projector's within the camera's frame."""
 
-    rotations: Float[Tensor, "views 3 3"]
+    turns: Float[Tensor, "views 3"]  # Small ones, as rotation vectors.
     translations: Float[Tensor, "views 3"]
     projector_shift: Float[Tensor, "3"]
     further_shifts: Float[Tensor, "further 3"] | None = None  # Of emitters, within the projector's frame.
+
+    @property
+    def rotations(self) -> Float[Tensor, "views 3 3"]:
+        return _turned(torch.eye(3).to(self.turns)[None], self.turns)
 
 
 class Rig(nn.Module):
     """The posed cameras and projectors of some views, as tensors."""
 
-    camera_from_pixel: Float[Tensor, "views 3 3"]
+    lenses: Float[Tensor, "views 13"]  # The principal point, the focal lengths, and `projector_from_camera`.
     world_from_camera: Float[Tensor, "views 3 4"]
     projector_from_camera: Float[Tensor, "views 3 3"]
     light_in_camera: Float[Tensor, "views 3"]
@@ -117,10 +117,12 @@ class Rig(nn.Module):
         for poses in (world_from_camera, world_from_projector):
             poses[:, :3, 3] = bounds.to_normalised(poses[:, :3, 3])
         camera_from_projector = np.linalg.inv(world_from_camera) @ world_from_projector
+        projector_from_camera = np.linalg.inv(camera_from_projector)[:, :3, :3]
+        lenses = [(lens.cx, lens.cy, lens.fx, lens.fy) for lens in (camera.intrinsics for camera in cameras)]
         arrays = {
-            "camera_from_pixel": np.linalg.inv([camera.intrinsics.matrix for camera in cameras]),
+            "lenses": np.hstack([lenses, projector_from_camera.reshape(-1, 9)]),
             "world_from_camera": world_from_camera[:, :3],
-            "projector_from_camera": np.linalg.inv(camera_from_projector)[:, :3, :3],
+            "projector_from_camera": projector_from_camera,
             "light_in_camera": camera_from_projector[:, :3, 3],
             "further_emitters": np.reshape(projectors[0].further_emitters, (-1, 3)) / bounds.scale,
         }
@@ -136,49 +138,80 @@ class Rig(nn.Module):
         self, views: Int[Tensor, "n"], pixels: Float[Tensor, "n 2"], correction: RigMotion | None = None
     ) -> Rays:
         """Origins and directions are differentiable in the `correction`."""
-        world_from_camera, light_in_camera = self.world_from_camera, self.light_in_camera
-        if correction is not None:
-            turned = correction.rotations @ world_from_camera
-            world_from_camera = turned + pad(correction.translations[..., None], (3, 0))
-            light_in_camera = light_in_camera + correction.projector_shift
-        rotation, position = world_from_camera[..., :3], world_from_camera[..., 3]
-        light = position + (rotation @ light_in_camera[..., None])[..., 0]
-        origin_in_projector = -(self.projector_from_camera @ light_in_camera[..., None])[..., 0]
+        further, flaws = self.further_emitters, self.flaws
+        poses = self.world_from_camera, self.projector_from_camera, self.light_in_camera
+        if correction is None:
+            placed = _placed(*poses, None, None, shift=None, further=further, further_shifts=None)
+        else:
+            turns, translations, shift, further_shifts = vars(correction).values()
+            placed = _placed(
+                *poses, turns, translations, shift=shift, further=further, further_shifts=further_shifts
+            )
 
         # Rays run along the last axis in memory, which lets torch vectorise everything done with them.
         def for_each_ray(per_view: Tensor) -> Tensor:
-            return per_view.flatten(1).T.contiguous().index_select(1, views).unflatten(0, per_view.shape[1:])
+            return per_view.T.contiguous().index_select(1, views).T
 
-        further, offsets = None, self.further_emitters
-        if len(offsets):
-            lights = light[:, None] + offsets @ self.projector_from_camera @ rotation.mT
-            if correction is not None and correction.further_shifts is not None:
-                offsets = offsets + correction.further_shifts
-            further = for_each_ray(torch.cat([lights.detach(), offsets.expand_as(lights)], 2).flatten(1)).T
+        lenses = for_each_ray(self.lenses)
+        parts = _cast(pixels, for_each_ray(placed), lenses, None if flaws is None else for_each_ray(flaws))
+        return Rays(*parts[:6], self.sources.index_select(0, views), parts[6])
 
-        u, v = pixels.T.contiguous()
-        in_camera = (for_each_ray(self.camera_from_pixel) * torch.stack([u, v, torch.ones_like(u)])).sum(1)
-        origins, to_world, flaws = for_each_ray(position), for_each_ray(rotation), None
-        if self.flaws is not None:
-            flaws, (x, y, z) = for_each_ray(self.flaws), in_camera
-            grown = 1 + flaws[0] * (x * x + y * y)
-            in_camera = torch.stack([grown * x, grown * y, z])
-        z_per_distance = in_camera.square().sum(0).rsqrt()
-        in_camera = swept = in_camera * z_per_distance
-        if flaws is not None:  # The projector moves with each row's camera, so in its frame nothing changes.
-            spin, drift = (y * flaws[1:]).split(3)
-            swept = in_camera + torch.linalg.cross(spin, in_camera, dim=0)
-            origins = origins + (to_world * drift).sum(1)
-        return Rays(
-            origins.T,
-            (to_world * swept).sum(1).T,
-            z_per_distance,
-            for_each_ray(light.detach()).T,
-            for_each_ray(origin_in_projector).T,
-            (for_each_ray(self.projector_from_camera) * in_camera).sum(1).T,
-            self.sources.index_select(0, views),
-            further,
-        )
+
+@fused
+def _placed(
+    world_from_camera: Float[Tensor, "views 3 4"],
+    projector_from_camera: Float[Tensor, "views 3 3"],
+    light_in_camera: Float[Tensor, "views 3"],
+    turns: Float[Tensor, "views 3"] | None,
+    translations: Float[Tensor, "views 3"] | None,
+    *,
+    shift: Float[Tensor, "3"] | None,
+    further: Float[Tensor, "further 3"],
+    further_shifts: Float[Tensor, "further 3"] | None,
+) -> Float[Tensor, "views 18+6*further"]:
+    """Each camera's rotation and position; its light's position; where that sees it; further emitters."""
+    moved = world_from_camera if turns is None else _turned(world_from_camera, turns)
+    rotation, position = moved[..., :3], moved[..., 3]
+    if translations is not None and shift is not None:
+        position, light_in_camera = position + translations, light_in_camera + shift
+    light = position + _times(rotation, light_in_camera)
+    parts = [rotation.flatten(1), position, light.detach(), -_times(projector_from_camera, light_in_camera)]
+    for emitter, offset in enumerate(further.unbind(0)):
+        own = light + _times(rotation, _times(projector_from_camera.mT, offset[None]))
+        moved_offset = offset if further_shifts is None else offset + further_shifts[emitter]
+        parts += own.detach(), torch.zeros_like(own) + moved_offset
+    return side_by_side(parts)
+
+
+@fused
+def _cast(
+    pixels: Float[Tensor, "n 2"],
+    placed: Float[Tensor, "n 18+6*further"],
+    lenses: Float[Tensor, "n 13"],
+    flaws: Float[Tensor, "n 7"] | None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor | None]:
+    """The parts of `Rays`, but for `source`."""
+    rotation, origins, lights, in_projector, further = placed.split([9, 3, 3, 3, placed.shape[1] - 18], 1)
+    to_world, (centre, focal, to_projector) = rotation.unflatten(1, (3, 3)), lenses.split([2, 2, 9], 1)
+    tangents = (pixels - centre) / focal
+    grown = tangents if flaws is None else tangents * (1 + flaws[:, 0] * dot(tangents, tangents))[:, None]
+    z_per_distance = (1 + dot(grown, grown)).rsqrt()
+    in_camera = swept = side_by_side([grown * z_per_distance[:, None], z_per_distance])
+    if flaws is not None:  # The projector moves with each row's camera, so in its frame nothing changes.
+        spin, drift = (tangents[:, 1:] * flaws[:, 1:]).split([3, 3], 1)
+        swept, origins = in_camera + torch.linalg.cross(spin, in_camera), origins + _times(to_world, drift)
+    turned = _times(to_projector.unflatten(1, (3, 3)), in_camera)
+    further = further if further.shape[1] else None
+    return origins, _times(to_world, swept), z_per_distance, lights.detach(), in_projector, turned, further
+
+
+def _times(matrices: Float[Tensor, "n 3 3"], vectors: Float[Tensor, "#n 3"]) -> Float[Tensor, "n 3"]:
+    return dot(matrices, vectors[:, None])
+
+
+def _turned(columns: Float[Tensor, "#n 3 k"], turns: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3 k"]:
+    once = torch.linalg.cross(turns[..., None], columns, dim=1)
+    return columns + once + torch.linalg.cross(turns[..., None], once, dim=1) / 2
 
 
 def span_in_box(rays: Rays, bounds: Bounds) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
@@ -190,14 +223,19 @@ def span_in_box(rays: Rays, bounds: Bounds) -> tuple[Float[Tensor, "n"], Float[T
 
 def distance_to_plane(rays: Rays, plane: Float[np.ndarray, "4"]) -> Float[Tensor, "n"]:
     """From above. It is very large for a ray that does not descend."""
-    normal = constant(plane[:3], rays.origins)
-    return (rays.origins @ normal + float(plane[3])) / (-rays.directions @ normal).clamp(min=1e-6)
+    return distance_down(rays.origins, rays.directions, plane=constant(plane, rays.origins))
+
+
+@fused
+def distance_down(
+    origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], *, plane: Float[Tensor, "4"]
+) -> Float[Tensor, "n"]:
+    return (dot(origins, plane[:3]) + plane[3]) / (-dot(directions, plane[:3])).clamp(min=1e-6)
 
 
 def _along(
     origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], distances: Float[Tensor, "n *samples"]
 ) -> Float[Tensor, "n *samples 3"]:
-    if distances.ndim > 1:
-        shape = (-1, *[1] * (distances.ndim - 1), 3)
-        origins, directions = origins.contiguous().view(shape), directions.contiguous().view(shape)
+    for _ in range(distances.ndim - 1):
+        origins, directions = origins.contiguous()[:, None], directions.contiguous()[:, None]
     return torch.addcmul(origins, directions, distances[..., None])

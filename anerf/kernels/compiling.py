@@ -13,8 +13,6 @@ import llvmlite
 import llvmlite.binding as llvm
 from platformdirs import user_cache_path
 
-from anerf.kernels.program import Program
-
 logger = logging.getLogger(__name__)
 
 ENTRY = "kernel"
@@ -30,15 +28,15 @@ def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> list[str]:
     return [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
 
 
-def cached(program: Program, target: str, compile: Callable[[Program], bytes]) -> bytes:
-    """`compile(program)`, from an earlier process if nothing that went into it has changed."""
-    digest = hashlib.sha256(f"{program.description()} {target} {_compiler()}".encode()).hexdigest()
+def cached(name: str, description: str, compile: Callable[[], bytes]) -> bytes:
+    """`compile()`, from an earlier process if the `description` of all that goes into it has not changed."""
+    digest = hashlib.sha256(f"{description} {_compiler()}".encode()).hexdigest()
     folder = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("anerf", appauthor=False) / "kernels"
-    path = Path(folder) / f"{program.body.__name__}-{digest[:24]}"
+    path = Path(folder) / f"{name}-{digest[:24]}"
     with suppress(OSError, zlib.error):  # zlib's checksum refuses a file that is half written.
         return zlib.decompress(path.read_bytes())
     _say_once(logging.INFO, "compiling the kernels, for this run and later ones")
-    code = compile(program)
+    code = compile()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(zlib.compress(code))

@@ -31,8 +31,17 @@ _engines: list[llvm.ExecutionEngine] = []  # They own the kernels' machine code.
 
 def load(program: Program) -> Callable[[int, bytes], object]:
     """A function of how many elements or rows there are to share out, and of the packed arguments."""
+    return _loaded(program.body.__name__, program.description(), lambda: _compile(program))
+
+
+def load_code(code: str) -> Callable[[int, bytes], object]:
+    """Likewise, of an entry that is already in LLVM's language, and needs no optimiser."""
+    return _loaded("fused", code, lambda: _machine().emit_object(llvm.parse_assembly(code)))
+
+
+def _loaded(name: str, description: str, compile: Callable[[], bytes]) -> Callable[[int, bytes], object]:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(cached(program, repr(_PROCESSOR), _compile)))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(cached(name, f"{description} {_PROCESSOR}", compile)))
     engine.finalize_object()
     _engines.append(engine)
     address = engine.get_function_address(ENTRY)

@@ -48,7 +48,8 @@ _NO_INSTRUCTION = re.compile(r"llvm\.(sin|cos|pow|exp2?|log2?|log10)\.f(32|64)")
 def load(program: Program, device: torch.device) -> Callable[[int, bytes], None]:
     """A function of the number of elements, and of the packed arguments."""
     context, module, function = _context(device.index or 0), c_void_p(), c_void_p()
-    _call_in(context, "cuModuleLoadData", byref(module), cached(program, repr(_TARGET), compile_ptx))
+    code = cached(program.body.__name__, f"{program.description()} {_TARGET}", lambda: compile_ptx(program))
+    _call_in(context, "cuModuleLoadData", byref(module), code)
     _call_in(context, "cuModuleGetFunction", byref(function), module, ENTRY.encode())
 
     def launch(count: int, packed: bytes) -> None:

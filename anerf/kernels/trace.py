@@ -35,7 +35,7 @@ def trace(
     backend: Backend,
     shortest_step: float = SHORTEST_STEP,
 ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
-    """How far each unit ray goes until the field falls to `level` (zero or less), and whether it does.
+    """How far each unit ray goes until the field falls to `level`, and whether it does.
 
     For a ray that misses, the distance is to where the field is least.
     """

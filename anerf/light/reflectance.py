@@ -3,8 +3,9 @@
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from anerf.fields.mlp import SmallMlp
+from anerf.fields.mlp import Layers, SmallMlp, network
 from anerf.geometry.vectors import dot, side_by_side, unit
+from anerf.kernels.fusing import fused
 
 HIGHLIGHT_EXPONENTS = (16.0, 128.0)
 FIRST_BOUNCE = 0.1
@@ -30,12 +31,19 @@ class Reflectance(nn.Module):
 
         A bounce blurs the dots away, so the second carries no pattern.
         """
-        facing_light = dot(normals, to_light)
-        if self.brdf:
-            log_halfway = dot(normals, unit(to_light + to_camera)).clamp(min=LEAST_HALFWAY).log()
-            highlights = [(exponent * log_halfway).exp() for exponent in HIGHLIGHT_EXPONENTS]
-            # The pattern's stretch in the image, which sets how much the lens blurs it.
-            stretch = (facing_light / dot(normals, to_camera).clamp(min=LEAST_FACING)).clamp(0, 2) - 1
-            features = side_by_side([features, facing_light, stretch.detach(), *highlights])
-        gain, bounce = self.mlp(features).T.exp()
-        return gain * facing_light.clamp(min=0), FIRST_BOUNCE * bounce
+        return _reflected(features, normals, to_light, to_camera, self.brdf, layers=self.mlp.layers)
+
+
+@fused
+def _reflected(
+    features: Tensor, normals: Tensor, to_light: Tensor, to_camera: Tensor, brdf: bool, *, layers: Layers
+) -> tuple[Tensor, Tensor]:
+    facing_light = dot(normals, to_light)
+    if brdf:
+        log_halfway = dot(normals, unit(to_light + to_camera)).clamp(min=LEAST_HALFWAY).log()
+        highlights = [(exponent * log_halfway).exp() for exponent in HIGHLIGHT_EXPONENTS]
+        # The pattern's stretch in the image, which sets how much the lens blurs it.
+        stretch = (facing_light / dot(normals, to_camera).clamp(min=LEAST_FACING)).clamp(0, 2) - 1
+        features = side_by_side([features, facing_light, stretch.detach(), *highlights])
+    gain, bounce = network(features, layers=layers).exp().unbind(1)
+    return gain * facing_light.clamp(min=0), FIRST_BOUNCE * bounce

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from anerf.geometry.camera import Camera
 from anerf.kernels import Backend
+from anerf.kernels.fusing import fused
 from anerf.kernels.texture import sample_texture
 
 PIXELS_PER_TEXEL = 12
@@ -42,7 +43,12 @@ class NoiseLevel(nn.Module):
         super().__init__()
         self.log_parts = nn.Parameter(torch.zeros(2))
 
-    def forward(self, active: Float[Tensor, "n"] | float) -> Float[Tensor, "n"]:
-        """Both relative to the mean of on − off."""
-        floor, share = _FIRST_NOISE * self.log_parts.exp()
-        return floor + share * active
+    def forward(self, active: Float[Tensor, "n"], level: float) -> Float[Tensor, "n"]:
+        """Relative to `level`, the mean of on − off."""
+        return _noise(active, level, log_parts=self.log_parts)
+
+
+@fused
+def _noise(active: Float[Tensor, "n"], level: float, *, log_parts: Float[Tensor, "2"]) -> Float[Tensor, "n"]:
+    floor, share = (_FIRST_NOISE * log_parts.exp()).unbind(0)
+    return floor + share * active.relu() / level

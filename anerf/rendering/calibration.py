@@ -1,19 +1,50 @@
 """Learned corrections to what the capture says about its own rig."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from anerf.geometry.camera import Camera
 from anerf.geometry.rays import RigMotion
+from anerf.geometry.vectors import dot, unit
 from anerf.rendering.scene import Scene
 
 TYPICAL_INCIDENCE = 0.8  # The cosine between a surface and the rays that measure it.
+
+
+@dataclass(frozen=True)
+class Mount:
+    """Where an emitter sits on the rig."""
+
+    across_baseline: Float[Tensor, "3"]
+    along_baseline: Float[Tensor, ""]
+    own_shift: Float[Tensor, "3"] | None  # Of a further emitter, within the projector's frame.
+    baseline: Float[Tensor, "3"]
+    projector_from_camera: Float[Tensor, "3 3"]
+    distance: Float[Tensor, ""]
+    is_stereo: bool
+
+    def shift(self) -> Float[Tensor, "3"]:
+        """The projector's, in two parts: only one along the baseline can be mistaken for a wrong shape."""
+        along = unit(self.baseline)
+        return self.across_baseline + (self.along_baseline - dot(self.across_baseline, along)) * along
+
+    def alignment(self, inflation: Float[Tensor, ""]) -> tuple[Float[Tensor, ""], Float[Tensor, "2"]]:
+        """The scale and offset from the projector's (x / z, y / z) to where the pattern is stored.
+
+        They keep the dots still at the object's distance while the projector moves, or the whole surface
+        inflates. Otherwise either would shift all dots at once, and the pattern so far would hold it back.
+        """
+        shift = self.projector_from_camera @ self.shift()
+        shift = (shift if self.own_shift is None else shift + self.own_shift) / self.distance
+        if self.is_stereo:  # The dots move opposite ways in the two imagers, and settle it.
+            return 1 - shift[2], shift[:2]
+        baseline = self.projector_from_camera @ self.baseline
+        return 1 - shift[2], shift[:2] + inflation / TYPICAL_INCIDENCE * baseline[:2] / self.distance**2
 
 
 class Calibration(nn.Module):
@@ -24,7 +55,6 @@ class Calibration(nn.Module):
     common_readers: Float[Tensor, "4 3*views"]
     projector_from_camera: Float[Tensor, "3 3"]
     baseline: Float[Tensor, "3"]
-    cross_product: Float[Tensor, "3 9"]
 
     def __init__(self, scene: Scene, axial_weight: float) -> None:
         super().__init__()
@@ -49,7 +79,6 @@ class Calibration(nn.Module):
             "baseline": (scene.projectors[0].position - scene.cameras[0].position)
             @ scene.cameras[0].rotation
             / scene.bounds.scale,
-            "cross_product": np.cross(np.eye(3)[None], np.eye(3)[:, None]).reshape(3, 9),
         }
         for name, array in constants.items():
             self.register_buffer(name, torch.tensor(array, dtype=torch.float32), persistent=False)
@@ -61,36 +90,18 @@ class Calibration(nn.Module):
         Only two imagers can tell that, and do so where nothing else has.
         """
         turns, shifts = self.turns - self.turns.mean(0), self.shifts.flatten()
-        shifts = (shifts - self.common_shifts @ (self.common_readers @ shifts)).view(-1, 3)
-        cross = (turns @ self.cross_product).view(-1, 3, 3)
-        identity = torch.eye(3, device=cross.device)
-        imagers = len(self.log_exposures) // len(turns)  # Those of one view move as one.
-        rotations = (identity + cross + cross @ cross / 2).repeat(imagers, 1, 1)
-        return RigMotion(rotations, shifts.repeat(imagers, 1), self.projector_shift(), self.further_shifts)
+        shifts = torch.addmv(shifts, self.common_shifts, self.common_readers @ shifts, alpha=-1).view(-1, 3)
+        if self.scene.right_cameras:  # A view's imagers move as one.
+            turns, shifts = torch.cat([turns, turns]), torch.cat([shifts, shifts])
+        return RigMotion(turns, shifts, self.mount().shift(), self.further_shifts)
 
-    def projector_shift(self) -> Float[Tensor, "3"]:
-        """In two parts, since only a shift along the baseline can be mistaken for a wrong shape."""
-        along = normalize(self.baseline, dim=0)
-        return self.across_baseline + (self.along_baseline - self.across_baseline @ along) * along
+    def mount(self, emitter: int = 0) -> Mount:
+        own = self.further_shifts[emitter - 1] if emitter and self.further_shifts is not None else None
+        parts = self.across_baseline, self.along_baseline, own, self.baseline, self.projector_from_camera
+        return Mount(*parts, self.distance, bool(self.scene.right_cameras))
 
     def exposures(self) -> Float[Tensor, "imagers"]:
         return (self.log_exposures - self.log_exposures.mean()).exp()
-
-    def pattern_alignment(
-        self, inflation: Float[Tensor, ""], emitter: int = 0
-    ) -> tuple[Float[Tensor, ""], Float[Tensor, "2"]]:
-        """The scale and offset from the projector's (x / z, y / z) to where the pattern is stored.
-
-        They keep the dots still at the object's distance while the projector moves, or the whole surface
-        inflates. Otherwise either would shift all dots at once, and the pattern so far would hold it back.
-        """
-        baseline = self.projector_from_camera @ self.baseline
-        shift = self.projector_from_camera @ self.projector_shift() / self.distance
-        if emitter and self.further_shifts is not None:
-            shift = shift + self.further_shifts[emitter - 1] / self.distance
-        if self.scene.right_cameras:  # The dots move opposite ways in the two imagers, and settle it.
-            return 1 - shift[2], shift[:2]
-        return 1 - shift[2], shift[:2] + inflation / TYPICAL_INCIDENCE * baseline[:2] / self.distance**2
 
     @torch.no_grad()
     def refined(self, view: int | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+_WINDOW = 0.2  # Seconds. The system counts in hundredths.
+
 
 class Stopwatch:
     """Seconds spent in each named part of a job."""
@@ -44,6 +46,27 @@ def lasting_imports() -> Iterator[None]:
 def available_cores() -> list[int]:
     has_affinity = hasattr(os, "sched_getaffinity")
     return sorted(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
+
+
+class FreeCores:
+    """How many of this process's cores other processes have lately left alone."""
+
+    def __init__(self) -> None:
+        self._count, self._last = len(available_cores()), self._look()
+
+    def __call__(self) -> int:
+        if time.monotonic() - self._last[0] > _WINDOW:
+            (then, taken_then), (now, taken) = self._last, (self._look())
+            self._count = max(round(len(available_cores()) - (taken - taken_then) / (now - then)), 1)
+            self._last = now, taken
+        return self._count
+
+    @staticmethod
+    def _look() -> tuple[float, float]:
+        """The time, and the seconds that others have taken of these cores."""
+        cores = set(available_cores())
+        own = [times for core, times in enumerate(psutil.cpu_times(percpu=True)) if core in cores]
+        return time.monotonic(), sum(one.user + one.nice + one.system for one in own) - time.process_time()
 
 
 def peak_memory_gb() -> float:

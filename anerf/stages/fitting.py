@@ -34,7 +34,7 @@ from anerf.stages.hardware import Hardware, require_room_to_extract, require_roo
 from anerf.stages.registry import STOCK_MODELS, source_digest, source_of
 from anerf.stages.request import completed
 from anerf.training.loop import Trainer
-from anerf.training.resizing import load_model
+from anerf.training.resizing import load_model, shapes_of
 from anerf.training.survey import survey_scene
 
 logger = logging.getLogger(__name__)
@@ -133,16 +133,17 @@ class Fitting:
             model = config.method.build(scene, config.backend, device)
             if saved is None:
                 config.method.initialise(model, views)
+        built, skipped = shapes_of(model), 0
         if parent:
             _take_over(model, parent, config)
+            # Another model has its own schedule still to go through, with its hooks.
+            skipped = round(_SKIPPED * config.train.steps) * (
+                parent.config["model"]["name"] == config.model.name
+            )
         objective = config.method.objective(model, views, config.seed)
         self.model: Model = model
         self.trainer = Trainer(
-            model,
-            objective,
-            config.train.steps,
-            config.seed,
-            skipped=round(_SKIPPED * config.train.steps) * bool(config.train.start_from),
+            model, objective, config.train.steps, config.seed, skipped=skipped, built=built
         )
         self.curves = Curves(folder.curves, saved.curves if saved else [])
         self.seconds = saved.seconds if saved else 0.0
@@ -164,6 +165,7 @@ class Fitting:
             for losses in trainer.run():
                 self.seconds = time.perf_counter() - began
                 self.curves.add(losses)
+                self.config.share_cores()
                 bar.update()
                 overdue = self.seconds - checkpoint.seconds > _LONGEST_UNSAVED_SECONDS
                 save = trainer.step % save_every == 0 or trainer.step == steps or overdue

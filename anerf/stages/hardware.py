@@ -16,14 +16,16 @@ import torch
 from anerf.errors import AnerfError, require
 from anerf.kernels import Backend
 from anerf.kernels.cases import CASES, matches_twin
+from anerf.kernels.fusing import use_backend
 from anerf.rendering.scene import Scene
-from anerf.runs.process import available_cores, reuse_freed_memory, usable_memory
+from anerf.runs.process import FreeCores, available_cores, reuse_freed_memory, usable_memory
 from anerf.stages.surfaces import ExtractConfig
 
 logger = logging.getLogger(__name__)
 
 # Read now, since an earlier run in this process may set fewer.
 ALL_THREADS = min(torch.get_num_threads(), len(available_cores()))
+_free_cores = FreeCores()
 _BYTES_A_CELL, _BYTES_A_VERTEX = 100, 700  # At their peaks, 111 and 740 were measured.
 _GPU_BYTES_A_CELL = 24  # The pyramid, its sum, their gradients, and Adam's two moments.
 _VERTICES_A_SQUARED_SIDE = 2  # A ball that fills the grid has 3.5, and a slim figure about half of that.
@@ -44,9 +46,10 @@ class Hardware:
 
     def prepare(self) -> torch.device:
         """Sets this process up. What was asked for and is missing is an error."""
-        torch.set_num_threads(self.threads or ALL_THREADS)
+        self.share_cores()
         cv2.setNumThreads(self.threads or -1)
         reuse_freed_memory()
+        use_backend(self.backend)
         device = torch.device(_best_device(self.backend) if self.device == "auto" else self.device)
         if device.type == "cuda":
             try:
@@ -55,6 +58,12 @@ class Hardware:
                 raise AnerfError(f"device={self.device}, but {fault}, or use device=cpu") from fault
             torch.cuda.set_device(device.index or 0)
         return device
+
+    def share_cores(self) -> None:
+        """Every operation waits for its slowest thread, so one without a core of its own stalls them all."""
+        threads = self.threads or min(ALL_THREADS, _free_cores())
+        if threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
 
 
 @contextmanager

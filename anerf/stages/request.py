@@ -66,7 +66,8 @@ class Request:
         """As `parse`, but a run in `out=`, or else the one to start from, gives what was not typed."""
         out, parent = last_value(arguments, "out"), last_value(arguments, "train.start_from")
         if parent and not (out and _model_name(RunFolder(as_path(out)))):
-            out = parent
+            out, checkpoint = parent, RunFolder(as_path(parent)).checkpoint
+            require(checkpoint.exists(), f"{checkpoint} is missing: give train.start_from a run's folder")
         name = _model_name(RunFolder(as_path(out))) if out else None
         if name and not last_value(arguments, "model"):
             logger.info("%s holds a run of model=%s", out, name)
@@ -77,7 +78,7 @@ class Request:
                 request.values["out"] != str(as_path(parent)),
                 "train.start_from trains into a new folder: give another out=",
             )
-            return request._with_settings_of(RunFolder(as_path(parent)))
+            return request._with_settings_of(RunFolder(as_path(parent)), is_parent=True)
         for folder in request._folders():
             if request.values["out"]:
                 return request._with_settings_of(folder)
@@ -122,11 +123,13 @@ class Request:
         name = glob.escape(Path(str(capture)).name)
         return list(filter(is_asked_for, map(RunFolder, Path("runs").resolve().glob(f"{name}-{'?' * 8}/"))))
 
-    def _with_settings_of(self, folder: RunFolder) -> Self:
+    def _with_settings_of(self, folder: RunFolder, is_parent: bool = False) -> Self:
         """What was typed stays as it is, so that the folder can refuse it."""
-        if _model_name(folder) != self.values["model"]["name"]:
-            return self
         stored, release = folder.stored_config(), folder.release()
+        if _model_name(folder) != self.values["model"]["name"]:
+            if not is_parent:
+                return self
+            stored = {"data": stored["data"]}
         typed = {key_of(word) for word in self.arguments} - {"model"} | self._preset_keys("experiment")
         if release == __version__:
             typed |= self._preset_keys("quality")

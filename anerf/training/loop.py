@@ -15,7 +15,7 @@ from anerf.training.adam import Adam
 from anerf.training.graphs import Replayer
 from anerf.training.objective import Objective
 from anerf.training.pixels import Step, derived_seed
-from anerf.training.resizing import load_model
+from anerf.training.resizing import load_model, shapes_of
 
 _GOLDEN_RATIO = 0.618
 _STRETCHES, _STEPS_IN_A_STRETCH = 50, (15, 200)  # A GPU's graph is recorded anew for each.
@@ -35,11 +35,12 @@ class Trainer:
     seed: int
     step: int = 0  # How many are done.
     skipped: int = 0  # Of the schedule, before these steps: a model that is trained on begins late in it.
+    built: dict[str, torch.Size] | None = None  # The shapes of its state, if it was resized since then.
 
     def __post_init__(self) -> None:
         groups = self.objective.parameter_groups()
         self._optimiser = Adam(groups, self.model)
-        self._built = {name: values.shape for name, values in self.model.state_dict().items()}
+        self._built = self.built or shapes_of(self.model)
         self._generator = torch.Generator(next(self.model.parameters()).device)
         may_replay = (
             groups and self._generator.device.type == "cuda" and getattr(self.objective, "replays", True)
@@ -87,18 +88,17 @@ class Trainer:
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise self._diverged()
         parts = {"model": self.model.state_dict(), "optimiser": self._optimiser.state()}
-        resized = [
-            name for name, values in self.model.state_dict().items() if values.shape != self._built.get(name)
-        ]
+        resized = [name for name, shape in shapes_of(self.model).items() if shape != self._built.get(name)]
         return {
             "step": self.step,
+            "skipped": self.skipped,
             "resized": resized,
             "memory": getattr(self.objective, "memory", {}),
             **parts,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.step = state["step"]
+        self.step, self.skipped = state["step"], state.get("skipped", 0)
         load_model(self.model, state)
         self._optimiser.restore(state["optimiser"])
         for name, kept in state.get("memory", {}).items():

@@ -1,10 +1,11 @@
 """The formulas that several models' losses share. Each gives one value a ray."""
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from anerf.geometry.vectors import dot
+from anerf.kernels.fusing import fused
 from anerf.rendering.scene import Scene
 from anerf.training.pixels import Pixels
 
@@ -21,8 +22,15 @@ def active_error(off: PerRay, active: PerRay, pixels: Pixels, scene: Scene) -> P
 
     A saturated pixel says only "at least this bright".
     """
-    error = (active + (pixels.off if scene.has_off else off) - pixels.on) / scene.active_level
-    return error * ~(pixels.saturated & (error > 0))
+    return _error(
+        pixels.off if scene.has_off else off, active, pixels.on, pixels.saturated, scene.active_level
+    )
+
+
+@fused
+def _error(off: PerRay, active: PerRay, on: PerRay, saturated: Bool[Tensor, "n"], level: float) -> PerRay:
+    error = (active + off - on) / level
+    return error * ~(saturated & (error > 0))
 
 
 def bend(normals: Float[Tensor, "n 3"], others: Float[Tensor, "n 3"]) -> PerRay:

@@ -32,3 +32,7 @@ def load_model(model: nn.Module, state: Mapping[str, Any]) -> None:
     for name in tensors.keys() & set(state.get("resized", ())):
         tensors[name].data = tensors[name].new_empty(state["model"][name].shape)
     model.load_state_dict(state["model"])
+
+
+def shapes_of(model: nn.Module) -> dict[str, torch.Size]:
+    return {name: values.shape for name, values in model.state_dict().items()}

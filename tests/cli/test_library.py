@@ -83,6 +83,7 @@ def test_training_on_starts_from_that_model_and_its_settings(run, tmp_path):
     assert anerf.reconstruct(None, on.folder).metrics == on.metrics
     for out, key, message in (
         (run.folder, "seed=0", "new folder"),
+        (tmp_path / "typo", "train.start_from=typo", "typo/checkpoint.pt is missing"),
         (tmp_path / "few", "data.views=4", "other views"),
     ):
         with pytest.raises(anerf.AnerfError, match=message):
@@ -91,9 +92,17 @@ def test_training_on_starts_from_that_model_and_its_settings(run, tmp_path):
 
 def test_a_plugin_starts_from_a_stock_run(run, tmp_path):
     keys = f"plugin={EXAMPLES / 'minnaert.py'}", "model=minnaert", f"train.start_from={run.folder}"
-    mine = anerf.reconstruct(run.folder.parent / "ball", tmp_path / "mine", *RUN, *keys)
+    mine = anerf.reconstruct(None, tmp_path / "mine", *RUN, *keys)
     texels = torch.stack([each.model.pattern.texels.flatten() for each in (run, mine)])
     assert texels.corrcoef()[0, 1] > 0.95
+
+
+def test_a_plugin_keeps_its_schedule_after_a_stock_run_and_its_growth_after_its_own(run, tmp_path):
+    keys = *RUN, *GROWING, "train.steps=10"
+    grown = anerf.reconstruct(None, tmp_path / "grown", *keys, f"train.start_from={run.folder}")
+    assert len(grown.model.features.rows) == 10
+    again = anerf.reconstruct(None, tmp_path / "again", *keys, f"train.start_from={grown.folder}")
+    assert len(again.model.features.rows) >= 10
 
 
 def test_a_plugin_that_grows_its_parameters_opens_and_resumes_exactly(run, tmp_path, monkeypatch):

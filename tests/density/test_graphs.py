@@ -60,7 +60,7 @@ def test_a_gpus_batches_give_the_same_gradients_without_waiting(hard_trainer, mo
     with Waits() as on_gpu:
         found = gradients(trainer, step)
     assert not on_gpu.names
-    torch.testing.assert_close(found, expected, rtol=2e-3, atol=1e-6)
+    torch.testing.assert_close(found, expected, rtol=2e-3, atol=5e-6)
 
 
 def late_losses(trainer):

@@ -31,7 +31,8 @@ def test_confidence_falls_with_misfit_and_for_masks_that_the_images_contradict(d
     fat = [replace(view, mask=cv2.dilate(view.mask, np.ones((3, 3)))) for view in views]
     misfits = torch.tensor([0.06, 0.2, 0.8])
     exact, too_fat = (
-        Silhouettes(shown, scene, torch.device("cpu")).confidence(misfits, 0.25) for shown in (views, fat)
+        Silhouettes(shown, scene, torch.device("cpu")).confidence(misfits.log(), 0.25)
+        for shown in (views, fat)
     )
     assert exact[0] > 0.9 and 0.5 < exact[1] < 0.8 and exact[2] < 0.02
     assert too_fat.max() < 0.02

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from jaxtyping import Float
 
-from anerf.capture.projector import projector_position
+from anerf.capture.projector import projector_position, rides_on_camera
 from anerf.capture.selection import spread_order
 from anerf.capture.types import View
 from anerf.errors import require
@@ -61,7 +61,8 @@ def find_corrections(
         is_known or not views[0].projector.further_emitters,
         "data.projector.further_emitters needs the first emitter too: give data.projector.position",
     )
-    if active and (allowed.projector or not is_known) and not views[0].projector.further_emitters:
+    may_move = allowed.projector and rides_on_camera([v.camera for v in views], [v.projector for v in views])
+    if active and (may_move or not is_known) and not views[0].projector.further_emitters:
         chosen, depths, gain = [], [], 1 + _ROUGH_GAIN * max(_SEVERAL / len(kept), 1) ** 2
         if stereo:
             chosen = _overlapping(corrected, _FEW if is_known and not is_solved else _SEVERAL)

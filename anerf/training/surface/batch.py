@@ -11,7 +11,8 @@ from anerf.capture.types import View, imagers_of
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays, Rig
 from anerf.geometry.vectors import constant, one_after_another, perpendicular, unit
-from anerf.training.losses import active_error
+from anerf.kernels.fusing import fused
+from anerf.training.losses import PerRay, active_error
 from anerf.training.pixels import Pixels, Step
 from anerf.training.surface.model import Captured, Hits, SurfaceModel, following
 from anerf.training.surface.occlusions import Occlusions
@@ -28,6 +29,8 @@ _SHARP_CELL = 1.2  # Pixels. A wider cell rounds an edge, and would shift the su
 _HITS_PER_PAIR = 4
 _FAR_CELLS = 4.0  # From its hit to a far jittered sample. A near one lies about a cell away.
 _JITTERS, _JITTER_STRIDE = 1 << 16, 40503  # They are drawn once, and each step takes its own stretch of them.
+
+Vectors = Float[Tensor, "n 3"]
 
 
 @dataclass(frozen=True)
@@ -94,30 +97,29 @@ class Batches:
         sharpness = min(_SHARP_CELL * scene.pixel_size / model.shape.layout.cell, 1) ** 2
         # Among few views, the noise on one outline would raise a spike that no other sees.
         self._edge_pull = sharpness * max(scene.measured, scene.intricacy) / max(self.scarcity, 1) ** 2
-        jitters = torch.randn(3, _JITTERS + self.source.count, generator=torch.Generator().manual_seed(seed))
+        jitters = torch.randn(6, _JITTERS + self.source.count, generator=torch.Generator().manual_seed(seed))
         self._jitters = jitters.to(device)
         self._pairs = torch.arange(self.source.count // _HITS_PER_PAIR, device=device)
 
     def render(self, step: Step, progress: float) -> Batch:
         model, scales, pixel_size = self.model, self.recipe.scales, self.model.scene.pixel_size
-        pixels, *places = drawn = self.source.draw(step, self.seed)
-        views, positions = torch.cat([part.view for part in drawn]), [part.position for part in drawn]
-        every_ray = self.rig.rays(views, one_after_another(positions), model.calibration.motion())
-        rays, grazing = every_ray.split(len(pixels.view))
+        pixels, *places = self.source.draw(step, self.seed)
+        motion, views = model.calibration.motion(), torch.cat([part.view for part in places])
+        rays = self.rig.rays(pixels.view, pixels.position, motion)
+        grazing = self.rig.rays(views, one_after_another([part.position for part in places]), motion)
 
         field = model.shape()
         count, of_rays, occlusions = len(rays), pixels, None
         if self._splits_pixels and progress >= self.recipe.starts.shape:
             occlusions = Occlusions.find(field, rays, scales.footprint * pixel_size)
             rays, of_rays = occlusions.rays(rays), pixels[occlusions.pixel_of_ray]
-        traced, found = model.trace(field, rays)
+        traced, found = model.trace(field, rays, starts=occlusions.starts if occlusions else None)
         closest, _ = model.trace(field, grazing, -(scales.mask_slack + 1) * pixel_size, _SILHOUETTE_STEP)
         points, grazed = rays.points_at(traced), grazing.points_at(closest)
         paired = self._pairs * _HITS_PER_PAIR + step % _HITS_PER_PAIR
-        starts = points.detach().T.index_select(1, paired).T
-        offsets = self._jittered(field, starts, step)
+        jittered, chord = self._jittered(field, points.detach().T.index_select(1, paired).T, step)
         # One query for all, because each one's backward pass fills a whole grid.
-        queries = [points.detach(), grazed.detach(), *(starts + offset for offset in offsets)]
+        queries = [points.detach(), grazed.detach(), *jittered]
         queries += [occlusions.points] if occlusions else []
         all_values, all_gradients = field(one_after_another(queries))
         sizes = list(map(len, queries))
@@ -133,9 +135,7 @@ class Batches:
         if model.scene.table is not None:
             lit, is_shaded = hits.where(found, model.table_hits(rays)), found | ~(of_rays.coverage > 0)
         usable = is_shaded & (lit.incidence > scales.least_incidence)
-        confidence = self.source.silhouettes.confidence(
-            model.log_mask_misfit.detach().exp(), scales.exact_mask
-        )
+        confidence = self.source.silhouettes.confidence(model.log_mask_misfit.detach(), scales.exact_mask)
         parallax = self._need_of_parallax(confidence, of_rays)
         off, active = self._predicted(field, rays, lit, of_rays, parallax, progress)
         plainness = self.source.plainness.index_select(0, pixels.row[paired]) * found[paired]
@@ -151,7 +151,9 @@ class Batches:
         ambient_weight = 1.0 if parallax is None else 1 + parallax[:count]
         if progress >= self.recipe.starts.paint:
             ambient_weight = ambient_weight * model.scene.by_intricacy(self.recipe.intricate.ambient)
-        noise = model.noise(active.detach().relu() / model.scene.active_level)
+        noise = model.noise(active.detach(), model.scene.active_level)
+        pairs = at_starts, values[0].index_select(0, paired), gradients[2], gradients[3], values[3]
+        *normal_pairs, rise, mean_gradient = _between(*pairs)
 
         gaps = self._gaps(field, grazed, values[1], gradients[1], places)
         outline, background, edges = (
@@ -177,13 +179,8 @@ class Batches:
             if model.pattern is None
             else (noise.detach().mean() / scales.usual_noise).sqrt(),
             scarcity=self.scarcity,
-            normal_pairs=(unit(at_starts), unit(gradients[2])),
-            chords=Chords(
-                offsets[1],
-                values[3] - values[0].index_select(0, paired),
-                (gradients[3] + at_starts) / 2,
-                plainness,
-            ),
+            normal_pairs=(normal_pairs[0], normal_pairs[1]),
+            chords=Chords(chord, rise, mean_gradient, plainness),
             gradients=all_gradients,
             is_read=is_read,
             outline=outline,
@@ -206,8 +203,8 @@ class Batches:
         model = self.model
         if model.pattern is None or not model.scene.has_off:
             return None
-        noisiness = 2 * (model.noise(1.0) / (_CLEAN * self.recipe.scales.usual_noise) - 1)
-        need = ((1 - confidence) * noisiness.clamp(0, 1)).clamp(min=model.scene.intricacy)
+        noise = model.noise(torch.ones_like(confidence), 1.0)
+        need = _need(confidence, noise, self.recipe.scales.usual_noise, model.scene.intricacy)
         is_needed = need.max() > _LEAST_NEED
         return None if need.is_cpu and not is_needed else (need * is_needed).index_select(0, pixels.view)
 
@@ -231,23 +228,21 @@ class Batches:
                 * strength ** (1.5 * (1 - model.scene.measured))  # Matched depth starts at the right dot.
                 * min(self.scarcity, 1) ** 0.5  # The more views, the less the dots leave to it.
             )
-            point = hits.point.detach()
-            if parallax is not None and progress >= self.recipe.starts.paint:
-                # Within a pixel, relief averages its shading out, which would flatten it.
+            slides = parallax if progress >= self.recipe.starts.paint else None
+            if slides is not None:  # Within a pixel, relief averages its shading out, which would flatten it.
                 pull *= model.scene.by_intricacy(self.recipe.intricate.shading)
-                # The texture lies on the surface, so only a slide along that changes it.
-                point = point + parallax[:, None] * perpendicular(hits.point - point, hits.normal.detach())
-            hits = replace(hits, point=point, normal=hits.normal.detach().lerp(hits.normal, min(pull, 1)))
+            point, normal = _held_back(hits.point, hits.normal, slides, min(pull, 1))
+            hits = replace(hits, point=point, normal=normal)
         exposure = model.calibration.exposures().index_select(0, pixels.view)
         captured = Captured(pixels.off / exposure.detach(), pixels.on / exposure.detach())
-        off, active = (exposure * light for light in model.shade(field, rays, hits, captured))
+        off, active = model.shade(field, rays, hits, captured)
         if model.pattern is None:
-            return off, active
-        if parallax is not None:  # A view's own gloss would pass for parallax.
-            off = off * (model.log_sheen(pixels.view, pixels.position) * parallax.any()).exp()
-        return off, active.add(
-            model.stray_light(pixels.view, pixels.position), alpha=model.scene.active_level
-        )
+            return exposure * off, active
+        sheen = None  # A view's own gloss would pass for parallax.
+        if parallax is not None:
+            sheen = model.log_sheen(pixels.view, pixels.position) * parallax.any()
+        stray = model.stray_light(pixels.view, pixels.position)
+        return _exposed(off, active, exposure, sheen, stray, model.scene.active_level)
 
     def _gaps(
         self,
@@ -261,19 +256,56 @@ class Batches:
         pixel_size, sizes = self.model.scene.pixel_size, [len(part.view) for part in places]
         blur = max(self.recipe.scales.blur * pixel_size, _GRID_BLUR * field.layout.cell)
         masks = slice(sizes[0])
-        rounded = rounding(field, points[masks], values[masks], unit(gradients.detach()[masks]), blur)
+        rounded = rounding(field, points[masks], values[masks], gradients[masks], blur)
         outline, *others = (following(points, values, gradients) / pixel_size).split(sizes)
         return [outline - rounded / pixel_size, *others]
 
     @torch.no_grad()
-    def _jittered(
-        self, field: DistanceField, points: Float[Tensor, "n 3"], step: Step
-    ) -> list[Float[Tensor, "n 3"]]:
-        """Offsets: near ones smooth the normals, chords the curvature, and far ones keep a distance."""
-        first, cell = self._pairs + step * _JITTER_STRIDE % _JITTERS, field.layout.cell
-        near, far = (self._jitters.index_select(1, first + skip).T for skip in (0, len(points)))
+    def _jittered(self, field: DistanceField, points: Vectors, step: Step) -> tuple[list[Vectors], Vectors]:
+        """Points around these, and chords. Near ones smooth the normals, and far ones keep a distance."""
+        jitters = self._jitters.index_select(1, self._pairs + step * _JITTER_STRIDE % _JITTERS).T
         chord = self.recipe.scales.chord * self.model.scene.pixel_size
-        return [cell * near, chord * perpendicular(far, unit(field(points)[1])), _FAR_CELLS * cell * far]
+        return _around(points, field(points)[1], jitters, field.layout.cell, chord)
+
+
+@fused
+def _around(
+    points: Vectors, gradients: Vectors, jitters: Float[Tensor, "n 6"], cell: float, length: float
+) -> tuple[list[Vectors], Vectors]:
+    near, far = jitters[:, :3], jitters[:, 3:]
+    chord = length * perpendicular(far, unit(gradients))
+    return [points + cell * near, points + chord, points + _FAR_CELLS * cell * far], chord
+
+
+@fused
+def _between(
+    at_starts: Vectors, start_values: PerRay, at_near: Vectors, at_ends: Vectors, end_values: PerRay
+) -> tuple[Vectors, Vectors, PerRay, Vectors]:
+    """From the field's gradients and values: a pair of normals, and a chord's rise and mean gradient."""
+    return unit(at_starts), unit(at_near), end_values - start_values, (at_starts + at_ends) / 2
+
+
+@fused
+def _need(confidence: PerRay, noise: PerRay, usual_noise: float, intricacy: float) -> PerRay:
+    noisiness = 2 * (noise / (_CLEAN * usual_noise) - 1)
+    return ((1 - confidence) * noisiness.clamp(0, 1)).clamp(min=intricacy)
+
+
+@fused
+def _held_back(
+    point: Vectors, normal: Vectors, slides: PerRay | None, pull: float
+) -> tuple[Vectors, Vectors]:
+    """With only a share of their gradients. The texture lies on the surface, so only a slide changes it."""
+    still, upright = point.detach(), normal.detach()
+    moved = still if slides is None else still + slides[:, None] * perpendicular(point - still, upright)
+    return moved, upright.lerp(normal, pull)
+
+
+@fused
+def _exposed(
+    off: PerRay, active: PerRay, exposure: PerRay, log_sheen: PerRay | None, stray: PerRay, level: float
+) -> tuple[PerRay, PerRay]:
+    return exposure * (off if log_sheen is None else off * log_sheen.exp()), exposure * active + level * stray
 
 
 def _mixed(

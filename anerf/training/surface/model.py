@@ -6,9 +6,10 @@ on  = off + (pattern(project(x)) × reflectance(x, n, view, light) × unshadowed
 Training and rendering both go through `shade`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import add
 
 import numpy as np
 import torch
@@ -20,22 +21,26 @@ from anerf.fields.distance import DistanceField, DistancePyramid
 from anerf.fields.features import FeatureGrid
 from anerf.fields.grid import GridLayout
 from anerf.geometry.camera import Camera, Intrinsics
-from anerf.geometry.rays import Rays, distance_to_plane
+from anerf.geometry.rays import Rays, distance_down, distance_to_plane
 from anerf.geometry.vectors import constant, dot, side_by_side, unit
 from anerf.kernels import Backend
+from anerf.kernels.fusing import fused
 from anerf.kernels.trace import SHORTEST_STEP
 from anerf.light.pattern import SplinePattern
 from anerf.light.reflectance import Reflectance
 from anerf.light.stray import NoiseLevel, StrayLight
-from anerf.rendering.calibration import Calibration
+from anerf.rendering.calibration import Calibration, Mount
 from anerf.rendering.model import Model, Rendering
 from anerf.rendering.scene import Scene
+from anerf.training.losses import PerRay
 from anerf.training.surface.settings import SurfaceShape
 
 _FEATURES_PER_HEAD = 2
 _LEAST_SLOPE = 0.25  # Caps how far a grazing hit slides when the field changes.
 _DARK = 0.1  # Of the ambient level. Darker pixels say little about the surface's texture.
 _SHADOW = 0.4  # Of the direct light. A pixel that lacks less is in no shadow, and is spared the test.
+
+Factors = tuple[PerRay, PerRay, PerRay, PerRay]  # Of one emitter: falloff, gain, pattern and bounce.
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Hits:
     def first(self, count: int) -> "Hits":
         return type(self)(*(part[:count] for part in vars(self).values()))
 
+    @fused
     def where(self, chosen: Bool[Tensor, "n"], others: "Hits") -> "Hits":
         pairs = zip(vars(self).values(), vars(others).values(), strict=True)
         return type(self)(
@@ -63,6 +69,7 @@ class Captured:
     on: Float[Tensor, "n"]
 
 
+@fused
 def differentiable_hits(
     rays: Rays,
     traced: Float[Tensor, "n"],
@@ -86,7 +93,7 @@ def following(
     points: Float[Tensor, "n 3"], values: Float[Tensor, "n"], gradients: Float[Tensor, "n 3"]
 ) -> Float[Tensor, "n"]:
     """The field's `values`, made differentiable in the `points` at which they were read."""
-    return values + dot(gradients.detach(), points - points.detach()) if points.requires_grad else values
+    return values + dot(gradients.detach(), points - points.detach())
 
 
 class SurfaceModel(Model):
@@ -132,21 +139,16 @@ class SurfaceModel(Model):
         self, field: DistanceField, rays: Rays, hits: Hits, captured: Captured | None = None
     ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
         """The off image, and what the projector adds to it."""
-        features = self.features(hits.point)
-        ambient = self.ambient(features[:, :_FEATURES_PER_HEAD], hits.normal, rays.directions.detach())
-        texture = torch.zeros_like(ambient)
+        of_room, of_projector = (part.T for part in self.features(hits.point).T.split(_FEATURES_PER_HEAD))
+        scene, texture = self.scene, None
+        ambient = self.ambient(of_room, hits.normal, rays.directions.detach())
         if self.log_texture is not None:  # Learned from on images alone, it would pass for parallax.
-            texture = self.log_texture(hits.point if self.scene.has_off else hits.point.detach())[:, 0]
-        off = self.scene.ambient_level * ambient * texture.exp()
+            texture = self.log_texture(hits.point if scene.has_off else hits.point.detach()).squeeze(1)
+        off, material, added = _under_room_light(
+            ambient, texture, of_projector, captured, scene.ambient_level, scene.has_off
+        )
         if self.pattern is None:
             return off, torch.zeros_like(off)
-
-        texture = texture.detach()
-        if captured is not None and self.scene.has_off:
-            dark = _DARK * self.scene.ambient_level
-            texture = texture + ((captured.off.relu() + dark) / (off.detach() + dark)).log()
-        material = side_by_side([features[:, _FEATURES_PER_HEAD:], texture])
-        added = None if captured is None else captured.on - (captured.off if self.scene.has_off else off)
         return off, self._projected(field, rays, hits, material, added)
 
     def _projected(
@@ -158,23 +160,17 @@ class SurfaceModel(Model):
         added: Float[Tensor, "n"] | None,
     ) -> Float[Tensor, "n"]:
         """The light of every emitter. `added` is as much of it as was captured."""
-        ways, directs, bounces = [], [], []
         level = self.scene.active_level * self.scene.camera_distance**2 / len(self.patterns)
+        point, to_camera, ways, factors = hits.point.detach(), -rays.directions.detach(), [], []
         for emitter, own in enumerate(rays.from_each_emitter()):
-            to_light = own.light_positions - hits.point.detach()
-            falloff = level / dot(to_light, to_light)
-            ways.append(unit(to_light))
-            gain, bounce = self.reflectance(material, hits.normal, ways[-1], -rays.directions.detach())
-            directs.append(falloff * gain * self.pattern_seen(own, hits, emitter))
-            bounces.append(falloff * bounce)
-        light = reduce(torch.add, bounces)
+            to_light, falloff = _towards(own.light_positions, point, level)
+            gain, bounce = self.reflectance(material, hits.normal, to_light, to_camera)
+            ways.append(to_light)
+            factors.append((falloff, gain, self.pattern_seen(own, hits, emitter), bounce))
         with torch.no_grad():
-            missing = torch.inf if added is None else reduce(torch.add, directs, light) - added
-        for to_light, direct in zip(ways, directs, strict=True):
-            with torch.no_grad():
-                is_shadowed = field.is_hidden(hits.point, hits.normal, to_light, missing > _SHADOW * direct)
-            light = light + direct * ~is_shadowed
-        return light
+            pairs = zip(ways, _may_be_shadowed(factors, added), strict=True)
+            shadows = [field.is_hidden(point, hits.normal, to_light, asked) for to_light, asked in pairs]
+        return _light(factors, shadows)
 
     def pattern_seen(self, rays: Rays, hits: Hits, emitter: int = 0) -> Float[Tensor, "n"]:
         return self.pattern_at(rays, hits.distance, emitter)
@@ -182,8 +178,8 @@ class SurfaceModel(Model):
     def pattern_at(
         self, rays: Rays, distances: Float[Tensor, "n *samples"], emitter: int = 0
     ) -> Float[Tensor, "n *samples"]:
-        scale, offset = self.calibration.pattern_alignment(self.shape.inflation, emitter)
-        return self.patterns[emitter](rays.seen_from_projector(distances) * scale + offset)
+        mount = self.calibration.mount(emitter)
+        return self.patterns[emitter](_aligned(rays, distances, mount=mount, inflation=self.shape.inflation))
 
     def hits(
         self,
@@ -198,20 +194,26 @@ class SurfaceModel(Model):
         return differentiable_hits(rays, traced, points, values, gradients)
 
     def trace(
-        self, field: DistanceField, rays: Rays, level: float = 0.0, shortest_step: float = SHORTEST_STEP
-    ) -> tuple[Float[Tensor, "n"], Bool[Tensor, "n"]]:
+        self,
+        field: DistanceField,
+        rays: Rays,
+        level: float = 0.0,
+        shortest_step: float = SHORTEST_STEP,
+        starts: PerRay | None = None,
+    ) -> tuple[PerRay, Bool[Tensor, "n"]]:
         """As `DistanceField.trace`, but rays end at the table: below it the field means nothing."""
-        traced, found = field.trace(rays.origins, rays.directions, level, shortest_step)
-        if self.scene.table is None:
-            return traced, found
-        to_table = distance_to_plane(rays, self.scene.table).detach()
-        return traced.minimum(to_table), found & (traced < to_table)
+        with torch.no_grad():
+            origins = rays.origins if starts is None else rays.points_at(starts)
+            traced, found = field.trace(origins, rays.directions, level, shortest_step)
+            traced = traced if starts is None else traced + starts
+            if self.scene.table is None:
+                return traced, found
+            to_table = distance_to_plane(rays, self.scene.table)
+            return traced.minimum(to_table), found & (traced < to_table)
 
     def table_hits(self, rays: Rays) -> Hits:
         assert self.scene.table is not None
-        normal = constant(self.scene.table[:3], rays.origins).expand(len(rays), 3)
-        distance = distance_to_plane(rays, self.scene.table)
-        return Hits(distance, rays.points_at(distance), normal, -dot(rays.directions.detach(), normal))
+        return _on_plane(rays, plane=constant(self.scene.table, rays.origins))
 
     def renderer(self) -> Callable[[Rays], Rendering]:
         field = self.shape()
@@ -251,7 +253,7 @@ class SurfaceModel(Model):
 
     @torch.no_grad()
     def pattern_image(self, lens: Intrinsics, emitter: int = 0) -> Float[np.ndarray, "height width"]:
-        scale, offset = self.calibration.pattern_alignment(self.shape.inflation, emitter)
+        scale, offset = self.calibration.mount(emitter).alignment(self.shape.inflation)
         fx, fy, (x, y) = lens.fx / float(scale), lens.fy / float(scale), offset.tolist()
         return super().pattern_image(
             replace(lens, fx=fx, fy=fy, cx=lens.cx - fx * x, cy=lens.cy - fy * y), emitter
@@ -260,3 +262,59 @@ class SurfaceModel(Model):
     def calibrated(self, name: str | None, camera: Camera, projector: Camera) -> tuple[Camera, Camera]:
         view = None if name is None else self.scene.view_names.index(name)
         return self.calibration.refined(view, camera, projector)
+
+
+@fused
+def _under_room_light(
+    ambient: PerRay,
+    texture: PerRay | None,
+    features: Float[Tensor, "n features"],
+    captured: Captured | None,
+    level: float,
+    has_off: bool,
+) -> tuple[PerRay, Float[Tensor, "n features+1"], PerRay | None]:
+    """The off image; the material as the projector lights it; and how much of that light was captured."""
+    off = level * ambient if texture is None else level * ambient * texture.exp()
+    texture = torch.zeros_like(off) if texture is None else texture.detach()
+    if captured is not None and has_off:
+        texture = texture + ((captured.off.relu() + _DARK * level) / (off.detach() + _DARK * level)).log()
+    added = None if captured is None else (captured.on - (captured.off if has_off else off)).detach()
+    return off, side_by_side([features, texture]), added
+
+
+@fused
+def _towards(
+    lights: Float[Tensor, "n 3"], points: Float[Tensor, "n 3"], level: float
+) -> tuple[Float[Tensor, "n 3"], PerRay]:
+    """The way to each light, and how much of it arrives."""
+    return unit(lights - points), level / dot(lights - points, lights - points)
+
+
+@fused
+def _aligned(
+    rays: Rays, distances: Float[Tensor, "n *samples"], *, mount: Mount, inflation: Float[Tensor, ""]
+) -> Float[Tensor, "n *samples 2"]:
+    scale, offset = mount.alignment(inflation)
+    return rays.seen_from_projector(distances) * scale + offset
+
+
+@fused
+def _light(emitters: Sequence[Factors], shadows: Sequence[Bool[Tensor, "n"] | None]) -> PerRay:
+    parts = (
+        falloff * (gain * pattern * (1 if is_shadowed is None else ~is_shadowed) + bounce)
+        for (falloff, gain, pattern, bounce), is_shadowed in zip(emitters, shadows, strict=True)
+    )
+    return reduce(add, parts)
+
+
+@fused
+def _may_be_shadowed(emitters: Sequence[Factors], added: PerRay | None) -> list[Bool[Tensor, "n"]]:
+    missing = torch.inf if added is None else _light(emitters, [None] * len(emitters)) - added
+    return [_SHADOW * falloff * gain * pattern < missing for falloff, gain, pattern, _ in emitters]
+
+
+@fused
+def _on_plane(rays: Rays, *, plane: Float[Tensor, "4"]) -> Hits:
+    distance = distance_down(rays.origins, rays.directions, plane=plane)
+    normal = torch.zeros_like(rays.origins) + plane[:3]
+    return Hits(distance, rays.points_at(distance), normal, -dot(rays.directions.detach(), normal))

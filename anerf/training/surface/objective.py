@@ -1,9 +1,11 @@
 """When each part of the signed-distance model learns, and how fast."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
+from anerf.capture.projector import rides_on_camera
 from anerf.capture.types import View
 from anerf.training.objective import Loss, ParameterGroup, SumOfLosses
 from anerf.training.pixels import Step
@@ -17,8 +19,6 @@ from anerf.training.surface.settings import SurfaceRecipe
 
 _STEPS_PER_RIG = 2  # The rig has few unknowns, and their gradient is a sixth of a step's work.
 _STEPS_TO_A_PATTERN = 10  # Before them, the images would be matched against noise.
-_USUAL_STEPS_TO_COVER = 140  # To draw as many rays as the object has pixels.
-_MOST_FOR_PIXELS = 3  # Times the updates. By then noise is no longer most of the error.
 _STEPS_PER_FENCE = 20
 _SHAPE_BETAS = 0.75, 0.99  # A cell meets a ray only now and then, and more momentum would carry it too far.
 _RATE_BY_CELL = 0.7  # Finer levels are noisier, so a level's rate goes as this power of its cell.
@@ -53,13 +53,14 @@ class SurfaceObjective(SumOfLosses[Batch]):
         model, recipe = self.model, self.recipe
         stride = recipe.rates.shape * model.shape.layout.cell**_RATE_BY_CELL / model.scene.pixel_size
         moving = (self.convergence.movement / (recipe.scales.at_rest * stride + 1e-9)) ** 2
-        unread = min(self.batches.source.steps_to_cover / _USUAL_STEPS_TO_COVER, _MOST_FOR_PIXELS)
-        return min(max(moving, unread, 1), recipe.most_effort)
+        return min(max(moving, self.batches.source.least_effort), recipe.most_effort)
 
     def parameter_groups(self) -> list[ParameterGroup]:
         model, rates, starts, refine = self.model, self.recipe.rates, self.recipe.starts, self.recipe.refine
         pixel, rig, decayed = model.scene.pixel_size, model.calibration, self.recipe.decay.rate
         cell = model.shape.layout.cell
+        if not rides_on_camera(model.scene.cameras, model.scene.projectors):  # Both would move it.
+            refine = replace(refine, poses=False, projector=False)
         parts = [
             (model.features.parameters(), rates.features, 0.0, 1),
             ([*model.ambient.parameters(), *model.reflectance.parameters()], rates.networks, 0.0, 1),

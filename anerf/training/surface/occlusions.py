@@ -16,10 +16,12 @@ from torch.special import ndtr
 
 from anerf.fields.distance import DistanceField
 from anerf.geometry.rays import Rays
-from anerf.geometry.vectors import dot, perpendicular, unit, worth_computing
+from anerf.geometry.vectors import dot, perpendicular, side_by_side, unit, worth_computing
+from anerf.kernels.fusing import fused
 
 _REACH = 2.2  # Standard deviations of the footprint. An edge that is farther off covers under 2% of it.
 _LEAST_SLOPE = 0.2
+_RUN_UP = 1.5  # Cells. It takes three steps to find a minimum.
 
 
 @dataclass(frozen=True)
@@ -32,30 +34,28 @@ class Occlusions:
     widths: Float[Tensor, "m"]  # The field's change across one standard deviation.
     pixel_of_ray: Int[Tensor, "n+m"]
     shifts: Float[Tensor, "n+m 3"]  # From each pixel's centre to its part's centroid.
+    starts: Float[Tensor, "n+m"]  # How far each ray is sure to go.
 
     @classmethod
     @torch.no_grad()
     def find(cls, field: DistanceField, rays: Rays, blur: float) -> Self:
         """`blur` is the footprint's standard deviation, in normalised units."""
-        distances = field.first_graze(rays.origins, rays.directions, 2 * blur)
+        # Far from any surface, there is no edge to find. The rays of a pixel's parts start there too.
+        starts = field.trace(rays.origins, rays.directions, 2 * blur)[0] - _RUN_UP * field.layout.cell
+        origins = rays.points_at(starts)
+        distances = field.first_graze(origins, rays.directions, 2 * blur)
         grazing = worth_computing(distances > 0)
-        directions = rays.directions[grazing]
-        points = torch.addcmul(rays.origins[grazing], directions, distances[grazing, None])
-        values, slopes = field(points)
-        slopes = perpendicular(slopes, directions)
-        # The field is flat in the middle of a thin wall, which so counts as far from any edge.
-        widths = blur * (dot(slopes, slopes) + _LEAST_SLOPE**2).sqrt()
-        is_cut = (values.abs() < _REACH * widths) & (distances[grazing] > 0)
+        passing = side_by_side([origins, rays.directions, distances]).T.index_select(1, grazing)
+        origins, directions, distances = passing[:3].T, passing[3:6].T, passing[6]
+        points = torch.addcmul(origins, directions, distances[:, None])
+        is_cut, parts = _cut(points, *field(points), directions, distances, blur)
         near = worth_computing(is_cut)
-        straddling, is_cut = grazing[near], is_cut[near]
-        gaps, outwards = values[near] / widths[near] * is_cut, unit(slopes[near])
-
-        moments, covered = is_cut * blur * (-gaps * gaps / 2).exp() / math.sqrt(2 * math.pi), ndtr(-gaps)
-        shifts = points.new_zeros(3, len(rays) + len(near)).T
-        shifts[straddling] = -(moments / covered)[:, None] * outwards
-        shifts[len(rays) :] = (moments / (1 - covered))[:, None] * outwards
+        straddling, parts = grazing[near], parts.T.index_select(1, near)
+        points, inwards, outwards, widths = parts.split(3)
+        shifts = torch.cat([points.new_zeros(3, len(rays)).index_copy_(1, straddling, inwards), outwards], 1)
         pixel_of_ray = torch.cat([torch.arange(len(rays), device=near.device), straddling])
-        return cls(straddling, points[near], is_cut, widths[near], pixel_of_ray, shifts)
+        starts = starts.index_select(0, pixel_of_ray)
+        return cls(straddling, points.T, is_cut[near], widths[0], pixel_of_ray, shifts.T, starts)
 
     def rays(self, of_pixels: Rays) -> Rays:
         rays = of_pixels[self.pixel_of_ray]
@@ -76,3 +76,23 @@ class Occlusions:
     ) -> Shaped[Tensor, "n"]:
         chosen = straddling.where(self.is_cut, self.sides(of_rays)[0])
         return of_rays[: len(of_rays) - len(straddling)].index_copy(0, self.straddling, chosen)
+
+
+@fused
+def _cut(
+    points: Float[Tensor, "m 3"],
+    values: Float[Tensor, "m"],
+    slopes: Float[Tensor, "m 3"],
+    directions: Float[Tensor, "m 3"],
+    distances: Float[Tensor, "m"],
+    blur: float,
+) -> tuple[Bool[Tensor, "m"], Float[Tensor, "m 10"]]:
+    """Whether each grazing ray is; and its point, the shifts to its two centroids, and its width."""
+    slopes = perpendicular(slopes, directions)
+    # The field is flat in the middle of a thin wall, which so counts as far from any edge.
+    widths = blur * (dot(slopes, slopes) + _LEAST_SLOPE**2).sqrt()
+    is_cut = (values.abs() < _REACH * widths) & (distances > 0)
+    gaps = values / widths * is_cut
+    moments = (is_cut * blur * (-gaps * gaps / 2).exp() / math.sqrt(2 * math.pi))[:, None] * unit(slopes)
+    covered = ndtr(-gaps)[:, None]
+    return is_cut, side_by_side([points, -moments / covered, moments / (1 - covered), widths])

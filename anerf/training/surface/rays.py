@@ -25,6 +25,9 @@ _RIM = 1.5
 _TABLE_MARGIN = 10.0  # Pixels of table around the object.
 _SILHOUETTE_SHARES = 1 / 12, 1 / 32, 1 / 16  # For each ray at the object: outline, background and edges.
 _USUAL_OUTLINE = 0.025  # Points on the outline of a compact object, for each of its pixels.
+_USUAL_STEPS_TO_COVER = 140  # To draw as many rays as the object has pixels.
+_MOST_FOR_PIXELS = 3  # Times the rays of a run. By then noise is no longer most of the error.
+_MOST_UPDATES_FOR_PIXELS = 2
 _EVENING = 0.5  # At 1, all parts of a measured surface would get equal rays, however few pixels show them.
 _PATCH, _RAREST = 4, 30  # Pixels across a part whose pixels are counted; times rarer than the usual part.
 
@@ -32,7 +35,6 @@ _PATCH, _RAREST = 4, 30  # Pixels across a part whose pixels are counted; times 
 class RaySource:
     def __init__(self, imagers: Sequence[View], model: SurfaceModel, rig: Rig, recipe: SurfaceRecipe) -> None:
         scene, device = model.scene, model.log_mask_misfit.device
-        self.count = round(recipe.rays * scene.by_intricacy(recipe.intricate.rays))
         self.silhouettes = Silhouettes(imagers, scene, device)
         # One imager leaves the pattern's offset nearly free, and a band of table, of known depth, fixes it.
         margin = -_RIM if scene.table is None else _RIM if scene.right_cameras else _TABLE_MARGIN
@@ -43,7 +45,11 @@ class RaySource:
         ]
         self.pixels = PixelTable.of_views(imagers, chosen, device)
         require(len(self.pixels), "the object is too small in the images: lower data.downscale")
-        self.steps_to_cover = len(self.pixels) / self.count
+        rays = recipe.rays * scene.by_intricacy(recipe.intricate.rays)
+        unread = min(len(self.pixels) / rays / _USUAL_STEPS_TO_COVER, _MOST_FOR_PIXELS)
+        # A larger batch is cheaper than another update, but digs a hollow no further.
+        self.least_effort = min(max(unread, 1), _MOST_UPDATES_FOR_PIXELS)
+        self.count = round(rays * max(unread / self.least_effort, 1))
         parts = list(zip(imagers, chosen, strict=True))
         contrast = np.concatenate(each(lambda part: _relief(*part, scene.ambient_level), parts))
         self.plainness = torch.from_numpy(1 / (1 + (contrast / recipe.scales.relief) ** 2)).to(device)

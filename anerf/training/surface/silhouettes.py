@@ -17,8 +17,10 @@ from anerf.capture.outlines import outline_distance, outline_points
 from anerf.capture.types import View
 from anerf.fields.distance import DistanceField
 from anerf.geometry.images import each, image_gradient
-from anerf.geometry.vectors import TETRAHEDRON, constant, one_after_another
+from anerf.geometry.vectors import TETRAHEDRON, constant, unit
+from anerf.kernels.fusing import fused
 from anerf.rendering.scene import Scene
+from anerf.training.losses import PerRay
 from anerf.training.pixels import PixelTable
 
 Image = Float[np.ndarray, "height width"]
@@ -59,13 +61,17 @@ class Silhouettes:
             [np.inf if view.mask is None else float(bias) for view in views], device=device
         )
 
-    def confidence(self, misfit: Float[Tensor, "imagers"], exact: float) -> Float[Tensor, "imagers"]:
-        """In each imager's mask, from 0 to 1, by its `misfit` to the surface and its bias, in pixels.
+    def confidence(self, log_misfit: Float[Tensor, "imagers"], exact: float) -> Float[Tensor, "imagers"]:
+        """In each imager's mask, from 0 to 1, by its misfit to the surface and its bias, in pixels.
 
         A mask's errors run along its outline and do not average out, so this falls faster than a variance.
         """
-        squared = misfit.square() + self._biases.square()
-        return 1 / (1 + (squared / exact**2).square())
+        return _confidence(log_misfit, self._biases, exact)
+
+
+@fused
+def _confidence(log_misfit: PerRay, bias: PerRay, exact: float) -> PerRay:
+    return 1 / (1 + (((2 * log_misfit).exp() + bias.square()) / exact**2).square())
 
 
 @torch.no_grad()
@@ -73,7 +79,7 @@ def rounding(
     field: DistanceField,
     points: Float[Tensor, "n 3"],
     values: Float[Tensor, "n"],
-    normals: Float[Tensor, "n 3"],
+    gradients: Float[Tensor, "n 3"],
     blur: float,
 ) -> Float[Tensor, "n"]:
     """How far inside a sharp edge a copy of it lies that is blurred by `blur`.
@@ -82,10 +88,20 @@ def rounding(
     would grow until its rounded edges did. A gentle curve loses nothing, and nor does a twig, which is as
     curved as an edge but has no depth behind it.
     """
-    around = [points + corner for corner in blur * constant(TETRAHEDRON, points)]
-    probes = [*around, points - _BEHIND * blur * normals]
-    rises = field(one_after_another(probes))[0].view(len(probes), len(points)) - values
-    bulge, depth = rises[:-1].mean(0), -rises[-1]
+    probes = _probes(points, gradients, blur, corners=constant(TETRAHEDRON, points))
+    return _bulge(field(probes.permute(1, 2, 0).flatten(1).T)[0].view(5, len(points)).T, values, blur)
+
+
+@fused
+def _probes(points: Tensor, gradients: Tensor, blur: float, *, corners: Tensor) -> Float[Tensor, "n 3 5"]:
+    """Four around each point, and one behind it."""
+    behind = points - _BEHIND * blur * unit(gradients)
+    return torch.cat([points[..., None] + blur * corners.T, behind[..., None]], 2)
+
+
+@fused
+def _bulge(at_probes: Float[Tensor, "n 5"], values: PerRay, blur: float) -> PerRay:
+    bulge, depth = at_probes[:, :4].sum(1) / 4 - values, values - at_probes[:, 4]
     is_sharp, is_solid = bulge / (_SHARP * blur), depth / (_DEPTH_BEHIND_EDGE * _BEHIND * blur)
     return bulge * is_sharp.clamp(0, 1) * is_solid.clamp(0, 1).square()
 
