@@ -2,10 +2,10 @@
 
 from itertools import product
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.ndimage import map_coordinates
-from skimage.metrics import structural_similarity
 
 from anerf.errors import require
 from anerf.evaluation.raycasting import MeshScene
@@ -30,15 +30,19 @@ def ssim(captured: Image, rendered: Image, mask: Mask | None = None) -> float:
     require(min(captured.shape) > 2 * SSIM_RADIUS, "SSIM needs 11 pixels each way: lower data.downscale")
     reach = 2 * SSIM_RADIUS  # Pixels further than this from the mask cannot change its mean.
     box = tuple(slice(max(at.min() - reach, 0), at.max() + reach + 1) for at in inside.nonzero())
-    mean, similarity = structural_similarity(
-        captured[box].astype(float),
-        rendered[box].astype(float),
-        data_range=1.0,
-        gaussian_weights=True,
-        use_sample_covariance=False,
-        full=True,
+    first, second = captured[box].astype(float), rendered[box].astype(float)
+
+    def local(image: Image) -> Image:  # scikit-image gives the same, several times more slowly.
+        return cv2.GaussianBlur(image, (2 * SSIM_RADIUS + 1,) * 2, 1.5, borderType=cv2.BORDER_REFLECT)
+
+    means = local(first), local(second)
+    crossed, squares = means[0] * means[1], means[0] ** 2 + means[1] ** 2
+    covariance, variances = local(first * second) - crossed, local(first**2 + second**2) - squares
+    similarity = (
+        (2 * crossed + 0.01**2) * (2 * covariance + 0.03**2) / ((squares + 0.01**2) * (variances + 0.03**2))
     )
-    return float(mean if mask is None else similarity[inside[box]].mean())
+    whole = np.s_[SSIM_RADIUS:-SSIM_RADIUS]
+    return float((similarity[whole, whole] if mask is None else similarity[inside[box]]).mean())
 
 
 def depth_errors(depth: Image, camera: Camera, truth: MeshScene) -> dict[str, float | None]:

@@ -28,7 +28,7 @@ class GridLayout:
         return cls(tuple(shape.tolist()), cell)
 
     def to_cells(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
-        return points / self.cell + constant([(size - 1) / 2 for size in self.shape], points)
+        return (points / self.cell).add_(constant([(size - 1) / 2 for size in self.shape], points))
 
     def world_bounds(self, frame: Bounds) -> Bounds:
         return Bounds(frame.centre, np.array(self.shape) * self.cell / 2 * frame.scale)

@@ -11,9 +11,9 @@ from scipy.ndimage import binary_erosion, map_coordinates
 
 from anerf.geometry.bounds import Bounds
 from anerf.geometry.camera import Camera
-from anerf.geometry.images import depth_from, plane_image
+from anerf.geometry.images import depth_from, plane_image, summed
 from anerf.geometry.planes import Plane, heights
-from anerf.geometry.voxels import Volume, distance_from_occupancy
+from anerf.geometry.voxels import Volume, distance_from_occupancy, resampled
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,12 @@ class Solid:
 
     def signed_distance(self, bounds: Bounds, shape: Sequence[int]) -> Volume:
         """The same, at the cells of another grid."""
-        return self.distance_at(bounds.cell_centres(shape))
+        shares = np.ix_(*((np.arange(size) + 0.5) / size * 2 - 1 for size in shape))
+        first, reach = self.to_cells(bounds.centre), bounds.half_size / self.cell
+        cells = [(first[axis] + reach[axis] * shares[axis]).astype(np.float32) for axis in range(3)]
+        within = [axis.clip(0, size - 1) for axis, size in zip(cells, self.filled.shape, strict=True)]
+        beyond = np.sqrt(summed((axis - inner) ** 2 for axis, inner in zip(cells, within, strict=True)))
+        return self.cell * (resampled(self._field, within) + beyond)
 
     def nearness(self, camera: Camera) -> Float[np.ndarray, "height width"]:
         """A z-buffer of what is above the table: one over the depth, to about a cell, and 0 beside it."""

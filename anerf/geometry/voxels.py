@@ -71,6 +71,15 @@ def look_up(image: Float[np.ndarray, "height width"], u: Volume, v: Volume, inte
     return np.hstack([cv2.remap(image, columns[s], rows[s], interpolation) for s in strips]).reshape(u.shape)
 
 
+def resampled(volume: Volume, cells: Sequence[Volume]) -> Volume:
+    """Linearly, at a grid of places that are given for each axis, as `np.ix_` shapes them."""
+    for axis, places in enumerate(cells):
+        below = np.floor(places)
+        first, second = (volume.take(below.astype(int).ravel() + step, axis, mode="clip") for step in (0, 1))
+        volume = first + (places - below) * (second - first)
+    return volume
+
+
 def distance_from_occupancy(solid: Bool[np.ndarray, "x y z"]) -> Volume:
     """Signed distance in cells, with the staircase smoothed away."""
     with ThreadPoolExecutor(2) as pool:

@@ -34,7 +34,7 @@ class Pixels:
     row: Int[Tensor, "n"]  # In the table that they were drawn from.
 
     def __getitem__(self, index: Int[Tensor, "m"]) -> "Pixels":
-        return Pixels(*(part.index_select(0, index) for part in vars(self).values()))
+        return Pixels(*(part.t().index_select(-1, index).t() for part in vars(self).values()))
 
 
 class PixelTable:
@@ -51,7 +51,9 @@ class PixelTable:
         chosen = [c if view.valid is None else c & view.valid for view, c in zip(views, chosen, strict=True)]
         ends = np.cumsum([0, *(np.count_nonzero(pixels) for pixels in chosen)])
         table = np.empty((ends[-1], 7), np.float32)
-        for index, (view, pixels) in enumerate(zip(views, chosen, strict=True)):
+
+        def fill(index: int) -> None:
+            view, pixels = views[index], chosen[index]
             places = np.flatnonzero(pixels)
             row, column = np.divmod(places, pixels.shape[1])
             images = view.on, view.off, view.saturated, view.mask
@@ -63,6 +65,8 @@ class PixelTable:
             )
             for position, value in enumerate(values):
                 table[ends[index] : ends[index + 1], position] = value
+
+        each(fill, range(len(views)))
         return cls(table, device)
 
     @classmethod

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
+from skimage.metrics import structural_similarity
 
 from anerf.errors import AnerfError
 from anerf.evaluation.images import depth_errors, pattern_correlation, psnr, ssim
@@ -22,7 +23,8 @@ def test_ssim():
     assert ssim(grey, 2 * grey) == pytest.approx((2 * 0.2 * 0.4 + 1e-4) / (0.2**2 + 0.4**2 + 1e-4))
     spoilt = np.where(np.arange(64) < 30, NOISE, 0.5)
     assert ssim(NOISE, spoilt, LEFT) == pytest.approx(1)
-    assert ssim(NOISE, spoilt) < 0.6
+    usual = {"data_range": 1.0, "gaussian_weights": True, "use_sample_covariance": False}
+    assert ssim(NOISE, spoilt) == pytest.approx(structural_similarity(NOISE, spoilt, **usual), abs=1e-5)
 
 
 def test_images_that_cannot_be_compared():

@@ -18,6 +18,7 @@ import imagecodecs
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from anerf.capture.parallel import ahead
 from anerf.capture.quiet import quiet_decoders
 from anerf.errors import AnerfError, first_few, require
 from anerf.geometry.camera import Intrinsics
@@ -68,16 +69,22 @@ class Playback:
         topics = list(self._imagers.values())
         count = self._bag.topics[topics[0]].msgcount
         stride = int(count / max(_SAMPLES, 2e-9 * self._bag.duration))  # At least twice a second.
-        number = -1
-        for number, (moment, twins) in enumerate(self._twins(topics)):
-            if stride < 4 or number % stride < 2:
-                images = [self._pixels(twins[topic], topic) for topic in topics]
-                require(
-                    all(image.shape == (self.lens.height, self.lens.width) for image in images),
-                    f"the images of {self._path} are not the size of its camera_info: record them unscaled",
-                )
-                yield moment, np.stack(images)
-        require(number >= 0, f"the imagers of {self._path} share no time stamp: give data.right=false")
+        taken = (both for number, both in enumerate(self._twins(topics)) if stride < 4 or number % stride < 2)
+
+        def decoded(both: tuple[float, dict[str, Any]]) -> tuple[float, Frame]:
+            images = [self._pixels(both[1][topic], topic) for topic in topics]
+            require(
+                all(image.shape == (self.lens.height, self.lens.width) for image in images),
+                f"the images of {self._path} are not the size of its camera_info: record them unscaled",
+            )
+            return both[0], np.stack(images)
+
+        frames = ahead(decoded, taken)
+        first = next(frames, None)
+        require(first, f"the imagers of {self._path} share no time stamp: give data.right=false")
+        assert first is not None
+        yield first
+        yield from frames
 
     def _twins(self, topics: Sequence[str]) -> Iterator[tuple[float, dict[str, Any]]]:
         # In the SDK's .db3, a header says only when the frame was written.

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from anerf.capture.config import ReadingConfig
 from anerf.capture.conventions import OURS
 from anerf.capture.images import Sensor
+from anerf.capture.parallel import shown
 from anerf.capture.projector import on_rig
 from anerf.capture.recording.choosing import choose_frames
 from anerf.capture.recording.frames import Frames, fingerprint_of
@@ -50,8 +50,7 @@ def _play(path: Path, config: ReadingConfig) -> Frames:
             f"only the left imager of {path} is there to use: record Infrared 2 as well, or give both "
             "data.markers.size and data.projector.position=[x,y,z], in metres",
         )
-        frames = tqdm(playback.frames(), desc="reading", unit="frame", delay=5)
-        chosen, total = choose_frames(frames, str(path))
+        chosen, total = choose_frames(shown(playback.frames(), "reading"), str(path))
     numbers, times = [each.number for each in chosen], np.array([each.time for each in chosen])
     images = np.empty((len(chosen), *chosen[0].frame.shape), np.uint8)
     for index in reversed(range(len(chosen))):  # So that they are never in memory twice.

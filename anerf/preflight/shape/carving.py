@@ -11,7 +11,6 @@ from scipy.ndimage import (
     gaussian_filter,
     label,
     maximum_filter,
-    zoom,
 )
 
 from anerf.errors import require
@@ -21,7 +20,7 @@ from anerf.geometry.images import summed
 from anerf.geometry.pieces import supported
 from anerf.geometry.planes import heights
 from anerf.geometry.solid import Solid
-from anerf.geometry.voxels import Volume, Voxels, cubic_grid
+from anerf.geometry.voxels import Volume, Voxels, cubic_grid, resampled
 from anerf.preflight.shape.fusion import NOT_FOUND, Fusion, Points
 from anerf.preflight.shape.hull import HALF_DIAGONAL
 
@@ -156,7 +155,10 @@ def uncarved(fusion: Fusion, coarse: Solid) -> Solid:
 
     halved = [size // 2 for size in shape]
     rough = distances(room.cell_centres(halved).reshape(-1, 3)).reshape(halved).astype(np.float32)
-    cells = zoom(rough, np.divide(shape, halved), order=1, mode="nearest", grid_mode=True)
+    places = (
+        (np.arange(n, dtype=np.float32) + 0.5) * half / n - 0.5 for n, half in zip(shape, halved, strict=True)
+    )
+    cells = resampled(rough, np.ix_(*places))
     is_near = np.abs(cells) < 2
     cells[is_near] = distances(grid.centres(is_near))
     require((cells < 0).any(), NOT_FOUND)

@@ -45,8 +45,8 @@ class Occlusions:
         origins = rays.points_at(starts)
         distances = field.first_graze(origins, rays.directions, 2 * blur)
         grazing = worth_computing(distances > 0)
-        passing = side_by_side([origins, rays.directions, distances]).T.index_select(1, grazing)
-        origins, directions, distances = passing[:3].T, passing[3:6].T, passing[6]
+        origins, directions = (part.T.index_select(1, grazing).T for part in (origins, rays.directions))
+        distances = distances.index_select(0, grazing)
         points = torch.addcmul(origins, directions, distances[:, None])
         is_cut, parts = _cut(points, *field(points), directions, distances, blur)
         near = worth_computing(is_cut)
