@@ -118,9 +118,7 @@ def assess(
         unmasked=scene.unmasked,
         open_side=0.0 if scene.table is None else _open_side(mesh, scene.table[:3]),
         left_out=float(np.average(is_left_out, weights=weights)),
-        far_out=float(
-            np.average(uncertainty[kept] > _FAR_OUT * viewer.pixel * stride, weights=weights[kept])
-        ),
+        far_out=float(np.average(unmeasured[kept] > _FAR_OUT * viewer.pixel * stride, weights=weights[kept])),
         too_fat=too_fat,
         error=error / viewer.pixel,
         stride=stride,

@@ -64,7 +64,7 @@ class RunStatistics:
     thinly_seen: float  # The share of the surface that fewer than three views see.
     missing: float  # The share of the typical mask that has no surface near.
     left_out: float  # The share of the seen surface that nothing measured, and that the mesh lacks.
-    far_out: float  # The share of the mesh that is expected to be several pixels out.
+    far_out: float  # The share of the mesh that may be pixels out, for want of a measurement.
     unmasked: float  # The share of the views.
     open_side: float  # The area of a side that the mesh lacks, over its own.
     too_fat: float  # Pixels by which the mesh's silhouettes lie outside the capture's.

@@ -1,6 +1,7 @@
 """What lets a GPU replay an update: it never waits, and its number may be a tensor."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -18,9 +19,10 @@ WAITING = {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}
 class Waits(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.names = []
+        self.names, self.calls = [], 0
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        self.calls += not function.is_view
         if function.overloadpacket.__name__ in WAITING:
             self.names.append(function.overloadpacket.__name__)
         return function(*arguments, **keywords or {})
@@ -61,6 +63,16 @@ def test_a_gpus_batches_give_the_same_gradients_without_waiting(hard_trainer, mo
         found = gradients(trainer, step)
     assert not on_gpu.names
     torch.testing.assert_close(found, expected, rtol=2e-3, atol=5e-6)
+
+
+def test_an_update_of_the_surface_makes_few_calls(new_trainer):
+    """Unfused, it makes over a thousand."""
+    trainer = new_trainer("surface", "model.most_effort=1", steps=20)
+    steps = trainer.run()
+    list(islice(steps, 18))
+    with Waits() as counted:
+        list(steps)
+    assert counted.calls / 2 < 700
 
 
 def late_losses(trainer):
