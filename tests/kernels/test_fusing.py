@@ -60,8 +60,8 @@ def test_any_count_and_layout_gives_the_same_values_and_gradients(count, is_turn
     ("name", "inputs"),
     [
         ("exp", torch.linspace(-80, 88, 999)),
-        ("log", torch.logspace(-36, 36, 999)),
-        ("atan", torch.linspace(-9, 9, 999).sinh()),
+        ("log", torch.cat([torch.logspace(-36, 36, 999), torch.tensor([0, -1])])),
+        ("atan", torch.linspace(-99, 99, 9999).sinh()),
         ("sqrt", torch.logspace(-30, 30, 999)),
     ],
 )
@@ -74,6 +74,41 @@ def test_functions_are_as_exact_as_floats_are_and_keep_a_nan(name, inputs):
     assert_close(found, expected.relu().clamp(max=1e38) + expected, rtol=1e-6, atol=1e-6, equal_nan=True)
 
 
+def test_a_gradient_can_be_differentiated_again():
+    torch.manual_seed(0)
+    ways, weights = torch.randn(20, 3, requires_grad=True), torch.randn(3, requires_grad=True)
+    inner = fused(unit)
+
+    def formula(first, second, scale, *, weights):
+        return dot(inner(first), second * weights).atan() * scale, first > 0
+
+    def outcome(function):
+        values = function(ways, ways, 2.0, weights=weights)[0]
+        (slopes,) = torch.autograd.grad(values.sum(), ways, create_graph=True)
+        return slopes, *torch.autograd.grad(values.mean() + slopes.square().sum(), (ways, weights))
+
+    found = outcome(fused(formula))
+    use_backend("torch")
+    assert_close(found, outcome(formula), rtol=1e-4, atol=1e-4)
+
+
+def test_a_gradient_of_zeros_may_have_no_memory():
+    values = torch.ones(20, requires_grad=True)
+    fused(lambda values: values * values)(values).sgn().backward(torch.ones(20))
+    assert_close(values.grad, torch.zeros(20))
+
+
+def test_truth_values_stay_so():
+    def formula(flags):
+        first, second = flags.unbind(1)
+        return first + second, torch.stack([second, first], 1).unflatten(1, (1, 2)).flatten(1).split(
+            [1, 1], 1
+        )
+
+    flags = torch.arange(40).view(20, 2) % 3 > 0
+    assert_close(fused(formula)(flags), formula(flags))
+
+
 def test_what_follows_nothing_that_learns_needs_no_gradient():
     values = torch.ones(20, requires_grad=True)
     doubled, still = fused(lambda values: (2 * values, values.detach() + 1))(values)
@@ -84,6 +119,8 @@ def test_what_follows_nothing_that_learns_needs_no_gradient():
     ("function", "message"),
     [
         (lambda values, level: values if level > 1 else -values, "cannot branch"),
+        (lambda values, level: values if level == 2 else -values, "compares only"),
+        (lambda values, level: values * (values != 0), "compares only"),
         (lambda values, level: values * torch.ones(1), "as an argument"),
         (lambda values, level: values.sum(0), "first axis"),
     ],

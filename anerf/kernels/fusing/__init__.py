@@ -46,14 +46,15 @@ def fused(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         """And the structure of its results."""
         if sum(prod(shape) for kind, shape in kinds if kind == "shared") > _MOST_SHARED:
             return None
-        formula, results = Formula(kinds), list[Traced]()
+
+        def as_written(leaves: Iterator[Any]) -> tuple[list[Any], Any]:
+            arguments, results = _rebuilt(positional, leaves), list[Any]()
+            keywords = dict(zip(names, _rebuilt(named, leaves), strict=True))
+            return results, _flattened(function(*arguments, **keywords), results)
+
+        formula = Formula(kinds, lambda leaves: as_written(iter(leaves))[0])
         with torch.enable_grad():
-            given = formula.arguments()
-            arguments, keywords = (
-                _rebuilt(positional, given),
-                dict(zip(names, _rebuilt(named, given), strict=True)),
-            )
-            structure = _flattened(function(*arguments, **keywords), results)
+            results, structure = as_written(formula.arguments())
         formula.compile(results)
         return formula, structure
 

@@ -1,15 +1,15 @@
 """A traced function's loops, forward and backward, as one operation of torch's autograd."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import compress
 from math import prod
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from anerf.kernels import cpu
 from anerf.kernels.fusing.loops import LANES, RAYS_IN_A_CHUNK, Place, Storage, loop
@@ -23,7 +23,8 @@ Flags = tuple[bool, ...]
 
 
 class Formula:
-    def __init__(self, kinds: Sequence[Kind]) -> None:
+    def __init__(self, kinds: Sequence[Kind], as_written: Callable[[Sequence[Any]], list[Tensor]]) -> None:
+        self._as_written = as_written
         self.kinds, self._inputs = kinds, [_inputs(kind, place) for place, kind in enumerate(kinds)]
         self.backward, self.are_constant = cache(self._backward), cache(self._are_constant)
 
@@ -46,6 +47,19 @@ class Formula:
 
     def forward(self, count: int, leaves: Sequence[Any]) -> list[Tensor]:
         return self._forward(count, leaves)
+
+    def differentiable_backward(
+        self, leaves: Sequence[Any], needed: Flags, incoming: Sequence[Tensor | None]
+    ) -> list[Tensor | None]:
+        """By torch, for gradients that are differentiated again."""
+        # Views, or a tensor that was passed twice would get its whole gradient twice.
+        leaves = [leaf.view_as(leaf) if asked else leaf for leaf, asked in zip(leaves, needed, strict=True)]
+        pairs = zip(self._as_written(leaves), incoming, strict=True)
+        given = [(result, seed) for result, seed in pairs if seed is not None and result.requires_grad]
+        results, seeds = [result for result, _ in given], [seed for _, seed in given]
+        inputs = list(compress(leaves, needed))
+        found = iter(torch.autograd.grad(results, inputs, seeds, create_graph=True, allow_unused=True))
+        return [next(found) if asked else None for asked in needed]
 
     def _asked(self, needed: Flags) -> list[Scalar]:
         return [node for nodes, asked in zip(self._inputs, needed, strict=True) if asked for node in nodes]
@@ -95,6 +109,8 @@ class _Loop:
             if storage == "number":
                 values += argument, 0
                 continue
+            if argument._is_zerotensor():  # Such as the gradient of `sgn`. It has strides, but no memory.
+                copies.append(argument := torch.zeros(argument.shape, dtype=argument.dtype, device="cpu"))
             if storage == "shared":
                 copies.append(argument := argument.contiguous())
                 row = 0
@@ -126,10 +142,15 @@ class _Fused(torch.autograd.Function):
         return tuple(results)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
         tensors, given = iter(ctx.saved_tensors), tuple([one is not None for one in incoming])
         leaves = [next(tensors) if number is None else number for number in ctx.numbers]
+        if torch.is_grad_enabled():
+            return (
+                None,
+                None,
+                *ctx.formula.differentiable_backward(leaves, ctx.needs_input_grad[2:], incoming),
+            )
         run, reached = ctx.formula.backward(ctx.needs_input_grad[2:], given)
         found = run(ctx.count, leaves + [one for one in incoming if one is not None])
         return None, None, *map(dict(zip(reached, found, strict=True)).get, range(len(leaves)))

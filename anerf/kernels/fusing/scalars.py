@@ -101,11 +101,13 @@ def log(x: Scalar) -> Scalar:
     rest = x * Scalar("two_to_the", -doublings)
     ratio = (rest - 1) / (rest + 1)
     value = doublings * math.log(2) + ratio * _polynomial(ratio * ratio, [2 / k for k in range(1, 11, 2)])
-    return with_slope(select(less(0, x), value, math.nan), x, 1 / x)
+    otherwise = select(Scalar("not_greater", 0, x), -math.inf, math.nan)
+    return with_slope(select(less(0, x), value, otherwise), x, 1 / x)
 
 
 def atan(x: Scalar) -> Scalar:
-    eighth = reduce(lambda tangent, _: tangent / (1 + sqrt(1 + tangent * tangent)), range(3), x)
+    bounded = at_most(at_least(x, -1e18), 1e18)  # So that its square is finite.
+    eighth = reduce(lambda tangent, _: tangent / (1 + sqrt(1 + tangent * tangent)), range(3), bounded)
     value = 8 * eighth * _polynomial(-eighth * eighth, [1 / k for k in range(1, 11, 2)])
     return with_slope(value, x, 1 / (1 + x * x))
 

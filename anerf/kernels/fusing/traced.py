@@ -36,7 +36,6 @@ class Traced:
             values = np.frompyfunc(scalars.detached, 1, 1)(values)
         self.scalars, self.is_truth = np.asarray(values), is_truth
 
-    __add__ = __radd__ = _each(operator.add)
     __mul__ = __rmul__ = __and__ = _each(operator.mul, None)
     __sub__, __rsub__ = _each(operator.sub), _each(lambda x, other: other - x)
     __truediv__, __rtruediv__ = _each(operator.truediv), _each(lambda x, other: other / x)
@@ -53,11 +52,20 @@ class Traced:
     atan, special_ndtr = _each(scalars.atan), _each(scalars.ndtr)
     ones_like, zeros_like = _each(lambda _: scalar(1)), _each(lambda _: scalar(0))
 
+    def __add__(self, other: Any) -> "Traced":
+        are_truths = self.is_truth and isinstance(other, Traced) and other.is_truth
+        return self | other if are_truths else _each(operator.add)(self, other)
+
+    __radd__ = __add__
+
     def __pow__(self, power: int) -> "Traced":
         return self * self ** (power - 1) if range(1, 9).index(power) else self
 
     def __bool__(self) -> bool:
         raise TypeError("a fused function cannot branch on a tensor or a number: use `where`")
+
+    def __eq__(self, other: object) -> bool:  # Python's own would say False for every ray.
+        raise TypeError("a fused function compares only with < and >")
 
     def clamp(self, min: Any = None, max: Any = None) -> "Traced":
         raised = self if min is None else _each(scalars.at_least)(self, min)
@@ -83,19 +91,19 @@ class Traced:
 
     def unflatten(self, dim: int, sizes: Sequence[int]) -> "Traced":
         shape = self.scalars.shape
-        return Traced(self.scalars.reshape(*shape[:dim], *sizes, *shape[dim:][1:]))
+        return Traced(self.scalars.reshape(*shape[:dim], *sizes, *shape[dim:][1:]), self.is_truth)
 
     def flatten(self, start_dim: int) -> "Traced":
-        return Traced(self.scalars.reshape(*self.scalars.shape[:start_dim], -1))
+        return Traced(self.scalars.reshape(*self.scalars.shape[:start_dim], -1), self.is_truth)
 
     def split(self, sizes: Sequence[int], dim: int) -> list["Traced"]:
-        return [Traced(part) for part in np.split(self.scalars, np.cumsum(sizes)[:-1], dim)]
+        return [Traced(part, self.is_truth) for part in np.split(self.scalars, np.cumsum(sizes)[:-1], dim)]
 
     def contiguous(self) -> Self:
         return self
 
     def unbind(self, dim: int) -> list["Traced"]:
-        return [Traced(part) for part in np.moveaxis(self.scalars, dim, 0)]
+        return [Traced(part, self.is_truth) for part in np.moveaxis(self.scalars, dim, 0)]
 
     @property
     def T(self) -> "Traced":
@@ -117,7 +125,6 @@ class Traced:
     def __torch_function__(cls, function: Any, _: Any, arguments: Any = (), keywords: Any = None) -> Any:
         if function in (torch.cat, torch.stack):
             join: Any = np.concatenate if function is torch.cat else np.stack
-            return cls(
-                join([_array(part) for part in arguments[0]], *arguments[1:], *(keywords or {}).values())
-            )
+            joined = join([_array(part) for part in arguments[0]], *arguments[1:], *(keywords or {}).values())
+            return cls(joined, all(part.is_truth for part in arguments[0]))
         return getattr(cls, function.__name__)(*arguments, **keywords or {})
