@@ -3,7 +3,7 @@
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from anerf.fields.mlp import Layers, SmallMlp, network
+from anerf.fields.mlp import Network, SmallMlp, fusable
 from anerf.geometry.vectors import side_by_side
 from anerf.kernels.fusing import fused
 
@@ -23,9 +23,9 @@ class AmbientRadiance(nn.Module):
         directions: Float[Tensor, "n 3"],
     ) -> Float[Tensor, "n"]:
         """Radiance relative to the capture's mean."""
-        return _radiance(features, normals, directions, layers=self.mlp.layers)
+        return _radiance(features, normals, directions, network=fusable(self.mlp))
 
 
 @fused
-def _radiance(features: Tensor, normals: Tensor, directions: Tensor, *, layers: Layers) -> Tensor:
-    return network(side_by_side([features, normals, VIEW_STRENGTH * directions]), layers=layers)[:, 0].exp()
+def _radiance(features: Tensor, normals: Tensor, directions: Tensor, *, network: Network) -> Tensor:
+    return network(side_by_side([features, normals, VIEW_STRENGTH * directions]))[:, 0].exp()

@@ -3,7 +3,7 @@
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from anerf.fields.mlp import Layers, SmallMlp, network
+from anerf.fields.mlp import Network, SmallMlp, fusable
 from anerf.geometry.vectors import dot, side_by_side, unit
 from anerf.kernels.fusing import fused
 
@@ -31,12 +31,12 @@ class Reflectance(nn.Module):
 
         A bounce blurs the dots away, so the second carries no pattern.
         """
-        return _reflected(features, normals, to_light, to_camera, self.brdf, layers=self.mlp.layers)
+        return _reflected(features, normals, to_light, to_camera, self.brdf, network=fusable(self.mlp))
 
 
 @fused
 def _reflected(
-    features: Tensor, normals: Tensor, to_light: Tensor, to_camera: Tensor, brdf: bool, *, layers: Layers
+    features: Tensor, normals: Tensor, to_light: Tensor, to_camera: Tensor, brdf: bool, *, network: Network
 ) -> tuple[Tensor, Tensor]:
     facing_light = dot(normals, to_light)
     if brdf:
@@ -45,5 +45,5 @@ def _reflected(
         # The pattern's stretch in the image, which sets how much the lens blurs it.
         stretch = (facing_light / dot(normals, to_camera).clamp(min=LEAST_FACING)).clamp(0, 2) - 1
         features = side_by_side([features, facing_light, stretch.detach(), *highlights])
-    gain, bounce = network(features, layers=layers).exp().unbind(1)
+    gain, bounce = network(features).exp().unbind(1)
     return gain * facing_light.clamp(min=0), FIRST_BOUNCE * bounce

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from torch.special import ndtr
 from torch.testing import assert_close
 
+from anerf.fields.ambient import AmbientRadiance
+from anerf.fields.mlp import SmallMlp
 from anerf.geometry.vectors import dot, side_by_side, unit
 from anerf.kernels.fusing import fused, use_backend
 
@@ -128,3 +130,14 @@ def test_what_follows_nothing_that_learns_needs_no_gradient():
 def test_what_would_be_wrong_for_another_batch_is_refused(function, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fused(function)(torch.ones(20), 2.0)
+
+
+def test_a_plugins_own_network_is_called():
+    class Raised(SmallMlp):
+        def forward(self, inputs):
+            return super().forward(inputs) + 1
+
+    radiance, inputs = AmbientRadiance(2, 8), (torch.ones(20, 2), torch.ones(20, 3), torch.ones(20, 3))
+    assert_close(radiance(*inputs), torch.ones(20))
+    radiance.mlp = Raised(8, 8, 1)
+    assert_close(radiance(*inputs), torch.ones(20).exp())

@@ -8,8 +8,9 @@ the rays along their first axis, as its results do. All rays share its keyword t
 and its numbers. Any of these may stand in tuples, lists and dataclasses. It may branch only on None and
 bools, and a tensor of indices reaches it as None.
 
-On a GPU, with `backend=torch`, and for other types than float32 and bool, it runs as it is written. Without
-the decorator it gives the same results, so take that off to debug it.
+On a GPU, with `backend=torch`, and with any other argument than numbers and tensors of float32 or bool,
+it runs as it is written. Fused, it sees a batch of one ray, `log1p` is only as exact as `log`, and at a tie
+`minimum` gives its whole gradient to the first.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,13 +19,13 @@ from functools import cache, wraps
 from math import prod
 from typing import Any, ParamSpec, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from anerf.kernels import Backend
 from anerf.kernels.fusing.formula import Formula, Kind
 from anerf.kernels.fusing.loops import LANES
-from anerf.kernels.fusing.traced import Traced
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -75,11 +76,11 @@ def _kinds(leaves: Sequence[Any], own: int) -> tuple[int, tuple[Kind, ...]]:
     """And how many rays there are, or 0 if these cannot be fused. The first `own` are positional."""
     kinds, counts = list[Kind](), set()
     for place, leaf in enumerate(leaves):
-        if isinstance(leaf, Traced):  # It becomes part of the fused function that called it.
-            return 0, ()
-        if not isinstance(leaf, Tensor):
+        if isinstance(leaf, int | float | np.number):
             kinds.append(("number", ()))
             continue
+        if not isinstance(leaf, Tensor):  # If `Traced`, it becomes part of the fused function that called it.
+            return 0, ()
         dtype, shape = leaf.dtype if leaf.is_cpu else None, tuple(leaf.shape)
         if place < own and shape and dtype in (torch.float32, torch.bool):
             kinds.append(("truths" if dtype is torch.bool else "rays", shape[1:]))

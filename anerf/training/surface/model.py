@@ -139,7 +139,9 @@ class SurfaceModel(Model):
         self, field: DistanceField, rays: Rays, hits: Hits, captured: Captured | None = None
     ) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
         """The off image, and what the projector adds to it."""
-        of_room, of_projector = (part.T for part in self.features(hits.point).T.split(_FEATURES_PER_HEAD))
+        features = self.features(hits.point).T
+        sizes = [_FEATURES_PER_HEAD, len(features) - _FEATURES_PER_HEAD]
+        of_room, of_projector = (part.T for part in features.split(sizes))
         scene, texture = self.scene, None
         ambient = self.ambient(of_room, hits.normal, rays.directions.detach())
         if self.log_texture is not None:  # Learned from on images alone, it would pass for parallax.
