@@ -83,6 +83,14 @@ def test_a_long_recording_is_never_in_memory_and_a_pause_crowds_nothing_out(fram
     assert total == len(order) and {min(order[each.number], 8) for each in chosen} >= {1, 3, 5, 6, 7, 8}
 
 
+def test_a_stretch_whose_looks_change_little_keeps_its_share(frames, monkeypatch):
+    monkeypatch.setattr(choosing, "MOST_FRAMES", 20)
+    looks = iter(np.cumsum([4] * 50 + [1] * 50)[:, None] % 16.0)
+    monkeypatch.setattr(choosing, "_look", lambda image: next(looks))
+    chosen, _ = choosing.choose_frames(enumerate([np.stack(frames[1])] * 100), "it")
+    assert np.diff([each.number for each in chosen]).max() <= 10
+
+
 def played(path):
     with playback.played(path, True) as bag:
         return bag.lens, bag.right_position, np.array([frame for _, frame in bag.frames()])

@@ -47,8 +47,12 @@ def choose_frames(frames: Iterable[tuple[float, Frame]], source: str) -> tuple[l
 
 
 def _least_missed(kept: list[Chosen]) -> int:
-    """The one that looks most like its two neighbours, and is worse than they."""
-    gaps = np.linalg.norm(np.diff([each.look for each in kept], axis=0), axis=1)
+    """The one that is nearest to its two neighbours, in looks and in time, and is worse than they.
+
+    Looks tell a pause. But from above they change little, however far the camera goes.
+    """
+    looks, numbers = np.diff([each.look for each in kept], axis=0), np.diff([each.number for each in kept])
+    gaps = np.linalg.norm(looks, axis=1) * numbers
     merits = np.array([each.merit for each in kept]) + 1e-9
     return 1 + int(((gaps[:-1] + gaps[1:]) * merits[1:-1] / (merits[:-2] + merits[2:])).argmin())
 
