@@ -21,7 +21,7 @@ _VIEWS = 36
 _TILES = 16, 9
 _DERIVATIVE = np.array([[-1, 9, -45, 0, 45, -9, 1]], np.float32) / 60
 _LEAST_MATCHED = 0.5  # Of a tile.
-_LEAST_NOISE, _REDUNDANCY = 0.01, 4.0
+_LEAST_NOISE, _REDUNDANCY = 0.01, 12.0  # A tile errs alike in many views.
 
 
 class Rows:
@@ -36,12 +36,13 @@ class Rows:
         optics, baseline = estimate.optics, self._depths.baseline
         left, right = optics.left_rays(self._left), optics.right_rays(self._right)
         along = baseline[:2] - right * baseline[2]
-        across = (
-            self._depths.focal * along[..., ::-1] * [-1, 1] / np.linalg.norm(along, axis=-1, keepdims=True)
-        )
-        by = {"optics": (np.arange(len(estimate["optics"]))[None], by_optics(left, across, right, -across))}
+        normals = along[..., ::-1] * [-1, 1] / np.linalg.norm(along, axis=-1, keepdims=True)
+        apart, across = ((left - right) * normals).sum(-1), self._depths.focal * normals
+        # Derivatives are taken within the row, or a longer focal length would pay by shrinking the noise.
+        slopes = by_optics(left, across, right + apart[..., None] * normals, -across)
+        by = {"optics": (np.arange(len(estimate["optics"]))[None], slopes)}
         nobody = np.zeros((len(left), 0), int)
-        return [Misses(((left - right) * across).sum(-1), nobody, by, _LEAST_NOISE, _REDUNDANCY)]
+        return [Misses(self._depths.focal * apart, nobody, by, _LEAST_NOISE, _REDUNDANCY)]
 
     def _tiles(self, view: int, pair: Pair) -> Float[np.ndarray, "tiles 4"]:
         """The tangents of a point of each in the left picture and in the right one; NaN if it has none."""

@@ -49,6 +49,7 @@ def test_a_walk_is_tracked_at_true_scale_with_z_up_from_the_table(read):
 def test_a_turned_imager_is_named_and_a_run_keeps_what_was_found(read, tmp_path):
     capture = read(pairs(Optics(yaw=0.004, pitch=0.0006)))
     assert (capture.optics.yaw, capture.optics.pitch) == pytest.approx((0.004, 0.0006), abs=8e-4)
+    assert abs(capture.optics.focal) < 0.002
     assert abs(size_error(poses_of(capture), walk())) < 0.005  # Taken as it was stated, it is 0.03.
     assert [(one.check, one.is_fault) for one in capture.findings] == [("stereo", False)]
     keep_with_run(tmp_path, capture, data_config())
