@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from anerf.kernels.fusing import use_backend
 from anerf.training.objective import Loss
 from tests.spheres import scene_of
 
@@ -67,6 +68,7 @@ def test_a_gpus_batches_give_the_same_gradients_without_waiting(hard_trainer, mo
 
 def test_an_update_of_the_surface_makes_few_calls(new_trainer):
     """Unfused, it makes over a thousand."""
+    use_backend("numba")
     trainer = new_trainer("surface", "model.most_effort=1", steps=20)
     steps = trainer.run()
     list(islice(steps, 18))

@@ -81,6 +81,7 @@ def capture(count=16, baseline=0.06, noise=0.005, hollow=0.0, arc=2 * np.pi, ste
         views = [
             replace(one, right=view(one.name, aside(one.camera, stereo), one.projector)) for one in views
         ]
+        scene = replace(scene, right_cameras=[one.right.camera for one in views])
     return scene, views
 
 

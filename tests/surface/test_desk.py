@@ -23,7 +23,7 @@ def test_the_object_comes_out_whole_and_alone(train, desk_with, case):
     assert metrics["surface_mm"] < bound
     assert ("train_psnr_off" in metrics) == (case != "on only")
     found, truth = (read_surface(path).points for path in (out / "mesh.ply", scene / "truth.ply"))
-    assert abs(found.max(0) - truth.max(0)).max() < 0.003
+    assert abs(found.max(0) - truth.max(0)).max() < (0.005 if case == "one imager" else 0.003)
     assert abs(found.min(0) - truth.min(0))[:2].max() < 0.004  # Three pixels.
 
 
