@@ -23,6 +23,7 @@ from anerf.training.surface.silhouettes import rounding
 _SILHOUETTE_STEP = 1.2  # Cells. The field's least value along a ray takes fewer steps to find than a hit.
 _GRID_BLUR = 0.25  # Cells by which the spline rounds an edge.
 _CLEAN = 1.3  # Times the usual noise. Parallax has its full say from half as much again.
+_BELOW_TABLE = 0.02  # Normalised.
 _LEAST_NEED = 0.1  # With less, it is not worth its time.
 _USUAL_IMAGERS = 24
 _SHARP_CELL = 1.2  # Pixels. A wider cell rounds an edge, and would shift the surface to match it.
@@ -193,7 +194,10 @@ class Batches:
         scene = self.model.scene
         if scene.table is None or scene.has_off:  # Then the room's light is taken off.
             return 1.0
-        return (behind.detach().abs() < constant(scene.bounds.normalised_half_size, behind)).all(1).float()
+        # The table counts even where the box ends above it, as for an object that stands on a thin tip.
+        half_size, upwards = scene.bounds.normalised_half_size, abs(scene.table[:3])
+        gap = max(scene.table[3] - upwards @ half_size + _BELOW_TABLE, 0)
+        return (behind.detach().abs() < constant(half_size + gap * upwards, behind)).all(1).float()
 
     @torch.no_grad()
     def _need_of_parallax(
