@@ -75,12 +75,13 @@ class Reconstruction:
         """
         from anerf.rendering.images import render_images
 
-        names, view = list(self._rigs), None
+        rigs, view = self._rigs, None
+        names = list(rigs)
         if isinstance(pose, str):
             require(pose in names, f"{self.folder} has no training view {pose}: choose one of run.poses")
-            view, (camera, projector) = names.index(pose), self._rigs[pose]
+            view, (camera, projector) = names.index(pose), rigs[pose]
         else:
-            (first, projector), scene = self._rigs[names[0]], self.model.scene
+            (first, projector), scene = rigs[names[0]], self.model.scene
             camera = Camera(first.intrinsics, rigid_pose(as_array(pose, (4, 4), "the pose"), "the pose"))
             if rides_on_camera(scene.cameras, scene.projectors):
                 projector = projector.moved(camera.world_from_camera @ np.linalg.inv(first.world_from_camera))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import reduce
 from typing import TypeVar
 
@@ -46,10 +47,8 @@ def correlation(first: Image, second: Image, sigma: float) -> Image:
 
 
 def shrunk(camera: Camera, image: Image, factor: float) -> tuple[Camera, Image]:
-    lens, image = camera.intrinsics.resized(factor), image.astype(np.float32, copy=False)
-    return Camera(lens, camera.world_from_camera), cv2.resize(
-        image, None, None, factor, factor, cv2.INTER_AREA
-    )
+    image = cv2.resize(image.astype(np.float32, copy=False), None, None, factor, factor, cv2.INTER_AREA)
+    return replace(camera, intrinsics=camera.intrinsics.resized(factor)), image
 
 
 def window(camera: Camera, left: int, top: int, width: int, height: int) -> Camera:

@@ -1,6 +1,7 @@
 """The projector's unknown pattern, as a learned image."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -44,6 +45,9 @@ def pattern_window(cameras: Sequence[Camera], projectors: Sequence[Camera], boun
 def _tangents(points: Float[np.ndarray, "n 3"], projector: Camera) -> Float[np.ndarray, "n 2"]:
     local = (points - projector.position) @ projector.rotation
     return (local[:, :2] / np.maximum(local[:, 2:], 1e-9)).clip(-3, 3)
+
+
+AnyPattern = TypeVar("AnyPattern", bound="Pattern")
 
 
 class Pattern(nn.Module):
@@ -125,3 +129,12 @@ class SplinePattern(Pattern):
 
     def texels_for(self, image: Float[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
         return spline_filter(np.log(image), order=2)
+
+
+def one_for_each_emitter(
+    projector: Camera, active: bool, make: Callable[[], AnyPattern]
+) -> tuple[AnyPattern | None, nn.ModuleList]:
+    """A model's `pattern` and `further_patterns`. A passive one has neither."""
+    if not active:
+        return None, nn.ModuleList()
+    return make(), nn.ModuleList(make() for _ in projector.further_emitters)

@@ -27,7 +27,7 @@ from anerf.geometry.rays import Rays, distance_to_plane
 from anerf.geometry.vectors import constant, dot, unit
 from anerf.kernels import Backend
 from anerf.kernels.features import sample_features
-from anerf.light.pattern import SplinePattern
+from anerf.light.pattern import SplinePattern, one_for_each_emitter
 from anerf.light.reflectance import Reflectance
 from anerf.light.stray import StrayLight
 from anerf.models.activenerf.field import DensityField, FrequencyEncoding, HashEncoding
@@ -121,13 +121,11 @@ class ActiveNerfModel(VolumeModel):
         self.radiance = SmallMlp(size.features + 3, size.width, 1)
         self.register_buffer("brightest", torch.tensor(2.0))
         self.backdrop = Backdrop(backend)
-        self.pattern, *further = (
-            SlidingPattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend)
-            if active
-            else None
-            for _ in scene.projectors[0].emitters
+        self.pattern, self.further_patterns = one_for_each_emitter(
+            scene.projectors[0],
+            active,
+            lambda: SlidingPattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend),
         )
-        self.further_patterns = nn.ModuleList(filter(None, further))
         self.brdf = Reflectance(size.features + 6, size.width, True) if active and brdf else None
         self.stray_light = StrayLight(scene.imagers, backend) if active else None
         self.log_right_gain = nn.Parameter(torch.zeros(())) if scene.right_cameras else None

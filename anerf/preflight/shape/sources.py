@@ -15,7 +15,7 @@ from anerf.capture.selection import spread_order
 from anerf.capture.types import View
 from anerf.errors import require
 from anerf.geometry.bounds import Bounds, bounds_from_cameras
-from anerf.geometry.images import Image, blurred, depth_from, each, plane_image, standardised
+from anerf.geometry.images import Image, blurred, depth_from, each, plane_image, shrunk, standardised
 from anerf.geometry.matching import MOST_PIXELS, depth_error, matched_depth
 from anerf.geometry.planes import Plane
 from anerf.geometry.solid import Solid
@@ -179,7 +179,6 @@ def _shrunk(view: View) -> View:
     factor = float(np.sqrt(MOST_PIXELS / view.on.size))
     if factor >= 1:
         return view
-    on, off = (cv2.resize(image, None, None, factor, factor, cv2.INTER_AREA) for image in (view.on, view.off))
-    camera = replace(view.camera, intrinsics=view.camera.intrinsics.resized(factor))
+    (camera, on), (_, off) = (shrunk(view.camera, image, factor) for image in (view.on, view.off))
     right = view.right and _shrunk(view.right)
     return View(view.name, camera, view.projector, on, off, on < 0, None, None, view.has_off, right)

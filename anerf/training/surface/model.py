@@ -26,7 +26,7 @@ from anerf.geometry.vectors import constant, dot, side_by_side, unit
 from anerf.kernels import Backend
 from anerf.kernels.fusing import fused
 from anerf.kernels.trace import SHORTEST_STEP
-from anerf.light.pattern import SplinePattern
+from anerf.light.pattern import SplinePattern, one_for_each_emitter
 from anerf.light.reflectance import Reflectance
 from anerf.light.stray import NoiseLevel, StrayLight
 from anerf.rendering.calibration import Calibration, Mount
@@ -120,13 +120,11 @@ class SurfaceModel(Model):
             layout = GridLayout.covering(scene.bounds, size.texture_resolution * (1 + scene.intricacy))
             self.log_texture = FeatureGrid(layout, 1, backend)
         self.ambient = AmbientRadiance(_FEATURES_PER_HEAD, size.width)
-        self.pattern, *further = (
-            SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend)
-            if active
-            else None
-            for _ in scene.projectors[0].emitters
+        self.pattern, self.further_patterns = one_for_each_emitter(
+            scene.projectors[0],
+            active,
+            lambda: SplinePattern(scene.pattern_window, size.texels_per_pixel, fixed_pattern, backend),
         )
-        self.further_patterns = nn.ModuleList(filter(None, further))
         self.reflectance = Reflectance(_FEATURES_PER_HEAD + 1, size.width, brdf)
         self.calibration = Calibration(scene, axial_weight)
         self.stray_light = StrayLight(scene.imagers, backend)
